@@ -1,0 +1,1 @@
+//! The store's interface over a real Kubernetes.

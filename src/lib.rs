@@ -1,0 +1,23 @@
+//! Kubernetes' control loop as one small daemon. The product is the `setpoint` program; this library only holds it.
+
+#[macro_use]
+mod object;
+
+mod access;
+mod api;
+mod cli;
+mod cluster;
+mod daemon;
+mod folder;
+mod kinds;
+mod node;
+mod reconcile;
+mod scheduler;
+mod script;
+mod store;
+
+/// Runs the `setpoint` program with this process's arguments.
+pub fn main() -> std::process::ExitCode {
+    node::run_as_shim_if_asked();
+    cli::main()
+}

@@ -1,0 +1,40 @@
+//! The value tree and what can be said about it without I/O: encodings, keys, selectors, quantities and patches.
+//! Depends on no other module.
+
+#[macro_use]
+mod literal;
+
+mod clock;
+mod diagnostic;
+mod field_error;
+mod filter;
+pub mod json;
+mod key;
+mod map;
+mod metadata;
+pub mod ownership;
+pub mod patch;
+mod path;
+mod quantity;
+mod selector;
+mod shape;
+mod share;
+mod text;
+pub mod time;
+mod value;
+pub mod yaml;
+
+pub use clock::Clock;
+pub use diagnostic::{Diagnostic, Place, nearest, printable};
+pub use field_error::{FieldError, Problem};
+pub use filter::{Filter, Test};
+pub use key::{KindId, ObjectKey, Uid};
+pub use map::Map;
+pub use metadata::Object;
+pub use path::Path;
+pub use quantity::{Quantity, QuantityError};
+pub use selector::{Operator, Requirement, Selector, SelectorError};
+pub use shape::{ListRule, Shape};
+pub use share::share;
+pub use text::Str;
+pub use value::{List, Value};

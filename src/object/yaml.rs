@@ -1,0 +1,1 @@
+//! YAML text to values, read as kubectl reads it.
