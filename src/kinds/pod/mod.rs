@@ -1,0 +1,145 @@
+//! Pods and their templates.
+
+mod columns;
+mod container;
+mod defaults;
+pub(super) mod placement;
+pub mod resources;
+mod spec;
+mod update;
+pub(super) mod volumes;
+
+use jiff::Timestamp;
+
+pub(super) use columns::{CONTAINERS, IMAGES, template_field};
+pub(super) use container::{PROTOCOLS, port as validate_port};
+pub(super) use defaults::DEFAULTS;
+pub use defaults::default_template;
+pub(super) use spec::{validate_template, validate_template_with, warn as warn_spec, warn_template};
+pub(super) use update::validate_part;
+
+use super::Part;
+use super::check::At;
+use super::columns::Cell;
+use super::names;
+use super::rules::{COUNTED, Rules};
+use crate::object::{Object, time};
+
+pub(super) static POD: Rules = Rules {
+    prepare,
+    validate,
+    validate_status,
+    warn: |pod| spec::warn(&pod.field("spec")),
+    columns: columns::POD,
+    wide_columns: columns::POD_WIDE,
+    selectable: &[
+        "spec.nodeName",
+        "spec.restartPolicy",
+        "spec.schedulerName",
+        "spec.serviceAccountName",
+        "spec.hostNetwork",
+        "status.phase",
+        "status.podIP",
+        "status.nominatedNodeName",
+    ],
+    ..COUNTED
+};
+
+pub(super) static TEMPLATE: Rules = Rules {
+    validate: |object| validate_template(&object.field("template")),
+    columns: &[
+        ("Containers", Cell::Computed(|object| template_field(&object["template"], "name"))),
+        ("Images", Cell::Computed(|object| template_field(&object["template"], "image"))),
+        ("Pod Labels", Cell::Computed(|object| super::columns::labels(&object["template"]["metadata"]["labels"]))),
+    ],
+    ..COUNTED
+};
+
+/// Whether the Pod has stopped for good.
+pub fn is_finished(pod: &Object) -> bool {
+    matches!(pod["status"]["phase"].str(), "Succeeded" | "Failed")
+}
+
+fn prepare(pod: &mut Object, old: Option<&Object>, now: Timestamp) {
+    if old.is_some_and(|old| old["spec"].ptr_eq(&pod["spec"])) {
+        return;
+    }
+    pod.update("spec", defaults::pod_only);
+    if old.is_none() {
+        let labels = pod.labels().clone();
+        pod.update("spec", |spec| placement::resolve_label_keys(spec, &labels));
+        let mut status = map! { "phase": "Pending", "qosClass": resources::qos_class(&pod["spec"]) };
+        if !pod["spec"]["schedulingGates"].is_empty() {
+            let gated = value!({
+                "type": "PodScheduled",
+                "status": "False",
+                "reason": "SchedulingGated",
+                "message": "The Pod waits until its scheduling gates are removed",
+                "lastTransitionTime": time::format(now),
+            });
+            status.set("conditions", vec![gated]);
+        }
+        pod.set("status", status);
+    }
+}
+
+/// For a write to a subresource.
+pub(super) fn prepare_part(pod: &mut Object, old: Option<&Object>, part: Part) {
+    match (part, old) {
+        (Part::Status, Some(old)) => {
+            // A Node may leave these out, and only the server changes them.
+            pod.set_at(&["metadata", "ownerReferences"], &old.metadata()["ownerReferences"]);
+            if pod["status"]["qosClass"].is_null() {
+                pod.set_at(&["status", "qosClass"], &old["status"]["qosClass"]);
+            }
+        }
+        (Part::Resize, _) => pod.update("spec", defaults::pod_only),
+        _ => {}
+    }
+}
+
+fn validate(pod: &At) {
+    let spec = pod.field("spec");
+    if !spec.changed() {
+        return;
+    }
+    spec::validate(&spec, &[]);
+    for list in ["initContainers", "containers"] {
+        for container in spec.field(list).each() {
+            let image = container.field("image");
+            image.ensure(image.str().trim() == image.str(), "must not start or end with a space");
+        }
+    }
+    let gated = !spec["schedulingGates"].is_empty();
+    spec.field("nodeName").forbidden_if(gated, "can't be set while the Pod has scheduling gates");
+    if pod.is_update {
+        update::validate(&spec);
+    } else {
+        spec.field("ephemeralContainers").forbidden_if(true, "can only be added later, through their subresource");
+    }
+}
+
+fn validate_status(pod: &At) {
+    let status = pod.field("status");
+    status.field("nominatedNodeName").syntax(names::dns_subdomain);
+    status.field("observedGeneration").at_least(0);
+    status.field("qosClass").set_once();
+    for list in ["podIPs", "hostIPs"] {
+        for address in status.field(list).at_most(2).each() {
+            address.field("ip").syntax(names::ip);
+        }
+    }
+    for condition in status.field("conditions").each() {
+        condition.field("type").syntax(names::qualified);
+    }
+}
+
+pub(super) fn grace_period(pod: &Object, requested: Option<i64>) -> i64 {
+    if pod["spec"]["nodeName"].is_empty() || is_finished(pod) {
+        return 0;
+    }
+    match requested.unwrap_or_else(|| pod["spec"]["terminationGracePeriodSeconds"].int()) {
+        ..0 => 1,
+        seconds => seconds,
+    }
+}

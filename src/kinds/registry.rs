@@ -1,0 +1,116 @@
+//! The kinds that one store knows: the built-in ones, which all stores share, and those of its definitions.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+
+use super::{Kind, catalog, custom};
+use crate::object::{KindId, Object};
+
+struct Builtins {
+    /// A kind's stored version comes before its others.
+    served: Vec<Arc<Kind>>,
+    by_id: HashMap<KindId, Arc<Kind>>,
+    by_name: HashMap<&'static str, Vec<Arc<Kind>>>,
+}
+
+static BUILTINS: LazyLock<Builtins> = LazyLock::new(|| {
+    let mut builtins = Builtins { served: Vec::new(), by_id: HashMap::default(), by_name: HashMap::default() };
+    for kind in catalog::kinds().map(Arc::new) {
+        builtins.by_id.entry(kind.id).or_insert_with(|| kind.clone());
+        builtins.by_name.entry(kind.id.name()).or_default().push(kind.clone());
+        builtins.served.push(kind);
+    }
+    builtins
+});
+
+/// The versions of one definition.
+pub struct Defined {
+    pub stored: Arc<Kind>,
+    /// The preferred version first.
+    pub served: Vec<Arc<Kind>>,
+}
+
+/// Making one is cheap (each script test does), and so is every lookup.
+#[derive(Default)]
+pub struct Registry {
+    defined: RwLock<BTreeMap<KindId, Defined>>,
+    computed: RwLock<Vec<KindId>>,
+}
+
+impl Registry {
+    /// The built-in kinds.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn shows(&self, kind: &Kind) -> bool {
+        !kind.is_computed || self.computed.read().contains(&kind.id)
+    }
+
+    fn find_defined(&self, test: impl Fn(&Kind) -> bool) -> Option<Arc<Kind>> {
+        self.defined.read().values().flat_map(|defined| &defined.served).find(|kind| test(kind)).cloned()
+    }
+
+    /// The stored version.
+    pub fn by_id(&self, id: KindId) -> Option<Arc<Kind>> {
+        match BUILTINS.by_id.get(&id) {
+            Some(kind) => self.shows(kind).then(|| kind.clone()),
+            None => self.defined.read().get(&id).map(|defined| defined.stored.clone()),
+        }
+    }
+
+    pub fn find(&self, api_version: &str, kind: &str) -> Option<Arc<Kind>> {
+        let versions = BUILTINS.by_name.get(kind).into_iter().flatten();
+        let builtin = versions.filter(|known| self.shows(known)).find(|known| known.api_version == api_version);
+        builtin.cloned().or_else(|| self.find_defined(|known| known.name == kind && known.api_version == api_version))
+    }
+
+    /// The kind that a URL names.
+    pub fn by_plural(&self, api_version: &str, plural: &str) -> Option<Arc<Kind>> {
+        let test = |kind: &Kind| kind.plural == plural && kind.api_version == api_version && self.shows(kind);
+        BUILTINS.served.iter().find(|kind| test(kind)).cloned().or_else(|| self.find_defined(test))
+    }
+
+    /// The stored version of the kind that a script calls `Deployment` or `Widget.example.com`. Built-in kinds win a tie.
+    pub fn named(&self, name: &str) -> Option<Arc<Kind>> {
+        let (short, group) = name.split_once('.').map_or((name, None), |(short, group)| (short, Some(group)));
+        let test = |kind: &Kind| kind.name == short && group.is_none_or(|group| kind.group() == group);
+        match BUILTINS.by_name.get(short).into_iter().flatten().find(|kind| test(kind)) {
+            Some(builtin) => self.by_id(builtin.id),
+            None => self.defined.read().values().map(|defined| &defined.stored).find(|kind| test(kind)).cloned(),
+        }
+    }
+
+    /// The stored version of each kind.
+    pub fn stored(&self) -> Vec<Arc<Kind>> {
+        let builtin = BUILTINS.served.iter().filter(|kind| kind.conversion.is_none() && self.shows(kind));
+        builtin.chain(self.defined.read().values().map(|defined| &defined.stored)).cloned().collect()
+    }
+
+    /// Every served version of every kind. Within a group, the preferred version comes first.
+    pub fn served(&self) -> Vec<Arc<Kind>> {
+        let builtin = BUILTINS.served.iter().filter(|kind| self.shows(kind));
+        builtin.chain(self.defined.read().values().flat_map(|defined| &defined.served)).cloned().collect()
+    }
+
+    /// The store calls this for each change to a CustomResourceDefinition, and for each one that it loads.
+    pub fn redefine(&self, old: Option<&Object>, new: Option<&Object>) {
+        if old.zip(new).is_some_and(|(old, new)| old["spec"] == new["spec"]) {
+            return;
+        }
+        let replacement = new.and_then(custom::define);
+        let mut defined = self.defined.write();
+        if let Some(old) = old {
+            defined.remove(&custom::id_of(old));
+        }
+        defined.extend(replacement.map(|versions| (versions.stored.id, versions)));
+    }
+
+    /// Makes a computed kind (PodMetrics, NodeMetrics) known; until then no lookup or discovery shows it.
+    pub fn serve_computed(&self, id: KindId) {
+        self.computed.write().push(id);
+    }
+}

@@ -1,0 +1,237 @@
+//! The CEL rules of a definition's schema.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use cel::extractors::This;
+use cel::objects::{Key, OptionalValue};
+use cel::{Context, Env, ExecutionError, Program};
+
+use super::{Form, Schema};
+use crate::kinds::check::At;
+use crate::kinds::names;
+use crate::object::{Problem, Quantity, Value};
+
+/// The parser recurses, so its input is bounded.
+const LONGEST_EXPRESSION: usize = 8192;
+/// Steps that one rule may take: the size of its value, to the power of its nested loops.
+const MOST_WORK: f64 = 1e7;
+const LOOPS: [&str; 6] = [".all(", ".exists(", ".exists_one(", ".existsOne(", ".map(", ".filter("];
+const KEYWORDS: &[&str] = &[
+    "true",
+    "false",
+    "null",
+    "in",
+    "as",
+    "break",
+    "const",
+    "continue",
+    "else",
+    "for",
+    "function",
+    "if",
+    "import",
+    "let",
+    "loop",
+    "package",
+    "namespace",
+    "return",
+    "var",
+    "void",
+    "while",
+];
+
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib().with_optional_support(true);
+    for extension in [cel::extensions::strings, cel::extensions::lists, cel::extensions::math] {
+        env.add_extension(extension).expect("the crate's own extensions do not clash");
+    }
+    Arc::new(env)
+});
+
+static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(kubernetes_functions);
+
+pub struct Rule {
+    source: Value,
+    test: Option<Program>,
+    message: Option<Program>,
+    compares_with_old: bool,
+    loop_depth: i32,
+}
+
+fn compile(source: &str) -> Result<Program, String> {
+    if source.len() > LONGEST_EXPRESSION {
+        return Err(format!("must be at most {LONGEST_EXPRESSION} characters"));
+    }
+    ENV.compile(source)
+        .map_err(|errors| format!("is not valid CEL: {}", errors.errors.first().map_or("", |first| &first.msg)))
+}
+
+pub fn check_expression(source: &str) -> Result<(), String> {
+    compile(source).map(drop)
+}
+
+impl Rule {
+    pub fn new(source: &Value) -> Self {
+        let test = compile(source["rule"].str()).ok();
+        Self {
+            compares_with_old: test.as_ref().is_some_and(|test| test.references().has_variable("oldSelf")),
+            message: source["messageExpression"].as_str().and_then(|text| compile(text).ok()),
+            loop_depth: loop_depth(source["rule"].str()),
+            source: source.clone(),
+            test,
+        }
+    }
+
+    pub fn enforce(&self, schema: &Schema, at: &At) {
+        let takes_optional = self.source["optionalOldSelf"].is_true();
+        let Some(test) = self.test.as_ref().filter(|_| !self.compares_with_old || takes_optional || !at.old.is_null())
+        else {
+            return;
+        };
+        let rule = self.source["rule"].str();
+        if self.loop_depth > 1 && (widest(at.value).max(widest(at.old)) as f64).powi(self.loop_depth) > MOST_WORK {
+            return at.report(Problem::TooMany, format_args!("too large for the rule {rule}"));
+        }
+        let mut context = FUNCTIONS.new_inner_scope();
+        context.add_variable_from_value("self", convert(at.value, Some(schema)));
+        if self.compares_with_old {
+            let old = convert(at.old, Some(schema));
+            let optional = |old| if at.old.is_null() { OptionalValue::none() } else { OptionalValue::of(old) };
+            context.add_variable_from_value(
+                "oldSelf",
+                if takes_optional { cel::Value::Opaque(Arc::new(optional(old))) } else { old },
+            );
+        }
+        let detail = match test.execute(&context) {
+            Ok(cel::Value::Bool(true)) => return,
+            Ok(_) => match self.message.as_ref().map(|message| message.execute(&context)) {
+                Some(Ok(cel::Value::String(text))) if !text.trim().is_empty() => text.to_string(),
+                _ => self.source["message"].as_str().map_or_else(|| format!("failed rule: {rule}"), String::from),
+            },
+            Err(error) => format!("{error}, in the rule {rule}"),
+        };
+        let problem = match self.source["reason"].str() {
+            "FieldValueForbidden" => Problem::Forbidden,
+            "FieldValueRequired" => Problem::Required,
+            "FieldValueDuplicate" => Problem::Duplicate,
+            _ => Problem::Invalid,
+        };
+        match self.source["fieldPath"].str().strip_prefix('.') {
+            Some(path) => at.at(path).report(problem, detail),
+            None => at.report(problem, detail),
+        }
+    }
+}
+
+/// How deeply the rule's loops are nested, read from its brackets.
+fn loop_depth(rule: &str) -> i32 {
+    let (mut open, mut deepest) = (Vec::new(), 0);
+    for (at, bracket) in rule.match_indices(['(', ')']) {
+        if bracket == "(" {
+            open.push(LOOPS.iter().any(|name| rule[..=at].ends_with(name)));
+            deepest = deepest.max(open.iter().filter(|is_loop| **is_loop).count());
+        } else {
+            open.pop();
+        }
+    }
+    deepest as i32
+}
+
+/// The length of the longest list or map in a value.
+fn widest(value: &Value) -> usize {
+    let children = value.items().iter().chain(value.entries().iter().map(|(_, child)| child));
+    children.map(widest).fold(value.items().len() + value.entries().len(), usize::max)
+}
+
+/// A field's name as a rule must spell it.
+fn escaped(name: &str) -> String {
+    if KEYWORDS.contains(&name) {
+        return format!("__{name}__");
+    }
+    name.replace("__", "__underscores__").replace('.', "__dot__").replace('-', "__dash__").replace('/', "__slash__")
+}
+
+fn convert(value: &Value, schema: Option<&Schema>) -> cel::Value {
+    let form = schema.map(|schema| &schema.form);
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => cel::Value::Bool(*flag),
+        Value::Int(number) if matches!(form, Some(Form::Float)) => cel::Value::Float(*number as f64),
+        Value::Int(number) => cel::Value::Int(*number),
+        Value::Float(number) => cel::Value::Float(*number),
+        Value::Str(text) => {
+            let format =
+                schema.and_then(|schema| schema.constraints.as_ref()).map_or("", |it| it.source["format"].str());
+            typed_text(text, format).unwrap_or_else(|| text.as_str().into())
+        }
+        Value::List(items) => {
+            cel::Value::List(Arc::new(items.iter().map(|item| convert(item, schema.and_then(Schema::items))).collect()))
+        }
+        Value::Map(map) => {
+            let mut entries = HashMap::new();
+            for (key, child) in map {
+                let child = convert(child, schema.and_then(|schema| schema.field(key)));
+                if matches!(form, Some(Form::Record(_))) && escaped(key) != key.as_str() {
+                    entries.insert(Key::String(escaped(key).into()), child.clone());
+                }
+                entries.insert(Key::String(key.to_string().into()), child);
+            }
+            cel::Value::Map(cel::objects::Map { map: entries.into() })
+        }
+    }
+}
+
+/// Times and durations are compared as such, so they go through CEL's own readers.
+fn typed_text(text: &str, format: &str) -> Option<cel::Value> {
+    static READERS: LazyLock<[Option<Program>; 3]> = LazyLock::new(|| {
+        ["timestamp(it)", "timestamp(it + 'T00:00:00Z')", "duration(it)"].map(|source| compile(source).ok())
+    });
+    let index = ["date-time", "date", "duration"].iter().position(|known| *known == format)?;
+    let mut context = FUNCTIONS.new_inner_scope();
+    context.add_variable_from_value("it", text);
+    READERS[index].as_ref()?.execute(&context).ok()
+}
+
+type Text = Arc<String>;
+type Items = This<Arc<Vec<cel::Value>>>;
+
+/// The parts of Kubernetes' own CEL library that definitions use most. A quantity stands as its amount.
+fn kubernetes_functions() -> Context<'static, 'static> {
+    let mut context = Context::with_env(ENV.clone());
+    let quantity = |text: Text| {
+        text.parse::<Quantity>()
+            .map(Quantity::as_float)
+            .map_err(|_| ExecutionError::function_error("quantity", "not a quantity"))
+    };
+    let extreme = |name: &'static str, order: std::cmp::Ordering| {
+        move |This(items): Items| {
+            let best =
+                items.iter().reduce(|best, item| if item.partial_cmp(best) == Some(order) { item } else { best });
+            best.cloned().ok_or_else(|| ExecutionError::function_error(name, "the list is empty"))
+        }
+    };
+    let added = [
+        context.add_function("isIP", |text: Text| names::ip(&text).is_ok()),
+        context.add_function("isCIDR", |text: Text| names::cidr(&text).is_ok()),
+        context.add_function("isURL", |text: Text| {
+            text.starts_with('/') || text.parse::<http::Uri>().is_ok_and(|uri| uri.scheme().is_some())
+        }),
+        context.add_function("isQuantity", |text: Text| text.parse::<Quantity>().is_ok()),
+        context.add_function("quantity", quantity),
+        context.add_function("isGreaterThan", |This(a): This<f64>, b: f64| a > b),
+        context.add_function("isLessThan", |This(a): This<f64>, b: f64| a < b),
+        context.add_function("compareTo", |This(a): This<f64>, b: f64| a.total_cmp(&b) as i64),
+        context.add_function("asInteger", |This(amount): This<f64>| amount as i64),
+        context.add_function("asApproximateFloat", |This(amount): This<f64>| amount),
+        context.add_function("isSorted", |This(items): Items| items.is_sorted()),
+        context.add_function("min", extreme("min", std::cmp::Ordering::Less)),
+        context.add_function("max", extreme("max", std::cmp::Ordering::Greater)),
+        context.add_function("sum", |This(items): Items| match items.split_first() {
+            Some((first, rest)) => rest.iter().try_fold(first.clone(), |sum, item| sum + item.clone()),
+            None => Ok(cel::Value::Int(0)),
+        }),
+    ];
+    debug_assert!(added.iter().all(Result::is_ok));
+    context
+}
