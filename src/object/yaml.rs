@@ -1,1 +1,235 @@
-//! YAML text to values, read as kubectl reads it.
+//! Reads YAML and JSON text as kubectl does, within limits, into values or into trees that remember their spelling.
+//!
+//! No error quotes a value of the text, which may be a secret.
+
+mod json;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use serde::de::DeserializeSeed;
+
+use super::{Map, Value};
+pub use scalar::Meaning;
+pub use tree::{Content, Entry, Node};
+use tree::{Reading, Spell};
+
+/// Maps and lists within each other. The deepest CustomResourceDefinitions in use have about forty levels.
+pub const MAX_DEPTH: usize = 100;
+/// What aliases may add to a text.
+pub const MAX_ALIAS_BYTES: usize = 16 << 20;
+
+const WANTED_KEY: &str = "a key";
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Fault {
+    #[error("invalid YAML: {0}")]
+    Syntax(String),
+    #[error("a tab is used for indentation")]
+    Tab,
+    #[error("a key is a map or a list")]
+    ComplexKey,
+    #[error("the key `{0}` appears twice")]
+    DuplicateKey(String),
+    #[error("an alias names no anchor of this document")]
+    UnknownAnchor,
+    #[error("the anchor `{0}` is defined twice")]
+    RedefinedAnchor(String),
+    #[error("`<<` is given something other than maps")]
+    BadMerge,
+    #[error("a value does not fit its tag")]
+    BadTag,
+    #[error("a `!!binary` value is not base64 of UTF-8 text")]
+    BadBinary,
+    #[error("a number is infinite or not a number")]
+    NotFinite,
+    #[error("maps and lists are nested deeper than the limit of {MAX_DEPTH} levels")]
+    TooDeep,
+    #[error("aliases expand beyond the limit of {} MiB, or of 100 uses for each value written", MAX_ALIAS_BYTES >> 20)]
+    AliasesTooLarge,
+    #[error("there is more than one document")]
+    SeveralDocuments,
+}
+
+impl Fault {
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::Syntax(_) => "check the indentation, quotes and brackets here and just above",
+            Self::Tab => "indent with spaces",
+            Self::ComplexKey => "quote a value that starts with `{`, and fill in any `{{ template }}` first",
+            Self::DuplicateKey(_) => "remove one of them; between two objects, put a line with `---`",
+            Self::UnknownAnchor => "define it with `&name` above, after the last `---`, or quote the value",
+            Self::RedefinedAnchor(_) => "give this one another name",
+            Self::BadMerge => "write `<<: *name` or `<<: [*first, *second]`",
+            Self::BadTag => "remove the `!!` tag",
+            Self::BadBinary => "remove the tag, and put the base64 in a Secret's `data` or a ConfigMap's `binaryData`",
+            Self::NotFinite => "quote it if it is meant as text",
+            Self::TooDeep => "flatten it, or look for an alias inside its own anchor",
+            Self::AliasesTooLarge => "use fewer aliases within aliases",
+            Self::SeveralDocuments => "give one document at a time",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("line {line}, column {column}: {fault}; {}", fault.remedy())]
+pub struct YamlError {
+    pub fault: Fault,
+    /// A byte offset into the text.
+    pub at: usize,
+    pub line: usize,
+    pub column: usize,
+}
+
+impl YamlError {
+    fn new(fault: Fault, at: usize) -> Self {
+        Self { fault, at, line: 0, column: 0 }
+    }
+
+    fn placed_in(self, text: &str) -> Self {
+        let at = text.floor_char_boundary(self.at);
+        let (line, column) = line_and_column(text, at);
+        Self { at, line, column, ..self }
+    }
+}
+
+/// Both count from one.
+pub fn line_and_column(text: &str, at: usize) -> (usize, usize) {
+    let before = &text[..text.floor_char_boundary(at)];
+    let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+    (before.matches('\n').count() + 1, before[start..].chars().count() + 1)
+}
+
+/// Every document of the text that isn't empty.
+pub fn read_all(text: &str) -> Result<Vec<Value>, YamlError> {
+    Ok(documents(without_bom(text))?.iter().map(Node::to_value).collect())
+}
+
+/// The text's only document, or null if it has none.
+pub fn read_one(text: &str) -> Result<Value, YamlError> {
+    let text = without_bom(text);
+    match documents(text)?.as_slice() {
+        [] => Ok(Value::Null),
+        [only] => Ok(only.to_value()),
+        [_, second, ..] => Err(YamlError::new(Fault::SeveralDocuments, second.at).placed_in(text)),
+    }
+}
+
+fn without_bom(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}
+
+/// Every document that isn't empty, as typed.
+pub fn documents(text: &str) -> Result<Vec<Node>, YamlError> {
+    let read = || {
+        let mut documents = json::documents(text).map_or_else(|| yaml_documents(text), Ok)?;
+        documents.retain(|document| !matches!(document.content, Content::Null));
+        documents.iter_mut().try_for_each(Node::resolve_keys)?;
+        Ok(documents)
+    };
+    read().map_err(|error: YamlError| error.placed_in(text))
+}
+
+fn yaml_documents(text: &str) -> Result<Vec<Node>, YamlError> {
+    refuse_deep_brackets(text)?;
+    let mut documents = first_reading(text)?;
+    refuse_redefined_anchors(text)?;
+    if documents.iter().any(Node::lacks_spelling) {
+        let reading = Reading::new(text);
+        for (document, parser) in documents.iter_mut().zip(serde_yaml::Deserializer::from_str(text)) {
+            Spell(document, &reading).deserialize(parser).map_err(|error| explain(&error, text))?;
+        }
+    }
+    Ok(documents)
+}
+
+fn first_reading(text: &str) -> Result<Vec<Node>, YamlError> {
+    let reading = Reading::new(text);
+    // Collecting stops at the first error, which the iterator would repeat for ever.
+    let documents = serde_yaml::Deserializer::from_str(text).map(|parser| reading.root().deserialize(parser));
+    documents.collect::<Result<_, _>>().map_err(|error| reading.take_fault().unwrap_or_else(|| explain(&error, text)))
+}
+
+fn explain(error: &serde_yaml::Error, text: &str) -> YamlError {
+    let (message, at) =
+        (error.to_string(), text.floor_char_boundary(error.location().map_or(0, |place| place.index())));
+    let problem = message.split(" at line ").next().and_then(|start| start.split(" at position ").next());
+    let fault = match problem.unwrap_or_default() {
+        "unknown anchor" => Fault::UnknownAnchor,
+        "repetition limit exceeded" => Fault::AliasesTooLarge,
+        "recursion limit exceeded" => Fault::TooDeep,
+        problem if problem.ends_with(WANTED_KEY) => Fault::ComplexKey,
+        _ if message.contains("invalid value") || message.contains("invalid type") => Fault::BadTag,
+        problem if text[at..].starts_with('\t') || problem.contains("tab character") => Fault::Tab,
+        _ => Fault::Syntax(message.clone()),
+    };
+    // The parser gives the place of a forbidden character in its message only.
+    let position = message.rsplit_once(" at position ").and_then(|(_, position)| position.parse().ok());
+    YamlError::new(fault, position.unwrap_or(at))
+}
+
+/// The parser's time grows with the square of the depth of brackets, and it reads a whole document before a visitor
+/// can refuse it. So where many are open, the text up to there is read first: they may well be inside strings.
+fn refuse_deep_brackets(text: &str) -> Result<(), YamlError> {
+    let (mut open, mut suspicious) = (0usize, 4 * MAX_DEPTH);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'[' | b'{' => open += 1,
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => continue,
+        }
+        if open == suspicious {
+            // The parser holds tokens back until the line ends, as any of them may turn out to be a key.
+            match first_reading(&format!("{}\n", &text[..at])) {
+                Err(error) if error.fault == Fault::TooDeep => return Err(error),
+                _ => suspicious *= 2,
+            }
+        }
+    }
+    Ok(())
+}
+
+/// serde_yaml gives a redefined anchor and the next new one the same number, so that aliases get the wrong value.
+fn refuse_redefined_anchors(text: &str) -> Result<(), YamlError> {
+    let (mut defined, mut start) = (foldhash::HashSet::default(), 0);
+    for document in text.split_inclusive("\n---") {
+        defined.clear();
+        for (at, _) in document.match_indices('&') {
+            let name = document[at + 1..].split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_').next();
+            let Some(name) = name.filter(|name| !name.is_empty()) else { continue };
+            let may_be_anchor = document[..at].ends_with([' ', '\t', '\n', '[', '{', ',']);
+            if may_be_anchor
+                && !defined.insert(name)
+                && document.contains(&format!("*{name}"))
+                && starts_token(text, start + at)
+            {
+                return Err(YamlError::new(Fault::RedefinedAnchor(name.to_owned()), start + at));
+            }
+        }
+        start += document.len();
+    }
+    Ok(())
+}
+
+/// No token can start with `@`, while strings and comments may hold one.
+fn starts_token(text: &str, at: usize) -> bool {
+    first_reading(&format!("{}@{}", &text[..at], &text[at + 1..])).is_err()
+}
+
+impl Node {
+    /// The value as kubectl would send it.
+    pub fn to_value(&self) -> Value {
+        match &self.content {
+            Content::Null => Value::Null,
+            Content::Scalar { text, meaning: Meaning::Text } => text.as_str().into(),
+            Content::Scalar { meaning: Meaning::Bool(value), .. } => (*value).into(),
+            Content::Scalar { meaning: Meaning::Int(value), .. } => (*value).into(),
+            Content::Scalar { meaning: Meaning::Float(value), .. } => (*value).into(),
+            Content::List(items) => items.iter().map(Node::to_value).collect(),
+            Content::Map(entries) => {
+                entries.iter().map(|entry| (entry.key.as_str(), entry.value.to_value())).collect::<Map>().into()
+            }
+        }
+    }
+}
