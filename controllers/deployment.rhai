@@ -1,0 +1,291 @@
+// Runs a Deployment's Pods through one ReplicaSet for each template that it has had, and moves the
+// replicas from the old sets to the current one within the bounds of its strategy.
+// The old sets stay, empty, as the revisions that a rollback can return to.
+
+import "lib/conditions" as conditions;
+import "lib/owners" as owners;
+import "lib/pods" as pods;
+
+const CONTROLS = #{ apiVersion: "apps/v1", kind: "Deployment" };
+
+const HASH = "pod-template-hash";
+const REVISION = "deployment.kubernetes.io/revision";
+// What the Deployment asked for, without and with surge, when a set was last sized.
+const DESIRED = "deployment.kubernetes.io/desired-replicas";
+const MAXIMUM = "deployment.kubernetes.io/max-replicas";
+
+fn reconcile(deployment) {
+    owners::claim(deployment, "ReplicaSet");
+    if !deployment.is_terminating() {
+        let sets = replica_sets(deployment);
+        if deployment.spec.paused == true || was_scaled(deployment, sets) {
+            scale(deployment, sets);
+        } else if deployment.spec.strategy.type == "Recreate" {
+            recreate(deployment, sets);
+        } else {
+            roll(deployment, sets);
+        }
+        keep_history(deployment, replica_sets(deployment));
+    }
+    report(deployment, replica_sets(deployment));
+}
+
+// The Deployment's ReplicaSets, oldest revision first. `current` has today's template, or is `()`.
+fn replica_sets(deployment) {
+    let all = children("ReplicaSet").order_by([`metadata.annotations[${REVISION}]`, "metadata.creationTimestamp"]);
+    let wanted = without_hash(deployment.spec.template);
+    let current = all.filter(|set| pods::same_template(without_hash(set.spec.template), wanted)).get(-1);
+    #{ all: all, current: current, old: all.without(#{ "metadata.uid": current?.metadata?.uid }) }
+}
+
+// ---- Rolling out
+
+fn roll(deployment, sets) {
+    let wanted = deployment.spec.replicas;
+    let limits = bounds(deployment);
+
+    // An old set takes up room until its Pods are really gone, not just until it is told to shrink.
+    let room = wanted + limits.surge - size_of(sets.current);
+    for set in sets.old {
+        room -= max(set.spec.replicas, set.status?.replicas ?? 0);
+    }
+    let growth = if sets.old.all(|set| is_observed(set)) { max(room, 0) } else { 0 };
+    let current = size_current(deployment, sets, min(size_of(sets.current) + growth, wanted));
+
+    // Old Pods may go as long as those left, with the available new ones, make up the minimum.
+    let spare = sets.old.total("spec.replicas") + available_in(current) - (wanted - limits.unavailable);
+    // Those that are not available go first: that costs nothing, and they would block the rollout.
+    let sizes = sets.old.pluck("spec.replicas");
+    for only_unavailable in [true, false] {
+        for (set, at) in sets.old {
+            let floor = if only_unavailable { available_in(set) } else { 0 };
+            let cut = max(min(spare, sizes[at] - floor), 0);
+            sizes[at] -= cut;
+            spare -= cut;
+        }
+    }
+    for (set, at) in sets.old {
+        resize(deployment, set, sizes[at]);
+    }
+}
+
+fn recreate(deployment, sets) {
+    let stopped = true;
+    for set in sets.old {
+        set = resize(deployment, set, 0);
+        stopped &= is_observed(set) && count("Pod", #{ owner: set.metadata.uid, fields: pods::UNFINISHED }) == 0;
+    }
+    if stopped {
+        size_current(deployment, sets, deployment.spec.replicas);
+    }
+}
+
+// How far above and below `replicas` a rollout may go. Surge rounds up and unavailability down,
+// which errs on the side of service; if both come to zero, one Pod may be down so that it can move at all.
+fn bounds(deployment) {
+    let rolling = deployment.spec.strategy.rollingUpdate;
+    if rolling == () {
+        return #{ surge: 0, unavailable: 0 };
+    }
+    let replicas = deployment.spec.replicas;
+    let surge = portion_up(rolling.maxSurge, replicas);
+    let unavailable = portion_down(rolling.maxUnavailable, replicas);
+    #{ surge: surge, unavailable: min(if surge == 0 { max(unavailable, 1) } else { unavailable }, replicas) }
+}
+
+// ---- Scaling
+
+fn was_scaled(deployment, sets) {
+    let wanted = deployment.spec.replicas;
+    in_use(sets).some(|set| (noted(set, DESIRED) ?? wanted) != wanted)
+}
+
+// Follows `replicas` without moving the rollout on: each set keeps its share of the whole.
+fn scale(deployment, sets) {
+    let wanted = deployment.spec.replicas;
+    let used = in_use(sets).order_by([#{ highest: "spec.replicas" }, #{ highest: "metadata.creationTimestamp" }]);
+    if used.len() <= 1 {
+        let only = used.get(0) ?? sets.current ?? sets.all.get(-1);
+        if only != () { resize(deployment, only, wanted); }
+    } else if size_of(sets.current) == wanted && available_in(sets.current) == wanted {
+        resize(deployment, sets.current, wanted);
+        for set in sets.old { resize(deployment, set, 0); }
+    } else {
+        let allowed = if wanted == 0 { 0 } else { wanted + bounds(deployment).surge };
+        let before = used.total("spec.replicas");
+        let sizes = used.map(|set| share(set.spec.replicas, noted(set, MAXIMUM) ?? before, allowed));
+        // What rounding leaves over, or short, falls to the largest sets.
+        for (set, at) in used {
+            sizes[at] = max(sizes[at] + allowed - sizes.total(), 0);
+            resize(deployment, set, sizes[at]);
+        }
+    }
+}
+
+fn share(size, whole_before, whole_after) {
+    (size.to_float() * whole_after / max(whole_before, 1)).round().to_int()
+}
+
+// ---- ReplicaSets
+
+// Gives the set for today's template this size, making it first if need be.
+fn size_current(deployment, sets, size) {
+    if sets.current != () {
+        return resize(deployment, sets.current, size);
+    }
+    let collisions = deployment.status?.collisionCount ?? 0;
+    let hash = short_hash([deployment.spec.template, collisions]);
+    let name = `${deployment.metadata.name.sub_string(0, 240)}-${hash}`;
+    if lookup("ReplicaSet", name, #{ wake: false }) != () {
+        set_status(#{ collisionCount: collisions + 1 });
+        throw `the name ${name} belongs to another ReplicaSet; trying a different one`;
+    }
+    let labelled = #{};
+    labelled[HASH] = hash;
+    let template = deployment.spec.template.merged(#{ metadata: #{ labels: labelled } });
+    let set = create(#{
+        apiVersion: "apps/v1", kind: "ReplicaSet",
+        metadata: #{
+            name: name, labels: template.metadata.labels, ownerReferences: [owners::reference(deployment)],
+            annotations: revision_notes(deployment, sets) + size_notes(deployment),
+        },
+        spec: #{
+            replicas: size, minReadySeconds: deployment.spec.minReadySeconds, template: template,
+            selector: deployment.spec.selector.merged(#{ matchLabels: labelled }),
+        },
+    });
+    announce(name, 0, size);
+    set
+}
+
+fn resize(deployment, set, size) {
+    if size == 0 && set.spec.replicas == 0 {
+        return set;
+    }
+    let resized = patch(set, #{ metadata: #{ annotations: size_notes(deployment) }, spec: #{ replicas: size } });
+    announce(set.metadata.name, set.spec.replicas, size);
+    resized
+}
+
+fn announce(name, before, after) {
+    if before != after {
+        let direction = if after > before { "up" } else { "down" };
+        event("ScalingReplicaSet", `Scaled ${direction} replica set ${name} from ${before} to ${after}`);
+    }
+}
+
+// Makes the current set the newest revision, also after a rollback, and drops the oldest beyond the limit.
+fn keep_history(deployment, sets) {
+    if sets.current != () {
+        let notes = revision_notes(deployment, sets);
+        let spec = #{ minReadySeconds: deployment.spec.minReadySeconds };
+        patch(sets.current, #{ metadata: #{ annotations: notes }, spec: spec });
+        patch(deployment, #{ metadata: #{ annotations: notes.only([REVISION]) } });
+    }
+    let kept = sets.old.where(pods::LIVE);
+    for set in kept.take(kept.len() - deployment.spec.revisionHistoryLimit) {
+        if set.spec.replicas == 0 && is_observed(set) && set.status.replicas == 0 {
+            delete(set);
+        }
+    }
+}
+
+// The Deployment's own annotations go along, which is how a revision keeps its change-cause.
+fn revision_notes(deployment, sets) {
+    let notes = deployment.metadata.annotations ?? #{};
+    for key in [DESIRED, MAXIMUM, "kubectl.kubernetes.io/last-applied-configuration"] {
+        notes.remove(key);
+    }
+    let after_the_others = (noted(sets.old.get(-1), REVISION) ?? 0) + 1;
+    notes[REVISION] = `${max(noted(sets.current, REVISION) ?? 0, after_the_others)}`;
+    notes
+}
+
+fn size_notes(deployment) {
+    let notes = #{};
+    notes[DESIRED] = `${deployment.spec.replicas}`;
+    notes[MAXIMUM] = `${deployment.spec.replicas + bounds(deployment).surge}`;
+    notes
+}
+
+fn noted(set, annotation) { whole_number(set?.metadata?.annotations?[annotation]) }
+fn in_use(sets) { sets.all.without(#{ "spec.replicas": 0 }) }
+fn size_of(set) { set?.spec?.replicas ?? 0 }
+fn available_in(set) { min(set?.status?.availableReplicas ?? 0, size_of(set)) }
+fn is_observed(set) { set.status?.observedGeneration == set.metadata.generation }
+
+fn without_hash(template) {
+    template.merged(#{ metadata: #{ labels: #{ "pod-template-hash": () } } })
+}
+
+// ---- Status
+
+fn report(deployment, sets) {
+    let available = sets.all.total("status.availableReplicas");
+    let status = #{
+        replicas: sets.all.total("status.replicas"),
+        updatedReplicas: sets.current?.status?.replicas ?? 0,
+        readyReplicas: sets.all.total("status.readyReplicas"),
+        availableReplicas: available,
+        unavailableReplicas: max(sets.all.total("spec.replicas") - available, 0),
+    };
+
+    let enough = available >= deployment.spec.replicas - bounds(deployment).unavailable;
+    let availability = if enough {
+        conditions::make("Available", true, "MinimumReplicasAvailable", "Enough replicas are available.")
+    } else {
+        conditions::make("Available", false, "MinimumReplicasUnavailable", "Too few replicas are available.")
+    };
+    let all = conditions::put(deployment.status?.conditions, dated(deployment, availability));
+    all = conditions::put(all, progress(deployment, sets, status));
+
+    let failure = sets.all.pluck("status.conditions[type=ReplicaFailure]").get(-1);
+    status.conditions = if failure == () { conditions::drop(all, "ReplicaFailure") } else { conditions::put(all, failure) };
+    set_status(status);
+}
+
+// The Progressing condition. Its `lastUpdateTime` is when the rollout last moved, and the deadline runs from there.
+fn progress(deployment, sets, status) {
+    let last = conditions::of(deployment, "Progressing");
+    let subject = if sets.current == () { "The rollout" } else { `ReplicaSet "${sets.current.metadata.name}"` };
+    let same_rollout = last?.message?.starts_with(subject) ?? false;
+    let wanted = deployment.spec.replicas;
+    let all_updated = sets.current != () && status.replicas == status.updatedReplicas;
+
+    if deployment.spec.paused == true && last?.reason != "ProgressDeadlineExceeded" {
+        return dated(deployment, #{ type: "Progressing", status: "Unknown", reason: "DeploymentPaused", message: "Paused." });
+    }
+    // Once a rollout is done, losing a Pod or scaling does not start the clock again.
+    let was_done = same_rollout && last.reason == "NewReplicaSetAvailable";
+    if all_updated && (was_done || (status.replicas == wanted && status.availableReplicas == wanted)) {
+        return dated(deployment, conditions::make("Progressing", true, "NewReplicaSetAvailable", `${subject} is rolled out.`));
+    }
+    if !same_rollout || was_done || has_advanced(deployment.status, status) {
+        last = conditions::make("Progressing", true, "ReplicaSetUpdated", `${subject} is progressing.`);
+        last.lastUpdateTime = timestamp(now());
+    }
+    // Timestamps are cut to whole seconds, hence the extra one.
+    let deadline = time(last.lastUpdateTime) + deployment.spec.progressDeadlineSeconds + 1;
+    if last.status == "False" {
+        last
+    } else if now() < deadline {
+        wake_at(deadline);
+        last
+    } else {
+        warn("ProgressDeadlineExceeded", `${subject} has made no progress for ${deployment.spec.progressDeadlineSeconds} s`);
+        dated(deployment, conditions::make("Progressing", false, "ProgressDeadlineExceeded", `${subject} has timed out.`))
+    }
+}
+
+fn has_advanced(before, after) {
+    let old_before = (before.replicas ?? 0) - (before.updatedReplicas ?? 0);
+    after.replicas - after.updatedReplicas < old_before
+        || ["updatedReplicas", "readyReplicas", "availableReplicas"].some(|field| after[field] > (before[field] ?? 0))
+}
+
+// Stamps a condition with the time at which it last said something new.
+fn dated(deployment, condition) {
+    let last = conditions::of(deployment, condition.type);
+    let unchanged = last?.reason == condition.reason && last.message == condition.message;
+    condition + #{ lastUpdateTime: if unchanged { last.lastUpdateTime } else { timestamp(now()) } }
+}

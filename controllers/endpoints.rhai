@@ -1,0 +1,60 @@
+// Lists the Pods that a Service selects in the Endpoints object of the same name, the forerunner of
+// EndpointSlices. A Service without a selector is left alone: its Endpoints are written by hand.
+
+import "lib/owners" as owners;
+import "lib/pods" as pods;
+import "lib/services" as services;
+
+const CONTROLS = #{ apiVersion: "v1", kind: "Service", fields: #{ "metadata.deletionTimestamp": () } };
+
+// One object holds them all, so it has a limit. EndpointSlices have none.
+const CAPACITY = 1000;
+
+fn reconcile(service) {
+    if !services::selects_pods(service) {
+        return;
+    }
+    let subsets = [];
+    let room = CAPACITY;
+    for group in services::backends(service) {
+        if group.ports.is_empty() && service.spec.clusterIP != "None" {
+            continue;
+        }
+        let everyone = service.spec.publishNotReadyAddresses == true;
+        let listed = if everyone { group.pods } else { group.pods.where(pods::LIVE) };
+        let ready = if everyone { listed } else { listed.where(pods::READY) };
+        let unready = if everyone { [] } else { listed.without(pods::READY) };
+        if room > 0 && !listed.is_empty() {
+            subsets.push(#{
+                addresses: addresses_of(service, ready.take(room)),
+                notReadyAddresses: addresses_of(service, unready.take(room - ready.len())),
+                ports: group.ports.or_unset(),
+            }.without_unset());
+        }
+        room -= listed.len();
+    }
+    publish(service, subsets, room < 0);
+}
+
+fn addresses_of(service, selected) {
+    let addresses = [];
+    for alike in selected.partition_by(["spec.subdomain"]) {
+        addresses += alike.reshape(services::entry_pattern(service, alike[0]) + #{ ip: "$status.podIP" });
+    }
+    addresses.or_unset()
+}
+
+// Not `ensure`, because hand-written Endpoints are taken over when their Service gains a selector.
+fn publish(service, subsets, truncated) {
+    let name = service.metadata.name;
+    let labels = services::labels_for(service) + #{ "endpoints.kubernetes.io/managed-by": "endpoint-controller" };
+    let notes = #{ "endpoints.kubernetes.io/over-capacity": if truncated { "truncated" } };
+    let metadata = #{ name: name, labels: labels, annotations: notes, ownerReferences: [owners::reference(service)] };
+    let existing = lookup("Endpoints", name);
+    if existing == () {
+        create(#{ apiVersion: "v1", kind: "Endpoints", metadata: metadata, subsets: subsets.or_unset() }.without_unset());
+    } else {
+        metadata.labels = changes(existing.metadata.labels, labels);
+        patch(existing, #{ metadata: metadata, subsets: subsets.or_unset() });
+    }
+}

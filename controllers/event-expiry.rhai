@@ -1,0 +1,12 @@
+// Deletes an Event an hour after it last happened.
+
+// A repeat need not wake anything: the timer comes, finds a later time and is set again.
+const CONTROLS = #{ apiVersion: "v1", kind: "Event", wake: ["metadata.uid"] };
+
+const KEPT_FOR = 3600;
+
+fn reconcile(record) {
+    let last = record.series?.lastObservedTime ?? record.lastTimestamp ?? record.metadata.creationTimestamp;
+    let expiry = max(time(last), time(record.metadata.creationTimestamp)) + KEPT_FOR;
+    if now() < expiry { wake_at(expiry) } else { delete(record) }
+}

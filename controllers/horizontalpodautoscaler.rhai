@@ -1,0 +1,200 @@
+// Scales any kind that has a `scale` so that its Pods' use of CPU or memory stays near a target.
+// The metrics propose a size; the stabilisation windows and the policies then damp the move.
+
+import "lib/conditions" as conditions;
+import "lib/pods" as pods;
+
+const CONTROLS = #{ apiVersion: "autoscaling/v2", kind: "HorizontalPodAutoscaler", wake: ["spec"] };
+
+// Metrics are measured and not written, so no change wakes this controller.
+const PERIOD = 15;
+
+const DEFAULT_BEHAVIOR = #{
+    scaleUp: #{
+        stabilizationWindowSeconds: 0, selectPolicy: "Max", tolerance: "0.1",
+        policies: [#{ type: "Pods", value: 4, periodSeconds: 15 }, #{ type: "Percent", value: 100, periodSeconds: 15 }],
+    },
+    scaleDown: #{
+        stabilizationWindowSeconds: 300, selectPolicy: "Max", tolerance: "0.1",
+        policies: [#{ type: "Percent", value: 100, periodSeconds: 15 }],
+    },
+};
+// The longest window or period that the API accepts.
+const MEMORY_SPAN = 3600;
+
+fn reconcile(autoscaler) {
+    wake_after(PERIOD);
+    let target = autoscaler.spec.scaleTargetRef;
+    let scale = ();
+    try {
+        scale = lookup(target.kind, target.name, #{ apiVersion: target.apiVersion, subresource: "scale", wake: "existence" });
+        if scale == () { throw #{ message: `${target.kind} "${target.name}" was not found` }; }
+    } catch (error) {
+        warn("FailedGetScale", error.message);
+        report(autoscaler, #{}, [conditions::make("AbleToScale", false, "FailedGetScale", error.message)]);
+        return;
+    }
+
+    let current = scale.spec?.replicas ?? 0;
+    let plan = decide(autoscaler, scale, current);
+    let status = #{ currentReplicas: current, desiredReplicas: plan.replicas, currentMetrics: plan.metrics };
+    let able = conditions::make("AbleToScale", true, "SucceededGetScale", "The target's scale can be read");
+    if plan.replicas != current {
+        patch(scale, #{ spec: #{ replicas: plan.replicas } }, #{ apiVersion: target.apiVersion, kind: target.kind, subresource: "scale" });
+        note("changes", plan.replicas - current);
+        event("SuccessfulRescale", `New size: ${plan.replicas}; reason: ${plan.why}`);
+        status.lastScaleTime = timestamp(now());
+        able = conditions::make("AbleToScale", true, "SucceededRescale", `The target was scaled to ${plan.replicas}`);
+    }
+    report(autoscaler, status, [able] + plan.findings);
+}
+
+fn report(autoscaler, status, findings) {
+    status.desiredReplicas = status.desiredReplicas ?? autoscaler.status?.desiredReplicas ?? 0;
+    status.conditions = findings.reduce(|all, finding| conditions::put(all, finding), autoscaler.status?.conditions);
+    set_status(status);
+}
+
+fn decide(autoscaler, scale, current) {
+    let spec = autoscaler.spec;
+    if current == 0 {
+        return stay(current, "ScalingDisabled", "The target has been scaled to zero by hand");
+    }
+    if current < spec.minReplicas || current > spec.maxReplicas {
+        return #{ replicas: within(current, spec.minReplicas, spec.maxReplicas), why: "outside the allowed range", findings: [] };
+    }
+    if scale.status?.selector.or_unset() == () {
+        return stay(current, "InvalidSelector", "The target's scale has no selector by which to find its Pods");
+    }
+    let behavior = DEFAULT_BEHAVIOR.merged(spec.behavior ?? #{});
+    let readings = spec.metrics.map(|metric| read(metric, scale.status.selector, current, behavior));
+    let failed = readings.without("failure", ()).get(0);
+    let highest = readings.where("failure", ()).order_by([#{ highest: "replicas" }]).get(0);
+    // A metric that can't be read may be the one that needs the replicas: growing is safe, shrinking is not.
+    if failed != () && (highest == () || highest.replicas < current) {
+        warn(failed.failure, failed.message);
+        return stay(current, failed.failure, failed.message);
+    }
+
+    let steady = stabilised(highest.replicas, current, behavior);
+    let paced = within(steady, furthest(behavior.scaleDown, current, -1), furthest(behavior.scaleUp, current, 1));
+    let replicas = within(paced, spec.minReplicas, spec.maxReplicas);
+    let limit = if replicas < paced { "TooManyReplicas" } else if replicas > paced { "TooFewReplicas" }
+        else if paced < steady { "ScaleUpLimit" } else if paced > steady { "ScaleDownLimit" };
+    #{
+        replicas: replicas, metrics: readings.pluck("status"),
+        why: `${highest.name} ${if replicas > current { "above" } else { "below" }} target`,
+        findings: [
+            conditions::make("ScalingActive", true, "ValidMetricFound", `The size follows ${highest.name}`),
+            conditions::make("ScalingLimited", limit != (), limit ?? "DesiredWithinRange", `The metrics ask for ${steady}`),
+        ],
+    }
+}
+
+fn stay(current, reason, message) {
+    #{ replicas: current, findings: [conditions::make("ScalingActive", false, reason, message)] }
+}
+
+fn within(number, low, high) { min(max(number, low), high) }
+
+// ---- What the metrics propose
+
+// Gives `#{ name, replicas, status }`, or `#{ failure, message }`.
+fn read(metric, selector, current, behavior) {
+    try {
+        if metric.type != "Resource" && metric.type != "ContainerResource" {
+            throw #{ message: `Metrics of type ${metric.type} are not supported; use Resource or ContainerResource` };
+        }
+        let field = if metric.type == "Resource" { "resource" } else { "containerResource" };
+        let reading = propose(metric[field], selector, current, behavior);
+        let status = #{ type: metric.type };
+        status[field] = metric[field].only(["name", "container"]) + #{ current: reading.current };
+        return #{ name: metric[field].name, replicas: reading.replicas, status: status };
+    } catch (error) {
+        return #{ failure: `FailedGet${metric.type}Metric`, message: error.message };
+    }
+}
+
+fn propose(source, selector, current, behavior) {
+    let active = pods::active(list("Pod", #{ labels: selector, wake: false }));
+    let samples = list("PodMetrics", #{ labels: selector, wake: false });
+    // A Pod that is starting up burns CPU that says nothing about the load.
+    let counted = if source.name == "cpu" { active.where(pods::READY) } else { active.without("status.phase", "Pending") };
+    let measured = counted.where("metadata.name", samples.pluck("metadata.name"));
+    if measured.is_empty() {
+        throw #{ message: `No ready Pod has a figure for ${source.name}` };
+    }
+    let unmeasured = counted.without("metadata.name", samples.pluck("metadata.name"));
+    let containers = if source.container == () { "containers" } else { `containers[name=${source.container}]` };
+    let usage = samples.where("metadata.name", measured.pluck("metadata.name")).total_quantity(`${containers}.usage.${source.name}`);
+
+    let ratio = usage.to_float() / allowance(source, measured);
+    let now_at = #{ averageValue: `${usage / measured.len()}` };
+    if source.target.averageUtilization != () {
+        now_at.averageUtilization = (ratio * source.target.averageUtilization + 1e-9).floor().to_int();
+    }
+
+    // Pods without a figure are assumed to be whatever argues against the move: idle when growing, busy when shrinking.
+    let grows = ratio > 1.0;
+    let assumed = if grows { active } else { measured + unmeasured };
+    let busy = if grows { 0.0 } else { allowance(source, unmeasured) * max(100.0 / (source.target.averageUtilization ?? 100), 1.0) };
+    let cautious = (usage.to_float() + busy) / allowance(source, assumed);
+    let tolerance = quantity(if grows { behavior.scaleUp } else { behavior.scaleDown }.tolerance).to_float();
+    let proposed = (cautious * assumed.len() - 1e-9).ceiling().to_int();
+    let convincing = if grows { cautious > 1.0 + tolerance && proposed > current } else { cautious < 1.0 - tolerance && proposed < current };
+    #{ replicas: if convincing { proposed } else { current }, current: now_at }
+}
+
+// What these Pods would use together if each were exactly on target.
+fn allowance(source, some_pods) {
+    if source.target.averageUtilization == () {
+        return quantity(source.target.averageValue).to_float() * some_pods.len();
+    }
+    let containers = some_pods.pluck("spec.containers") + some_pods.pluck("spec.initContainers[restartPolicy=Always]");
+    if source.container != () {
+        containers = containers.where("name", source.container);
+    }
+    let request = `resources.requests.${source.name}`;
+    let total = containers.total_quantity(request).to_float();
+    if !containers.where(request, ()).is_empty() || (total == 0.0 && !some_pods.is_empty()) {
+        throw #{ message: `A target in percent needs ${request} on every container` };
+    }
+    total * source.target.averageUtilization / 100.0
+}
+
+// ---- Damping
+
+// Grows only as far as every recent proposal agrees, and shrinks only as far as every one allows.
+fn stabilised(proposed, current, behavior) {
+    // With no memory, as after a restart, the present size stands in for the proposals that were lost.
+    if recall()?.proposals == () {
+        note("proposals", current);
+    }
+    let floor = (recent("proposals", behavior.scaleUp.stabilizationWindowSeconds) + [proposed]).order_by()[0];
+    let ceiling = (recent("proposals", behavior.scaleDown.stabilizationWindowSeconds) + [proposed]).order_by()[-1];
+    note("proposals", proposed);
+    within(current, floor, ceiling)
+}
+
+// The furthest that the policies let the size move now, in the direction 1 or -1.
+fn furthest(rules, current, direction) {
+    if rules.selectPolicy == "Disabled" {
+        return current;
+    }
+    let steps = rules.policies.map(|policy| {
+        let at_start = current - recent("changes", policy.periodSeconds).total();
+        let allowed = if policy.type == "Pods" { policy.value } else { portion_up(`${policy.value}%`, at_start) };
+        max(allowed - direction * (current - at_start), 0)
+    });
+    current + direction * steps.order_by()[if rules.selectPolicy == "Min" { 0 } else { -1 }]
+}
+
+fn note(series, number) {
+    let memory = recall() ?? #{};
+    memory[series] = (memory[series] ?? []).where("at", #{ above: now() - MEMORY_SPAN }) + [#{ at: now(), number: number }];
+    remember(memory);
+}
+
+fn recent(series, seconds) {
+    (recall()?[series] ?? []).where("at", #{ above: now() - seconds }).pluck("number")
+}

@@ -1,0 +1,265 @@
+// Runs a Job's Pods, `parallelism` at a time, until enough have succeeded or too many have failed.
+// Every Pod is counted exactly once, even if it is deleted the moment it ends or Setpoint stops half-way.
+// The rules for success, failure and retries are in lib/jobs.rhai.
+
+import "lib/conditions" as conditions;
+import "lib/finalizers" as finalizers;
+import "lib/jobs" as jobs;
+import "lib/pods" as pods;
+
+const CONTROLS = #{
+    apiVersion: "batch/v1", kind: "Job",
+    fields: #{ "spec.managedBy": [(), "kubernetes.io/job-controller"], "metadata.deletionTimestamp": () },
+};
+
+const UID = "metadata.uid";
+const INDEX = "metadata.annotations[batch.kubernetes.io/job-completion-index]";
+// A large change is spread over several passes, so that other objects get their turn.
+const BURST = 500;
+
+fn reconcile(job) {
+    if jobs::ending(job) != () {
+        release(tracked_pods());
+        return;
+    }
+    let tracked = sort_out(job, tracked_pods());
+    let counts = count_up(job, tracked);
+    let verdict = jobs::verdict(job, counts, tracked.failed);
+
+    // First the ended Pods are written into the status, then they are released. The next pass finds
+    // them released and turns them into numbers. A crash in between loses none and counts none twice.
+    let status = report(job, counts, verdict);
+    release(tracked.succeeded + tracked.failed);
+    pods::delete_all(pods::active(children("Pod", #{ fields: pods::UNFINISHED })).without("metadata.finalizers", jobs::TRACKING));
+
+    if verdict == () {
+        adjust(job, counts, tracked);
+    } else {
+        wind_down(job, status, verdict, tracked);
+    }
+}
+
+// A long Job has thousands of finished Pods. Only the few that are not yet counted are ever read.
+fn tracked_pods() {
+    children("Pod", #{ fields: #{ "metadata.finalizers": jobs::TRACKING } })
+}
+
+fn release(counted) {
+    for pod in counted {
+        finalizers::release(pod, jobs::TRACKING);
+    }
+}
+
+// ---- Counting
+
+fn sort_out(job, tracked) {
+    let stopping = tracked.where(pods::UNFINISHED).without(pods::LIVE);
+    let failed = tracked.where("status.phase", "Failed");
+    if job.spec.podReplacementPolicy != "Failed" {
+        failed += stopping;
+    }
+    // A failed Pod carries its index's count of failures, so it is held until its successor has taken that over.
+    let to_retry = [];
+    if job.spec.backoffLimitPerIndex != () && !has_verdict(job) {
+        let settled = index_set(job.status?.completedIndexes) + index_set(job.status?.failedIndexes);
+        to_retry = failed.filter(|pod| index_of(pod) < job.spec.completions && index_of(pod) !in settled
+            && !jobs::fails_its_index(job, pod) && jobs::action_for(job, pod) != "FailJob" && !has_successor(pod, tracked));
+    }
+    #{
+        all: tracked, active: pods::active(tracked), succeeded: tracked.where("status.phase", "Succeeded"),
+        failed: failed.without(UID, to_retry.pluck(UID)), to_retry: to_retry, stopping: stopping,
+    }
+}
+
+fn has_verdict(job) { conditions::holds(job, "FailureTarget") || conditions::holds(job, "SuccessCriteriaMet") }
+fn index_of(pod) { jobs::noted(pod, jobs::INDEX) }
+fn tries_before(pod) { jobs::noted(pod, jobs::FAILURES) + jobs::noted(pod, jobs::IGNORED_FAILURES) }
+
+fn has_successor(pod, tracked) {
+    tracked.where(INDEX, pod.get_path(INDEX)).some(|other| tries_before(other) > tries_before(pod))
+}
+
+fn count_up(job, tracked) {
+    let status = job.status ?? #{};
+    let still_tracked = tracked.all.pluck(UID);
+    let ended = #{
+        succeeded: if jobs::is_indexed(job) { [] } else { tracked.succeeded },
+        failed: tracked.failed.filter(|pod| jobs::action_for(job, pod) != "Ignore"),
+    };
+    let counts = #{ active: tracked.active, uncounted: #{}, completed: index_set(()), given_up: index_set(()) };
+    let written = (status.uncountedTerminatedPods?.succeeded ?? []) + (status.uncountedTerminatedPods?.failed ?? []);
+    for outcome in ended.keys() {
+        let before = status.uncountedTerminatedPods?[outcome] ?? [];
+        let added = ended[outcome].pluck(UID).except(written);
+        counts.uncounted[outcome] = before.shared_with(still_tracked) + added;
+        counts[outcome] = (status[outcome] ?? 0) + before.len() + added.len();
+    }
+    // An index can be added to a set any number of times, so these need no such care.
+    if jobs::is_indexed(job) {
+        let completed = index_set(status.completedIndexes) + index_set(tracked.succeeded.map(|pod| index_of(pod)));
+        counts.completed = completed.below(job.spec.completions);
+        counts.succeeded = counts.completed.len();
+    }
+    if job.spec.backoffLimitPerIndex != () {
+        let lost = tracked.failed.filter(|pod| jobs::fails_its_index(job, pod)).map(|pod| index_of(pod));
+        counts.given_up = (index_set(status.failedIndexes) + index_set(lost)).below(job.spec.completions).except(counts.completed);
+    }
+    // The deadline runs from the latest start, so time spent suspended is not held against the Job.
+    let starts = job.spec.suspend != true && (status.startTime == () || conditions::holds(job, "Suspended"));
+    counts.start_time = if starts { timestamp(now()) } else { status.startTime };
+    if !tracked.succeeded.is_empty() {
+        remember(tracked.succeeded.map(|pod| jobs::finish_time(pod)).order_by()[-1]);
+    }
+    counts
+}
+
+fn report(job, counts, verdict) {
+    let all = job.status?.conditions ?? [];
+    let suspended = job.spec.suspend == true;
+    if verdict != () {
+        all = conditions::put(all, verdict);
+    } else if suspended != conditions::holds(job, "Suspended") {
+        let change = if suspended { "Suspended" } else { "Resumed" };
+        all = conditions::put(all, conditions::make("Suspended", suspended, `Job${change}`, `Job ${change.to_lower()}`));
+        event(change, `Job ${change.to_lower()}`);
+    }
+    let status = #{
+        conditions: all.or_unset(),
+        startTime: counts.start_time ?? if verdict != () { timestamp(now()) },
+        active: counts.active.len(),
+        ready: counts.active.count(pods::READY),
+        terminating: children("Pod", #{ fields: pods::UNFINISHED }).without(pods::LIVE).len(),
+        succeeded: counts.succeeded - counts.uncounted.succeeded.len(),
+        failed: counts.failed - counts.uncounted.failed.len(),
+        uncountedTerminatedPods: counts.uncounted,
+        completedIndexes: `${counts.completed}`.or_unset(),
+        failedIndexes: if job.spec.backoffLimitPerIndex != () { `${counts.given_up}` },
+    };
+    set_status(status);
+    status
+}
+
+// ---- Running
+
+fn adjust(job, counts, tracked) {
+    let active = counts.active;
+    if jobs::is_indexed(job) {
+        let misfits = misfits(job, counts);
+        dismiss(misfits);
+        active = active.without(UID, misfits.pluck(UID));
+    }
+    let wanted = wanted_active(job, counts);
+    if active.len() > wanted {
+        dismiss(pods::least_useful_first(active).take(active.len() - wanted));
+        return;
+    }
+    // Under the policy "Failed", a Pod keeps its place until it has really stopped.
+    let holding = if job.spec.podReplacementPolicy == "Failed" { active + tracked.stopping } else { active };
+    let missing = min(wanted - holding.len(), BURST);
+    if missing > 0 && job.spec.backoffLimitPerIndex != () {
+        start_indexes(job, counts, holding, missing, tracked.to_retry);
+    } else if missing > 0 && has_waited_enough() {
+        if jobs::is_indexed(job) {
+            start_indexes(job, counts, holding, missing, []);
+        } else {
+            pods::create_all(repeated(pod_for(job), missing));
+        }
+    }
+}
+
+fn wanted_active(job, counts) {
+    if job.spec.suspend == true {
+        0
+    } else if job.spec.completions != () {
+        max(min(job.spec.parallelism, job.spec.completions - counts.succeeded), 0)
+    } else if counts.succeeded > 0 {
+        // The work queue is empty: the others may finish, but no more start.
+        min(job.spec.parallelism, counts.active.len())
+    } else {
+        job.spec.parallelism
+    }
+}
+
+// Pods whose index is out of range, or has a better Pod.
+fn misfits(job, counts) {
+    let beyond = counts.active.pluck(INDEX).filter(|index| whole_number(index) >= job.spec.completions);
+    let found = counts.active.where(INDEX, beyond + [()]);
+    for index in counts.active.pluck(INDEX).except(beyond).duplicates() {
+        found += pods::least_useful_first(counts.active.where(INDEX, index)).take(1);
+    }
+    found
+}
+
+// Releasing a Pod before deleting it keeps it from being counted as a failure.
+fn dismiss(unwanted) {
+    release(unwanted);
+    pods::delete_all(unwanted);
+}
+
+// Each failure since the last success doubles the wait.
+fn has_waited_enough() {
+    let last_success = recall() ?? 0;
+    let failed = children("Pod", #{ fields: #{ "status.phase": "Failed" } }).where(pods::LIVE);
+    let in_a_row = failed.filter(|pod| jobs::finish_time(pod) >= last_success);
+    in_a_row.all(|pod| has_come(jobs::retry_time(pod, in_a_row.len())))
+}
+
+fn has_come(moment) {
+    if now() < moment { wake_at(moment); }
+    now() >= moment
+}
+
+fn start_indexes(job, counts, holding, missing, to_retry) {
+    let resting = to_retry.filter(|pod| !has_come(jobs::retry_time(pod, tries_before(pod) + 1)));
+    let taken = counts.completed + counts.given_up + index_set((holding + resting).pluck(INDEX));
+    let failed_before = to_retry.group_by(INDEX);
+    let indexes = taken.gaps(job.spec.completions, missing);
+    pods::create_all(indexes.map(|index| indexed_pod_for(job, index, failed_before[`${index}`]?[0])));
+}
+
+fn pod_for(job) {
+    let pod = pods::from_template(job, job.spec.template);
+    pod.metadata.finalizers += [jobs::TRACKING];
+    pod
+}
+
+fn indexed_pod_for(job, index, predecessor) {
+    let pod = pod_for(job);
+    // The index must survive the shortening of a long name.
+    pod.metadata.generateName = `${job.metadata.name.sub_string(0, 56 - `${index}`.len())}-${index}-`;
+    pod.metadata.labels[jobs::INDEX] = `${index}`;
+    pod.metadata.annotations[jobs::INDEX] = `${index}`;
+    pod.spec.hostname = `${job.metadata.name}-${index}`;
+    for field in ["initContainers", "containers"].shared_with(pod.spec.keys()) {
+        pod.spec[field] = pod.spec[field].map(|container| with_index_variable(container));
+    }
+    if job.spec.backoffLimitPerIndex != () {
+        pod.metadata.annotations[jobs::FAILURES] = "0";
+    }
+    if predecessor != () {
+        pod.metadata.annotations += predecessor.metadata.annotations.only([jobs::FAILURES, jobs::IGNORED_FAILURES]);
+        let counter = if jobs::action_for(job, predecessor) == "Ignore" { jobs::IGNORED_FAILURES } else { jobs::FAILURES };
+        pod.metadata.annotations[counter] = `${jobs::noted(predecessor, counter) + 1}`;
+    }
+    pod
+}
+
+fn with_index_variable(container) {
+    let variable = #{ name: "JOB_COMPLETION_INDEX", valueFrom: #{ fieldRef: #{ fieldPath: `metadata.labels['${jobs::INDEX}']` } } };
+    let env = container.env ?? [];
+    if variable.name in env.pluck("name") { container } else { container + #{ env: env + [variable] } }
+}
+
+// ---- Ending
+
+// The verdict becomes final only when every Pod has stopped and been counted.
+fn wind_down(job, status, verdict, tracked) {
+    let succeeded = verdict.type == "SuccessCriteriaMet";
+    if succeeded { dismiss(tracked.active) } else { pods::delete_all(tracked.active) }
+    if !tracked.all.is_empty() || status.terminating > 0 || count("Pod", #{ owner: job.metadata.uid, fields: pods::UNFINISHED }) > 0 {
+        return;
+    }
+    let ending = conditions::make(if succeeded { "Complete" } else { "Failed" }, true, verdict.reason, verdict.message);
+    set_status(#{ conditions: conditions::put(status.conditions, ending), completionTime: if succeeded { timestamp(now()) } });
+    if succeeded { event("Completed", "Job completed") } else { warn(verdict.reason, verdict.message) }
+}

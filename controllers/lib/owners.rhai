@@ -1,0 +1,49 @@
+// Who owns what: making ownerReferences, and adopting and releasing objects by a selector.
+
+// The reference that makes `owner` an object's controller.
+fn reference(owner) {
+    #{
+        apiVersion: owner.apiVersion, kind: owner.kind, name: owner.metadata.name, uid: owner.metadata.uid,
+        controller: true, blockOwnerDeletion: true,
+    }
+}
+
+// The reference to the controller of `object`, or `()`.
+fn controller_of(object) {
+    object.get_path("metadata.ownerReferences[controller=true]")
+}
+
+fn is_controlled_by(object, owner) {
+    controller_of(object)?.uid == owner.metadata.uid
+}
+
+// The children of `owner`, after it has released those that its selector no longer matches and
+// adopted the matching objects that have no controller.
+fn claim(owner, kind) {
+    if !owner.is_terminating() {
+        let selector = owner.spec.selector;
+        for stray in children(kind).not_matching_labels(selector) {
+            disown(stray, [owner.metadata.uid]);
+        }
+        for orphan in list(kind, #{ labels: selector, orphans: true }) {
+            adopt(owner, orphan);
+        }
+    }
+    children(kind)
+}
+
+fn adopt(owner, orphan) {
+    // An owner that is being deleted must not take back what the garbage collector has just orphaned.
+    let latest = lookup(owner.kind, owner.metadata.name, #{ apiVersion: owner.apiVersion, fresh: true, wake: false });
+    if latest?.metadata?.uid != owner.metadata.uid || latest.is_terminating() || orphan.is_terminating() {
+        return;
+    }
+    let others = (orphan.metadata.ownerReferences ?? []).without(#{ uid: owner.metadata.uid });
+    patch(orphan, #{ metadata: #{ ownerReferences: others + [reference(owner)] } });
+}
+
+// Removes the references to the owners with these uids.
+fn disown(object, uids) {
+    let others = object.metadata.ownerReferences.without(#{ uid: uids });
+    patch(object, #{ metadata: #{ ownerReferences: if others.is_empty() { () } else { others } } })
+}

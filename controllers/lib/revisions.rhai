@@ -1,0 +1,55 @@
+// The history of a StatefulSet's or DaemonSet's Pod templates, kept as ControllerRevisions.
+// Each holds the patch that `rollout undo` sends to bring its template back.
+
+import "lib/owners" as owners;
+import "lib/pods" as pods;
+
+// The label that says which revision a Pod was made from.
+export const LABEL = "controller-revision-hash";
+export const OF_POD = "metadata.labels.controller-revision-hash";
+
+// The revision for today's template. It is made if it is new, and renumbered if it has come back.
+fn record(owner) {
+    let history = owners::claim(owner, "ControllerRevision").order_by(["revision"]);
+    let newest = history.get(-1);
+    let known = history.filter(|revision| pods::same_template(template_in(revision), owner.spec.template)).get(-1);
+    if known == () {
+        make(owner, (newest?.revision ?? 0) + 1)
+    } else if known.revision < newest.revision {
+        patch(known, #{ revision: newest.revision + 1 })
+    } else {
+        known
+    }
+}
+
+fn template_in(revision) {
+    revision.data.spec.template.merged(#{ "$patch": () })
+}
+
+// Deletes the oldest revisions beyond the owner's limit, except those that pass the filter `in_use`.
+fn trim(owner, in_use) {
+    let unused = children("ControllerRevision").without(in_use).order_by(["revision"]);
+    for revision in unused.take(unused.len() - owner.spec.revisionHistoryLimit) {
+        delete(revision);
+    }
+}
+
+private fn make(owner, number) {
+    let collisions = owner.status?.collisionCount ?? 0;
+    let hash = short_hash([owner.kind, owner.spec.template, collisions]);
+    let name = `${owner.metadata.name.sub_string(0, 240)}-${hash}`;
+    if lookup("ControllerRevision", name, #{ wake: false }) != () {
+        set_status(#{ collisionCount: collisions + 1 });
+        throw `the name ${name} belongs to another ControllerRevision; trying a different one`;
+    }
+    create(#{
+        apiVersion: "apps/v1", kind: "ControllerRevision",
+        metadata: #{
+            name: name, ownerReferences: [owners::reference(owner)],
+            labels: (owner.spec.template.metadata?.labels ?? #{}) + #{ "controller-revision-hash": hash },
+            annotations: (owner.metadata.annotations ?? #{}).only(["kubernetes.io/change-cause"]),
+        },
+        revision: number,
+        data: #{ spec: #{ template: owner.spec.template + #{ "$patch": "replace" } } },
+    })
+}

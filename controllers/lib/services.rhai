@@ -1,0 +1,73 @@
+// Which Pods stand behind a Service and on which ports, and how that is written down in EndpointSlices.
+
+import "lib/pods" as pods;
+
+const SLICE_SIZE = 100;
+
+fn selects_pods(service) {
+    service.spec.type != "ExternalName" && !(service.spec.selector ?? #{}).is_empty()
+}
+
+// The selected Pods that have an address, as a list of `#{ ports, pods }`.
+// A named target port can stand for a different number in each Pod, hence the groups.
+fn backends(service) {
+    let selected = list("Pod", #{
+        labels: service.spec.selector,
+        fields: pods::UNFINISHED + #{ "status.podIP": #{ not: () } },
+        wake: ["status.podIP", "status.conditions[type=Ready].status", "metadata.deletionTimestamp"],
+    });
+    let named = (service.spec.ports ?? []).pluck("targetPort").filter(|target| type_of(target) == "string");
+    let numbers = named.map(|name| `spec.containers.ports[name=${name}]`) + named.map(|name| `spec.initContainers.ports[name=${name}]`);
+    selected.partition_by(numbers).map(|group| #{ ports: ports_of(service, group[0]), pods: group })
+}
+
+private fn ports_of(service, pod) {
+    let declared = [pod].pluck("spec.containers.ports") + [pod].pluck("spec.initContainers.ports");
+    let ports = [];
+    for port in service.spec.ports ?? [] {
+        let number = port.targetPort;
+        if type_of(number) == "string" {
+            number = declared.where(#{ name: number, protocol: port.protocol }).get(0)?.containerPort;
+        }
+        if number != () {
+            ports.push(port.only(["name", "protocol", "appProtocol"]) + #{ port: number });
+        }
+    }
+    ports
+}
+
+// What Endpoints and EndpointSlices both say about a Pod, as a pattern for `reshape`.
+// Pods have a hostname only within their own subdomain, so `pod` stands for Pods of one subdomain.
+fn entry_pattern(service, pod) {
+    #{
+        nodeName: "$spec.nodeName",
+        hostname: if pod.spec.subdomain == service.metadata.name { "$spec.hostname" },
+        targetRef: #{ kind: "Pod", namespace: "$metadata.namespace", name: "$metadata.name", uid: "$metadata.uid" },
+    }
+}
+
+fn labels_for(service) {
+    let labels = service.metadata.labels ?? #{};
+    if service.spec.clusterIP == "None" { labels + #{ "service.kubernetes.io/headless": "" } } else { labels }
+}
+
+// Ensures the slices for endpoints that share their ports. An endpoint's address decides which slice
+// it is in, so that a change to one Pod rewrites one slice however large the Service is.
+fn ensure_slices(name, labels, ports, endpoints) {
+    for family in ["IPv4", "IPv6"] {
+        let members = endpoints.of_address_family("addresses", family);
+        if members.is_empty() && (family == "IPv6" || !endpoints.is_empty()) {
+            continue;
+        }
+        let shards = members.shard("addresses", SLICE_SIZE);
+        let series = short_hash([labels["endpointslice.kubernetes.io/managed-by"], family, ports]);
+        // When the shards double, endpoints move to higher ones; writing those first leaves none out in between.
+        for number in range(shards.len() - 1, -1, -1) {
+            ensure(#{
+                apiVersion: "discovery.k8s.io/v1", kind: "EndpointSlice",
+                metadata: #{ name: `${name}-${series}-${number}`, labels: labels + #{ "kubernetes.io/service-name": name } },
+                addressType: family, ports: ports.map(|port| #{ name: "" } + port), endpoints: shards[number],
+            });
+        }
+    }
+}

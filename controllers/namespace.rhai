@@ -1,0 +1,49 @@
+// Empties a Namespace that is being deleted, says what is still holding it up,
+// and lets it go once nothing is left in it.
+
+import "lib/conditions" as conditions;
+
+const CONTROLS = #{ apiVersion: "v1", kind: "Namespace", fields: #{ "metadata.deletionTimestamp": #{ not: () } } };
+
+fn reconcile(namespace) {
+    if "kubernetes" !in (namespace.spec?.finalizers ?? []) {
+        return;
+    }
+    let inside = #{ namespace: namespace.metadata.name, wake: ["metadata.finalizers"] };
+    let doomed = list("*", inside).where(#{ "metadata.deletionTimestamp": () });
+    // Pods keep their network policies for as long as they run.
+    if count("Pod", inside) > 0 {
+        doomed = doomed.without(#{ kind: "NetworkPolicy" });
+    }
+    // Owners go before what they own, or they would try to replace it.
+    for object in doomed.order_by([#{ first: #{ "metadata.ownerReferences": () } }, #{ last: #{ kind: "Pod" } }]) {
+        delete(object, #{ propagation: "Background" });
+    }
+
+    let left = list("*", inside);
+    if left.is_empty() {
+        left = list("*", inside + #{ fresh: true });
+    }
+    if left.is_empty() {
+        let others = namespace.spec.finalizers.except(["kubernetes"]);
+        patch(namespace, #{ spec: #{ finalizers: others } }, #{ subresource: "finalize" });
+    } else {
+        report(namespace, left);
+    }
+}
+
+fn report(namespace, left) {
+    let held_by = left.pluck("metadata.finalizers");
+    let content = conditions::make("NamespaceContentRemaining", true, "SomeResourcesRemain", summary(left.pluck("kind")));
+    let finalizers = if held_by.is_empty() {
+        conditions::make("NamespaceFinalizersRemaining", false, "ContentHasNoFinalizers", "No finalizer is left")
+    } else {
+        conditions::make("NamespaceFinalizersRemaining", true, "SomeFinalizersRemain", summary(held_by))
+    };
+    set_status(#{ conditions: conditions::put(conditions::put(namespace.status?.conditions, content), finalizers) });
+}
+
+fn summary(names) {
+    let counts = names.tally();
+    "Waiting for " + counts.keys().map(|name| `${name} (${counts[name]})`).join(", ")
+}

@@ -1,0 +1,10 @@
+// A ReplicationController is the ReplicaSet's ancestor. It differs only in that its selector is a plain
+// map of labels, which every function that takes a selector accepts, so one script serves both.
+
+import "replicaset" as replicaset;
+
+const CONTROLS = #{ apiVersion: "v1", kind: "ReplicationController" };
+
+fn reconcile(controller) {
+    replicaset::reconcile(controller);
+}
