@@ -19,6 +19,7 @@ mod quantity;
 mod selector;
 mod shape;
 mod share;
+pub mod size;
 mod text;
 pub mod time;
 mod value;

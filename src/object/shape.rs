@@ -32,3 +32,43 @@ pub trait Shape {
     /// What a list item's key is when it is left out, such as a port's `protocol`.
     fn key_default(&self) -> Option<super::Value>;
 }
+
+#[cfg(test)]
+pub mod by_name {
+    use super::*;
+
+    /// A schema in which every list merges by `name`.
+    pub struct ByName([Str; 1]);
+
+    impl ByName {
+        pub fn new() -> Self {
+            Self(["name".into()])
+        }
+    }
+
+    impl Shape for ByName {
+        fn field(&self, _: &str) -> Option<&dyn Shape> {
+            Some(self)
+        }
+
+        fn item(&self) -> Option<&dyn Shape> {
+            Some(self)
+        }
+
+        fn apply_rule(&self) -> ListRule<'_> {
+            ListRule::Keyed(&self.0)
+        }
+
+        fn patch_rule(&self) -> ListRule<'_> {
+            ListRule::Keyed(&self.0)
+        }
+
+        fn is_atomic_map(&self) -> bool {
+            false
+        }
+
+        fn key_default(&self) -> Option<crate::object::Value> {
+            None
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! One committed change to one object.
+
+use crate::object::{Object, ObjectKey, Str};
+
+#[derive(Debug)]
+pub struct Change {
+    /// The store's version after it.
+    pub version: u64,
+    pub key: ObjectKey,
+    /// `None` if the object is new.
+    pub old: Option<Object>,
+    /// `None` if the object is gone.
+    pub new: Option<Object>,
+    /// A controller's name, a client's field manager, and so on.
+    pub writer: Str,
+    /// The object's place on disk.
+    pub(super) row: u64,
+}
+
+impl Change {
+    /// The object as it is now, or as it last was.
+    pub fn object(&self) -> &Object {
+        self.new.as_ref().or(self.old.as_ref()).expect("a change has at least one side")
+    }
+
+    /// The old object under this change's version, which is how a watch reports that it has left.
+    pub fn departed(&self) -> Object {
+        let mut object = self.old.as_ref().unwrap_or(self.object()).clone();
+        object.metadata_mut().set("resourceVersion", Str::unique(itoa::Buffer::new().format(self.version)));
+        object
+    }
+}

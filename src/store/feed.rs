@@ -1,0 +1,128 @@
+//! How Setpoint's own parts follow the store: a queue of changes, as they are committed and before they are durable.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::Notify;
+
+use super::{Change, Store};
+use crate::object::KindId;
+
+/// A part that does its work in steps, so that a thread can drive it on the real clock and a test on a virtual one.
+pub trait Actor: Send {
+    /// `step` is called whenever this has changes.
+    fn feed(&self) -> &Feed;
+
+    /// Drains the feed and does all that is due. Returns when to be called again if nothing changes.
+    fn step(&mut self) -> Option<Timestamp>;
+}
+
+/// It grows until it is drained, so whoever holds one keeps draining it. Clones share the queue.
+#[derive(Clone)]
+pub struct Feed(Arc<Queue>);
+
+type Wanted = Box<dyn Fn(&Change) -> bool + Send + Sync>;
+
+pub(super) struct Queue {
+    wanted: Wanted,
+    pending: Mutex<Pending>,
+    thread: Condvar,
+    task: Notify,
+}
+
+#[derive(Default)]
+struct Pending {
+    changes: Vec<Arc<Change>>,
+    nudged: bool,
+}
+
+impl Queue {
+    pub fn offer(&self, change: &Arc<Change>) {
+        if (self.wanted)(change) {
+            let mut pending = self.pending.lock();
+            pending.changes.push(change.clone());
+            if pending.changes.len() == 1 {
+                drop(pending);
+                self.thread.notify_one();
+                self.task.notify_one();
+            }
+        }
+    }
+}
+
+impl Feed {
+    pub fn drain(&self) -> Vec<Arc<Change>> {
+        std::mem::take(&mut self.0.pending.lock().changes)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.pending.lock().changes.is_empty()
+    }
+
+    /// Waits until there are changes. Safe to cancel.
+    pub async fn ready(&self) {
+        while self.is_empty() {
+            self.0.task.notified().await;
+        }
+    }
+
+    /// Blocks until there are changes, a nudge comes or `timeout` has passed.
+    pub fn wait(&self, timeout: Option<Duration>) {
+        let mut pending = self.0.pending.lock();
+        if pending.changes.is_empty() && !pending.nudged {
+            match timeout {
+                Some(timeout) => drop(self.0.thread.wait_for(&mut pending, timeout)),
+                None => self.0.thread.wait(&mut pending),
+            }
+        }
+        pending.nudged = false;
+    }
+
+    /// Ends one `wait`, the present or the next.
+    pub fn nudge(&self) {
+        self.0.pending.lock().nudged = true;
+        self.0.thread.notify_one();
+    }
+}
+
+impl Store {
+    /// Changes to these kinds, starting with each object that exists as if it had just been made.
+    pub fn feed(&self, kinds: &[KindId]) -> Feed {
+        for kind in kinds {
+            if let Err(refusal) = self.follow(*kind) {
+                tracing::warn!("{refusal}");
+            }
+        }
+        let kinds = kinds.to_vec();
+        self.feed_where(move |change| kinds.contains(&change.key.kind))
+    }
+
+    /// As `feed`, for the changes that pass `wanted`. It runs under the store's lock, so it must not call the store.
+    pub fn feed_where(&self, wanted: impl Fn(&Change) -> bool + Send + Sync + 'static) -> Feed {
+        self.open_feed(Box::new(wanted), true)
+    }
+
+    /// As `feed_where`, without the objects that exist.
+    pub fn future_changes(&self, wanted: impl Fn(&Change) -> bool + Send + Sync + 'static) -> Feed {
+        self.open_feed(Box::new(wanted), false)
+    }
+
+    fn open_feed(&self, wanted: Wanted, with_existing: bool) -> Feed {
+        let mut state = self.0.state.write();
+        let mut changes = Vec::new();
+        for (kind, table) in state.tables.iter().filter(|_| with_existing) {
+            let existing = table.rows().map(|(row, object)| {
+                let (key, new) = (object.key(*kind), Some(object.clone()));
+                Change { version: self.version(), key, old: None, new, writer: "".into(), row }
+            });
+            changes.extend(existing.filter(|change| wanted(change)).map(Arc::new));
+        }
+        changes.sort_by_key(|change| change.row);
+        let pending = Mutex::new(Pending { changes, nudged: false });
+        let queue = Arc::new(Queue { wanted, pending, thread: Condvar::new(), task: Notify::new() });
+        state.feeds.push(Arc::downgrade(&queue));
+        Feed(queue)
+    }
+}

@@ -1,0 +1,93 @@
+//! What makes one state folder differ from every other: its loopback range and the key that signs its tokens.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use ipnet::Ipv4Net;
+use ring::hmac;
+
+use super::Store;
+use crate::object::{Str, Value, json};
+
+pub(super) const NOTES: &str = "identity";
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Network {
+    pub pods: Ipv4Net,
+    pub services: Ipv4Net,
+}
+
+/// The ServiceAccount that a token stands for.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub struct Account {
+    pub namespace: Str,
+    pub name: Str,
+    pub uid: Str,
+}
+
+/// Signs and checks ServiceAccount tokens, which are JWTs. One lasts as long as the account with its uid.
+pub struct Tokens(hmac::Key);
+
+pub(super) struct Identity {
+    network: Network,
+    secret: String,
+}
+
+pub(super) fn entropy() -> u64 {
+    getrandom::u64().expect("the system gives random numbers")
+}
+
+impl Identity {
+    pub fn load_or_make(notes: Option<&BTreeMap<Str, Value>>, random: &mut fastrand::Rng) -> Self {
+        let saved = |key: &str| notes?.get(key)?.as_str();
+        let range = |key| saved(key)?.parse().ok();
+        let network = range("pods").zip(range("services")).map(|(pods, services)| Network { pods, services });
+        let network = network.unwrap_or_else(|| {
+            let (block, half) = (random.u8(2..255), random.u8(0..2) * 128);
+            let quarter = |start| Ipv4Net::new_assert(Ipv4Addr::new(127, block, start, 0), 18);
+            Network { pods: quarter(half), services: quarter(half + 64) }
+        });
+        let fresh = || (0..4).map(|_| format!("{:016x}", entropy())).collect();
+        Self { network, secret: saved("token-key").map_or_else(fresh, str::to_owned) }
+    }
+
+    pub fn save(&self, store: &Store) {
+        store.set_note(NOTES, "pods", Some(self.network.pods.to_string().into()));
+        store.set_note(NOTES, "services", Some(self.network.services.to_string().into()));
+        store.set_note(NOTES, "token-key", Some(self.secret.as_str().into()));
+    }
+}
+
+impl Tokens {
+    pub fn issue(&self, account: &Account) -> String {
+        let Account { namespace, name, uid } = account;
+        let claims = value!({
+            "iss": "setpoint.local",
+            "sub": format!("system:serviceaccount:{namespace}:{name}"),
+            "kubernetes.io": { "namespace": namespace, "serviceaccount": { "name": name, "uid": uid } },
+        });
+        let signed = [r#"{"alg":"HS256","typ":"JWT"}"#, &claims.to_string()].map(|part| BASE64.encode(part)).join(".");
+        format!("{signed}.{}", BASE64.encode(hmac::sign(&self.0, signed.as_bytes())))
+    }
+
+    /// The caller checks that the account still exists under that uid.
+    pub fn verify(&self, token: &str) -> Option<Account> {
+        let (signed, signature) = token.rsplit_once('.')?;
+        hmac::verify(&self.0, signed.as_bytes(), &BASE64.decode(signature).ok()?).ok()?;
+        let claims = json::parse(&BASE64.decode(signed.split_once('.')?.1).ok()?).ok()?;
+        let (namespace, account) = (&claims["kubernetes.io"]["namespace"], &claims["kubernetes.io"]["serviceaccount"]);
+        Some(Account { namespace: namespace.text(), name: account["name"].text(), uid: account["uid"].text() })
+    }
+}
+
+impl Store {
+    pub fn network(&self) -> Network {
+        self.0.identity.network
+    }
+
+    pub fn tokens(&self) -> Tokens {
+        Tokens(hmac::Key::new(hmac::HMAC_SHA256, self.0.identity.secret.as_bytes()))
+    }
+}

@@ -1,0 +1,192 @@
+//! Group commit: one thread takes all that is pending, makes it durable at once, then lets it out.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::Notify;
+
+use super::disk::{Batch, Disk};
+use super::watch::Watchers;
+use super::{Change, Reason, Refusal};
+use crate::object::{Str, Value};
+
+/// Writers wait while this many changes are pending, which bounds the memory that a slow disk costs.
+const MOST_PENDING: usize = 20_000;
+/// A batch this large means a burst. The next one then gets time to fill, since an object that changes twice in one
+/// batch is written once.
+const BURST: usize = 48;
+const BURST_PAUSE: Duration = Duration::from_millis(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+pub struct Journal {
+    /// `None` for a store in memory.
+    writer: Option<Mutex<Option<JoinHandle<()>>>>,
+    progress: Mutex<Progress>,
+    /// Lets a writer pass without the lock while all is well.
+    troubled: AtomicBool,
+    work: Condvar,
+    done_for_threads: Condvar,
+    done_for_tasks: Notify,
+    pub watchers: Mutex<Watchers>,
+}
+
+#[derive(Default)]
+struct Progress {
+    pending: Batch,
+    durable: u64,
+    fault: Option<Refusal>,
+    closing: bool,
+}
+
+impl Progress {
+    fn outcome(&self, version: u64) -> Option<Result<(), Refusal>> {
+        if self.durable >= version { Some(Ok(())) } else { self.fault.clone().map(Err) }
+    }
+}
+
+impl Journal {
+    pub fn start(disk: Option<Disk>, version: u64) -> Arc<Self> {
+        let journal = Arc::new(Self {
+            writer: disk.is_some().then(Mutex::default),
+            progress: Mutex::new(Progress { durable: version, ..Progress::default() }),
+            troubled: AtomicBool::new(false),
+            work: Condvar::new(),
+            done_for_threads: Condvar::new(),
+            done_for_tasks: Notify::new(),
+            watchers: Mutex::default(),
+        });
+        journal.watchers.lock().publish(std::iter::empty(), version);
+        if let (Some(disk), Some(writer)) = (disk, &journal.writer) {
+            let own = journal.clone();
+            let thread = std::thread::Builder::new().name("journal".into()).spawn(move || own.run(disk));
+            *writer.lock() = Some(thread.expect("a thread can be started at start-up"));
+        }
+        journal
+    }
+
+    /// Called under the store's lock, and so in order.
+    pub fn append(&self, change: &Arc<Change>) {
+        if self.writer.is_none() {
+            self.watchers.lock().publish(std::iter::once(change), change.version);
+        }
+        self.extend(change.version, |batch| batch.changes.push(change.clone()));
+    }
+
+    pub fn append_note(&self, version: u64, note: (Str, Str, Option<Value>)) {
+        self.extend(version, |batch| batch.notes.push(note));
+    }
+
+    fn extend(&self, version: u64, add: impl FnOnce(&mut Batch)) {
+        let mut progress = self.progress.lock();
+        if self.writer.is_none() {
+            progress.durable = version;
+            return;
+        }
+        add(&mut progress.pending);
+        progress.pending.version = version;
+        if progress.pending.changes.len() >= MOST_PENDING {
+            self.troubled.store(true, Ordering::Relaxed);
+        }
+        self.work.notify_one();
+    }
+
+    /// Waits while the disk is far behind, and fails while it does.
+    pub fn make_room(&self) -> Result<(), Refusal> {
+        if !self.troubled.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let mut progress = self.progress.lock();
+        while progress.fault.is_none() && progress.pending.changes.len() >= MOST_PENDING {
+            self.done_for_threads.wait(&mut progress);
+        }
+        progress.fault.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn fault(&self) -> Option<Refusal> {
+        self.progress.lock().fault.clone()
+    }
+
+    pub async fn reached(&self, version: u64) -> Result<(), Refusal> {
+        loop {
+            let done = self.done_for_tasks.notified();
+            if let Some(outcome) = self.progress.lock().outcome(version) {
+                return outcome;
+            }
+            done.await;
+        }
+    }
+
+    pub fn reached_blocking(&self, version: u64) -> Result<(), Refusal> {
+        let mut progress = self.progress.lock();
+        loop {
+            if let Some(outcome) = progress.outcome(version) {
+                return outcome;
+            }
+            self.done_for_threads.wait(&mut progress);
+        }
+    }
+
+    pub fn close(&self) {
+        self.progress.lock().closing = true;
+        self.work.notify_one();
+        if let Some(thread) = self.writer.as_ref().and_then(|writer| writer.lock().take()) {
+            drop(thread.join());
+        }
+    }
+
+    fn run(&self, mut disk: Disk) {
+        let mut batch = Batch::default();
+        while self.take_pending(&mut batch) {
+            match disk.commit(&batch) {
+                Ok(()) => {
+                    let done = std::mem::take(&mut batch);
+                    self.watchers.lock().publish(done.changes.iter(), done.version);
+                    if self.report(Ok(done.version)) {
+                        tracing::info!("the state can be saved again");
+                    }
+                    if done.changes.len() >= BURST {
+                        drop(done);
+                        std::thread::sleep(BURST_PAUSE);
+                    }
+                }
+                Err(error) => {
+                    let message = format!("{error}; Pods keep running, and writes are refused until this is mended");
+                    if !self.report(Err(Refusal::new(Reason::ServiceUnavailable, &message))) {
+                        tracing::error!("{message}");
+                    }
+                    if self.progress.lock().closing {
+                        break;
+                    }
+                    std::thread::sleep(RETRY_PAUSE);
+                }
+            }
+        }
+        self.report(Err(Refusal::new(Reason::ServiceUnavailable, "the daemon is stopping")));
+    }
+
+    /// Adds what is pending to `batch`, which holds what has failed so far. False once there is nothing more to do.
+    fn take_pending(&self, batch: &mut Batch) -> bool {
+        let mut progress = self.progress.lock();
+        while batch.is_empty() && progress.pending.is_empty() && !progress.closing {
+            self.work.wait(&mut progress);
+        }
+        batch.absorb(std::mem::take(&mut progress.pending));
+        !batch.is_empty()
+    }
+
+    /// Returns whether there was a fault before.
+    fn report(&self, outcome: Result<u64, Refusal>) -> bool {
+        let mut progress = self.progress.lock();
+        progress.durable = outcome.as_ref().map_or(progress.durable, |version| *version);
+        let earlier = std::mem::replace(&mut progress.fault, outcome.err());
+        let troubled = progress.fault.is_some() || progress.pending.changes.len() >= MOST_PENDING;
+        self.troubled.store(troubled, Ordering::Relaxed);
+        drop(progress);
+        self.done_for_threads.notify_all();
+        self.done_for_tasks.notify_waiters();
+        earlier.is_some()
+    }
+}

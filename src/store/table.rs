@@ -1,0 +1,232 @@
+//! The objects of one kind, with their indexes and recent history.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashMap;
+
+use super::query::{Term, same_terms, terms_of};
+use super::{Change, Query};
+use crate::object::{Object, ObjectKey, Path, Str};
+
+/// How far back a watch or a page can reach, per kind.
+const HISTORY_CHANGES: usize = 8192;
+const HISTORY_BYTES: usize = 16 << 20;
+const MOST_INDEXED_PATHS: usize = 16;
+
+type Slot = u32;
+
+struct Entry {
+    namespace: Str,
+    name: Str,
+    row: u64,
+    object: Object,
+}
+
+#[derive(Default)]
+pub struct Table {
+    entries: Vec<Option<Entry>>,
+    free: Vec<Slot>,
+    by_name: BTreeMap<Str, BTreeMap<Str, Slot>>,
+    by_term: HashMap<Term, BTreeSet<Slot>>,
+    indexed_paths: Vec<Path>,
+    history: VecDeque<(Arc<Change>, usize)>,
+    history_bytes: usize,
+    /// The newest change that `history` no longer holds.
+    forgotten: u64,
+    visited: AtomicU64,
+}
+
+impl Table {
+    pub fn len(&self) -> usize {
+        self.entries.len() - self.free.len()
+    }
+
+    pub fn visited(&self) -> u64 {
+        self.visited.load(Ordering::Relaxed)
+    }
+
+    fn slot(&self, namespace: &str, name: &str) -> Option<Slot> {
+        self.by_name.get(namespace)?.get(name).copied()
+    }
+
+    fn entry(&self, slot: Slot) -> Option<&Entry> {
+        self.entries.get(slot as usize)?.as_ref()
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&Object> {
+        Some(&self.entry(self.slot(namespace, name)?)?.object)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = (u64, &Object)> {
+        self.entries.iter().flatten().map(|entry| (entry.row, &entry.object))
+    }
+
+    /// Puts `new` in the place of `expected` and returns its row, which is `new_row` if it had none.
+    /// `None` if something else is there by now.
+    pub fn swap(&mut self, key: &ObjectKey, expected: Option<&Object>, new: Option<&Object>, new_row: u64) -> Option<u64> {
+        let found = self.slot(&key.namespace, &key.name);
+        let (slot, row) = match (found.and_then(|slot| Some((slot, self.entry(slot)?))), expected) {
+            (Some((slot, held)), Some(expected)) if held.object.ptr_eq(expected) => (slot, held.row),
+            (None, None) => (self.allot(key), new_row),
+            _ => return None,
+        };
+        self.reindex(slot, expected, new);
+        let entry = |object: &Object| {
+            Entry { namespace: key.namespace.clone(), name: key.name.clone(), row, object: object.clone() }
+        };
+        self.entries[slot as usize] = new.map(entry);
+        if new.is_none() {
+            self.release(key, slot);
+        }
+        Some(row)
+    }
+
+    fn allot(&mut self, key: &ObjectKey) -> Slot {
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.entries.push(None);
+            self.entries.len() as Slot - 1
+        });
+        self.by_name.entry(key.namespace.clone()).or_default().insert(key.name.clone(), slot);
+        slot
+    }
+
+    fn release(&mut self, key: &ObjectKey, slot: Slot) {
+        self.free.push(slot);
+        if let Some(names) = self.by_name.get_mut(&key.namespace) {
+            names.remove(&key.name);
+            if names.is_empty() {
+                self.by_name.remove(&key.namespace);
+            }
+        }
+    }
+
+    fn reindex(&mut self, slot: Slot, old: Option<&Object>, new: Option<&Object>) {
+        if old.zip(new).is_some_and(|(old, new)| same_terms(old, new, &self.indexed_paths)) {
+            return;
+        }
+        let mut stale = Vec::new();
+        old.into_iter().for_each(|old| terms_of(old, &self.indexed_paths, |term| stale.push(term)));
+        let mut lasting = Vec::new();
+        if let Some(new) = new {
+            terms_of(new, &self.indexed_paths, |term| {
+                if stale.contains(&term) {
+                    lasting.push(term);
+                } else {
+                    self.by_term.entry(term).or_default().insert(slot);
+                }
+            });
+        }
+        for term in stale.iter().filter(|term| !lasting.contains(term)) {
+            if self.by_term.get_mut(term).is_some_and(|slots| slots.remove(&slot) && slots.is_empty()) {
+                self.by_term.remove(term);
+            }
+        }
+    }
+
+    pub fn wants_index(&self, path: &Path) -> bool {
+        self.indexed_paths.len() < MOST_INDEXED_PATHS && !self.indexed_paths.contains(path)
+    }
+
+    pub fn add_index(&mut self, path: &Path) {
+        if !self.wants_index(path) {
+            return;
+        }
+        self.indexed_paths.push(path.clone());
+        for (slot, entry) in (0..).zip(&self.entries) {
+            let Some(entry) = entry else { continue };
+            terms_of(&entry.object, std::slice::from_ref(path), |term| {
+                self.by_term.entry(term).or_default().insert(slot);
+            });
+        }
+    }
+
+    /// The fewest slots that hold every match, and whether they come in order.
+    fn candidates<'a>(&'a self, query: &Query, after: Option<(&'a str, &'a str)>) -> (Box<dyn Iterator<Item = Slot> + 'a>, bool) {
+        if let (Some(namespace), Some(name)) = (&query.namespace, &query.name) {
+            return (Box::new(self.slot(namespace, name).into_iter()), true);
+        }
+        static NONE: BTreeSet<Slot> = BTreeSet::new();
+        let usable = query.terms().filter(|(_, path)| path.is_none_or(|path| self.indexed_paths.contains(path)));
+        let narrowest = usable.map(|(term, _)| self.by_term.get(&term).unwrap_or(&NONE)).min_by_key(|slots| slots.len());
+        let (in_scope, namespaces) = match query.namespace.as_deref() {
+            Some(only) => {
+                let range = (Bound::Included(only), Bound::Included(only));
+                (self.by_name.get(only).map_or(0, BTreeMap::len), self.by_name.range::<str, _>(range))
+            }
+            None => {
+                let from = after.map_or(Bound::Unbounded, |(namespace, _)| Bound::Included(namespace));
+                (self.len(), self.by_name.range::<str, _>((from, Bound::Unbounded)))
+            }
+        };
+        if let Some(slots) = narrowest.filter(|slots| slots.len() < in_scope) {
+            return (Box::new(slots.iter().copied()), false);
+        }
+        let in_order = namespaces.flat_map(move |(namespace, names)| {
+            let from = after.filter(|(last, _)| namespace == last).map_or(Bound::Unbounded, |(_, name)| Bound::Excluded(name));
+            names.range::<str, _>((from, Bound::Unbounded)).map(|(_, slot)| *slot)
+        });
+        (Box::new(in_order), true)
+    }
+
+    pub fn count(&self, query: &Query) -> usize {
+        if *query == Query::all(query.kind) {
+            return self.len();
+        }
+        let mut visited = 0;
+        let entries = self.candidates(query, None).0.filter_map(|slot| self.entry(slot)).inspect(|_| visited += 1);
+        let count = entries.filter(|entry| query.matches(&entry.object)).count();
+        self.visited.fetch_add(visited, Ordering::Relaxed);
+        count
+    }
+
+    pub fn list(&self, query: &Query, after: Option<(&str, &str)>, limit: usize) -> Vec<Object> {
+        let (slots, in_order) = self.candidates(query, after);
+        let mut visited = 0;
+        let entries = slots.filter_map(|slot| self.entry(slot)).inspect(|_| visited += 1);
+        let matching = entries.filter(|entry| after < Some((&entry.namespace, &entry.name)) && query.matches(&entry.object));
+        let mut found: Vec<&Entry> = matching.take(if in_order { limit } else { usize::MAX }).collect();
+        self.visited.fetch_add(visited, Ordering::Relaxed);
+        if !in_order {
+            found.sort_unstable_by_key(|entry| (&entry.namespace, &entry.name));
+        }
+        found.iter().take(limit).map(|entry| entry.object.clone()).collect()
+    }
+
+    /// As `list`, but as things stood before the changes in `undone`.
+    pub fn list_before(&self, undone: &[Arc<Change>], query: &Query, after: Option<(&str, &str)>, limit: usize) -> Vec<Object> {
+        let earliest: BTreeMap<(&str, &str), &Option<Object>> =
+            undone.iter().rev().map(|change| ((&*change.key.namespace, &*change.key.name), &change.old)).collect();
+        let mut objects = self.list(query, after, limit.saturating_add(earliest.len()));
+        if !earliest.is_empty() {
+            objects.retain(|object| !earliest.contains_key(&(object.namespace(), object.name())));
+            let former = earliest.iter().filter(|(key, _)| after < Some(**key)).filter_map(|(_, old)| old.as_ref());
+            objects.extend(former.filter(|old| query.matches(old)).cloned());
+            objects.sort_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
+            objects.truncate(limit);
+        }
+        objects
+    }
+
+    /// Returns what fell out of the history, so that the caller can free it outside the lock.
+    pub fn remember(&mut self, change: Arc<Change>, bytes: usize) -> Option<Arc<Change>> {
+        self.history.push_back((change, bytes));
+        self.history_bytes += bytes;
+        let mut dropped = None;
+        while self.history.len() > HISTORY_CHANGES || self.history_bytes > HISTORY_BYTES {
+            let (oldest, bytes) = self.history.pop_front()?;
+            self.history_bytes -= bytes;
+            self.forgotten = oldest.version;
+            dropped = Some(oldest);
+        }
+        dropped
+    }
+
+    /// `None` if the history doesn't reach back that far.
+    pub fn changes_since(&self, version: u64) -> Option<Vec<Arc<Change>>> {
+        let first = self.history.partition_point(|(change, _)| change.version <= version);
+        (version >= self.forgotten).then(|| self.history.range(first..).map(|(change, _)| change.clone()).collect())
+    }
+}

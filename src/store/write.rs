@@ -1,0 +1,248 @@
+//! What a write is, and the one entry to the path that all writes take.
+
+use std::sync::Arc;
+
+use super::{Reason, Refusal, Store};
+use crate::kinds::{Kind, Part};
+use crate::object::patch::Patch;
+use crate::object::{KindId, Map, Object, ObjectKey, Str, Uid};
+
+#[derive(Clone)]
+pub struct Write {
+    /// The version in which bodies come and the result goes.
+    pub kind: Arc<Kind>,
+    /// A create may leave the name empty, for the body's `name` or `generateName`.
+    pub key: ObjectKey,
+    pub subresource: Subresource,
+    pub op: Op,
+    /// The field manager.
+    pub writer: Str,
+    /// Clients' writes always record who owns which field. Setpoint's own do so only where there is a record already
+    /// or they apply, and never for status, which spares each Pod a record larger than itself.
+    pub from_client: bool,
+    pub dry_run: bool,
+    pub unknown_fields: UnknownFields,
+}
+
+#[derive(Clone, Debug)]
+pub enum Op {
+    Create(Map),
+    /// Holds only for the body's resourceVersion and uid, where it has them.
+    Replace(Map),
+    /// A resourceVersion or uid in the patch is a precondition too.
+    Patch(Patch),
+    /// Server-side apply: creates or updates.
+    Apply { config: Map, force: bool },
+    Delete(DeleteOptions),
+    /// Gives a Pod its Node, and adds the annotations.
+    Bind { node: Str, uid: Option<Uid>, annotations: Option<Map> },
+    /// Deletes a Pod if its disruption budget allows.
+    Evict(DeleteOptions),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+pub enum Subresource {
+    #[default]
+    None,
+    Status,
+    /// Bodies and the result are autoscaling/v1 Scales.
+    Scale,
+    Finalize,
+    EphemeralContainers,
+    Resize,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+pub enum UnknownFields {
+    #[default]
+    Refuse,
+    Warn,
+    Ignore,
+}
+
+#[derive(Clone, Default, Debug)]
+pub struct DeleteOptions {
+    pub grace_seconds: Option<i64>,
+    pub propagation: Option<Propagation>,
+    pub uid: Option<Uid>,
+    pub version: Option<Str>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Propagation {
+    Background,
+    Foreground,
+    Orphan,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Outcome {
+    Created,
+    /// Also a delete that only marked the object as terminating.
+    Updated,
+    Unchanged,
+    Removed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Written {
+    /// As stored, or as it last was.
+    pub object: Object,
+    pub outcome: Outcome,
+    pub warnings: Vec<String>,
+}
+
+impl Subresource {
+    /// Its name in a URL.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Status => "status",
+            Self::Scale => "scale",
+            Self::Finalize => "finalize",
+            Self::EphemeralContainers => "ephemeralcontainers",
+            Self::Resize => "resize",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::None, Self::Status, Self::Scale, Self::Finalize, Self::EphemeralContainers, Self::Resize]
+            .into_iter()
+            .find(|subresource| subresource.name() == name)
+    }
+
+    pub(super) fn part(self) -> Part {
+        match self {
+            Self::None | Self::Scale => Part::Main,
+            Self::Status => Part::Status,
+            Self::Finalize => Part::Finalize,
+            Self::EphemeralContainers => Part::EphemeralContainers,
+            Self::Resize => Part::Resize,
+        }
+    }
+}
+
+impl Propagation {
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Background, Self::Foreground, Self::Orphan].into_iter().find(|policy| format!("{policy:?}") == name)
+    }
+}
+
+impl Write {
+    pub fn new(kind: Arc<Kind>, namespace: impl Into<Str>, name: impl Into<Str>, op: Op, writer: impl Into<Str>) -> Self {
+        let namespace = if kind.namespaced { namespace.into() } else { Str::default() };
+        Self {
+            key: ObjectKey::new(kind.id, namespace, name),
+            kind,
+            subresource: Subresource::None,
+            op,
+            writer: writer.into(),
+            from_client: false,
+            dry_run: false,
+            unknown_fields: UnknownFields::Refuse,
+        }
+    }
+
+    pub fn to(self, subresource: Subresource) -> Self {
+        Self { subresource, ..self }
+    }
+
+    /// The plural with its group, as messages name it.
+    pub fn resource(&self) -> String {
+        match self.kind.api_version.split_once('/') {
+            Some((group, _)) => format!("{}.{group}", self.kind.plural),
+            None => self.kind.plural.to_string(),
+        }
+    }
+
+    pub(super) fn not_found(&self) -> Refusal {
+        Refusal::not_found(&self.resource(), &self.key)
+    }
+
+    /// Checks the uid and resourceVersion that the writer expects, where it names them.
+    pub(super) fn expect(&self, held: &Object, uid: Option<&str>, version: Option<&str>) -> Result<(), Refusal> {
+        let differs = |expected: Option<&str>, field| expected.is_some_and(|it| !it.is_empty() && held.metadata()[field] != it);
+        let why = if differs(uid, "uid") {
+            "it has been deleted and made again, so its uid differs"
+        } else if differs(version, "resourceVersion") {
+            "the object has been modified; read it again and repeat the change"
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::conflict(&self.resource(), &self.key, why))
+    }
+}
+
+impl Store {
+    pub fn write(&self, mut write: Write) -> Result<Written, Refusal> {
+        if let Some(upstream) = &self.0.upstream {
+            return upstream.write(self, write);
+        }
+        if self.is_computed(write.key.kind) {
+            return Err(Refusal::new(Reason::MethodNotAllowed, format!("{} can only be read", write.resource())));
+        }
+        self.0.journal.make_room()?;
+        // Admission runs outside the lock, so another write may come first. This one then starts over.
+        loop {
+            let attempt = match &write.op {
+                Op::Delete(options) => self.try_delete(&write, options)?,
+                Op::Evict(options) => self.try_evict(&write, options)?,
+                Op::Create(_) => self.try_create(&mut write)?,
+                _ => self.try_update(&write)?,
+            };
+            if let Some(written) = attempt {
+                return Ok(written);
+            }
+        }
+    }
+
+    /// Creates an object in the namespace that it names.
+    pub fn create(&self, kind: KindId, object: impl Into<Map>, writer: &str) -> Result<Object, Refusal> {
+        let object = object.into();
+        let namespace = object["metadata"]["namespace"].text();
+        Ok(self.write(Write::new(self.kind(kind)?, namespace, "", Op::Create(object), writer))?.object)
+    }
+
+    /// Writes what `change` makes of the present object, and starts over if another write comes first.
+    pub fn update(
+        &self,
+        key: &ObjectKey,
+        subresource: Subresource,
+        writer: &str,
+        mut change: impl FnMut(&mut Object),
+    ) -> Result<Object, Refusal> {
+        let mut write = Write::new(self.kind(key.kind)?, &key.namespace, &key.name, Op::Delete(DeleteOptions::default()), writer);
+        write.subresource = subresource;
+        let mut held = self.get(key);
+        loop {
+            let before = held.ok_or_else(|| write.not_found())?;
+            let mut after = before.clone();
+            change(&mut after);
+            if after == before {
+                return Ok(before);
+            }
+            match self.write(Write { op: Op::Replace(after.0), ..write.clone() }) {
+                Err(refusal) if refusal.reason == Reason::Conflict => {
+                    held = self.fetch(key)?;
+                    if held.as_ref() == Some(&before) {
+                        return Err(refusal);
+                    }
+                }
+                outcome => return outcome.map(|written| written.object),
+            }
+        }
+    }
+
+    pub fn delete(&self, key: &ObjectKey, options: DeleteOptions, writer: &str) -> Result<Written, Refusal> {
+        self.write(Write::new(self.kind(key.kind)?, &key.namespace, &key.name, Op::Delete(options), writer))
+    }
+
+    /// `prefix` with five random characters, among which are no vowels, so that they spell nothing.
+    pub fn generate_name(&self, prefix: &str) -> Str {
+        const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+        let mut name = prefix[..prefix.floor_char_boundary(58)].to_owned();
+        let mut random = self.0.random.lock();
+        name.extend((0..5).map(|_| char::from(ALPHABET[random.usize(..ALPHABET.len())])));
+        Str::unique(&name)
+    }
+}
