@@ -1,1 +1,104 @@
-//! daemon
+//! Wiring: starts each part around one store, and stops them in order. May use every other module.
+
+pub mod log;
+mod threads;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::access::{Endpoint, PodAccess};
+use crate::store::{Environment, Store};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug, clap::ValueEnum)]
+pub enum Runtime {
+    /// This machine is the Node
+    #[default]
+    Local,
+    /// Pods become Ready on paper
+    Simulated,
+    /// No node agent: clients play the kubelet
+    None,
+}
+
+/// Its paths are absolute.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub manifests: PathBuf,
+    pub controllers: PathBuf,
+    pub state: PathBuf,
+    pub listen: Option<SocketAddr>,
+    pub runtime: Runtime,
+    pub disabled: Vec<String>,
+    pub keep_pods: bool,
+    pub workers: usize,
+}
+
+/// What the parts share as they start. The API starts last, and serves what the others have put here.
+pub struct Daemon {
+    pub store: Store,
+    pub settings: Settings,
+    pub endpoints: Vec<Endpoint>,
+    pub pods: Option<Arc<dyn PodAccess>>,
+}
+
+/// What starting a part gives back: awaiting it stops the part.
+pub type Stop = BoxFuture<'static, ()>;
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct StartError(Box<dyn std::error::Error + Send + Sync>);
+
+impl StartError {
+    pub fn new(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self(cause.into())
+    }
+}
+
+/// SIGINT and SIGTERM, from the moment that this is made.
+pub struct Interrupts([Signal; 2]);
+
+impl Interrupts {
+    pub fn listen() -> Result<Self, StartError> {
+        let listen = |kind| signal(kind).map_err(StartError::new);
+        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! { _ = interrupt.recv() => {} _ = terminate.recv() => {} }
+    }
+}
+
+pub async fn run(settings: Settings) -> Result<(), StartError> {
+    let mut interrupts = Interrupts::listen()?;
+    let store = Store::open(&settings.state, Environment::default()).map_err(StartError::new)?;
+    let mut daemon = Daemon { store: store.clone(), settings, endpoints: Vec::new(), pods: None };
+
+    // Whatever makes work stops before the Node does, so that nothing replaces the Pods that it ends.
+    let mut stops: Vec<Stop> = Vec::new();
+    let outcome = start(&mut daemon, &mut stops).await;
+    if outcome.is_ok() {
+        interrupts.next().await;
+        tracing::info!("stopping");
+    }
+    for stop in stops {
+        stop.await;
+    }
+    store.close();
+    outcome
+}
+
+/// Each part's `Stop` goes into `stops`, which are awaited from first to last.
+async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartError> {
+    stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
+    // controllers
+    // folder
+    // scheduler
+    // node
+    // api
+    Ok(())
+}

@@ -47,7 +47,8 @@ impl Test {
 
     /// Reads a script's test: a value, `()`, an array of values, or a map of `not`, `below` and `above`.
     fn from_value(path: &Path, test: &Value) -> Result<Vec<Self>, SelectorError> {
-        let among = |wanted: &Value| Self::Among(wanted.as_list().map_or_else(|| vec![wanted.clone()], |all| all.to_vec()));
+        let among =
+            |wanted: &Value| Self::Among(wanted.as_list().map_or_else(|| vec![wanted.clone()], |all| all.to_vec()));
         let Value::Map(comparisons) = test else { return Ok(vec![among(test)]) };
         let comparison = |(name, operand): &(Str, Value)| match (name.as_str(), operand) {
             ("not", Value::Map(_)) => match &mut Self::from_value(path, operand)?[..] {

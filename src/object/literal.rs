@@ -25,8 +25,12 @@ macro_rules! entries {
 }
 
 macro_rules! entry_key {
-    (($key:expr)) => { $crate::object::Str::from($key) };
-    ($key:expr) => { $crate::object::Str::from($key) };
+    (($key:expr)) => {
+        $crate::object::Str::from($key)
+    };
+    ($key:expr) => {
+        $crate::object::Str::from($key)
+    };
 }
 
 macro_rules! items {

@@ -94,12 +94,11 @@ pub fn merge(target: &Map, changes: &Map) -> Map {
 /// The merge patch that turns `before` into `after`.
 pub fn difference(before: &Map, after: &Map) -> Map {
     let removed = before.keys().filter(|key| !after.contains(key)).map(|key| (key.clone(), Value::Null));
-    let changed = after.iter().filter(|(key, value)| before[key] != *value).map(|(key, value)| {
-        match (&before[key], value) {
+    let changed =
+        after.iter().filter(|(key, value)| before[key] != *value).map(|(key, value)| match (&before[key], value) {
             (Value::Map(before), Value::Map(after)) => (key.clone(), difference(before, after).into()),
             _ => (key.clone(), value.clone()),
-        }
-    });
+        });
     removed.chain(changed).collect()
 }
 
@@ -184,7 +183,8 @@ fn arrange(items: Vec<Value>, order: &[Value], held: &[Value], identify: impl Fn
         list.iter().enumerate().rev().map(|(rank, item)| (identify(item), rank)).collect()
     };
     let (wanted, former) = (ranks(order), ranks(held));
-    let (mut named, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| wanted.contains_key(&identify(item)));
+    let (mut named, others): (Vec<_>, Vec<_>) =
+        items.into_iter().partition(|item| wanted.contains_key(&identify(item)));
     named.sort_by_cached_key(|item| wanted.get(&identify(item)));
     let mut others = others.into_iter().peekable();
     let mut arranged = Vec::new();

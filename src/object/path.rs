@@ -143,7 +143,8 @@ mod tests {
 
     #[test]
     fn paths_reach_into_maps_and_lists() {
-        let pod = map! { "labels": { "a.b/c": "x" }, "ports": [{ "name": "a", "port": 1 }, { "name": "b", "port": 2 }] };
+        let pod =
+            map! { "labels": { "a.b/c": "x" }, "ports": [{ "name": "a", "port": 1 }, { "name": "b", "port": 2 }] };
         let all = |path: &str| {
             let mut found = Vec::new();
             path.parse::<Path>().unwrap().for_each(&pod, |value| found.push(value.to_string()));

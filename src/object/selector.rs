@@ -119,7 +119,8 @@ fn parse_requirement(term: &str) -> Result<Requirement, SelectorError> {
         return Err(fail("a requirement starts with a label's key"));
     }
     let rest = rest.trim_start();
-    let single = [("==", Operator::In), ("=", Operator::In), ("!=", Operator::NotIn), (">", Operator::Gt), ("<", Operator::Lt)];
+    let single =
+        [("==", Operator::In), ("=", Operator::In), ("!=", Operator::NotIn), (">", Operator::Gt), ("<", Operator::Lt)];
     let listed = [("in", Operator::In), ("notin", Operator::NotIn)];
     let starting = |signs: &[(&str, Operator)]| {
         signs.iter().find_map(|(sign, operator)| Some((*operator, rest.strip_prefix(sign)?.trim())))

@@ -35,7 +35,8 @@ impl Store {
         }
         let table = state.tables.entry(key.kind).or_default();
         let row = table.swap(key, old, new.as_ref(), version)?;
-        let change = Arc::new(Change { version, key: key.clone(), old: old.cloned(), new, writer: writer.clone(), row });
+        let change =
+            Arc::new(Change { version, key: key.clone(), old: old.cloned(), new, writer: writer.clone(), row });
         let forgotten = stamps.then(|| table.remember(change.clone(), bytes));
         self.0.version.store(version, Ordering::Release);
         self.0.journal.append(&change);

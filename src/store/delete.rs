@@ -25,7 +25,11 @@ impl Store {
             write.kind.start_deleting(&mut new);
         }
         if new == old {
-            return Ok(Some(Written { object: write.kind.present(old), outcome: Outcome::Unchanged, warnings: vec![] }));
+            return Ok(Some(Written {
+                object: write.kind.present(old),
+                outcome: Outcome::Unchanged,
+                warnings: vec![],
+            }));
         }
         let bytes = size::measure(&old).unwrap_or(size::LARGEST);
         Ok(self.finish(write, Some(&old), new, bytes, Vec::new()))

@@ -61,8 +61,17 @@ impl Store {
     fn fold(&self, event: &Event, reporter: u64) -> Result<(), Refusal> {
         let Event { about, reason, source, .. } = *event;
         let message = &event.message[..event.message.floor_char_boundary(LONGEST_MESSAGE)];
-        let stem: String = about.name().chars().filter(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || *c == '-').take(200).collect();
-        let name = format!("{}.{:016x}", Some(stem.trim_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("event"), hash((reporter, reason, message)));
+        let stem: String = about
+            .name()
+            .chars()
+            .filter(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || *c == '-')
+            .take(200)
+            .collect();
+        let name = format!(
+            "{}.{:016x}",
+            Some(stem.trim_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("event"),
+            hash((reporter, reason, message))
+        );
         let namespace = Some(about.namespace()).filter(|namespace| !namespace.is_empty());
         let key = ObjectKey::new(KindId::EVENT, namespace.unwrap_or("default"), name);
         let now = time::format(self.now());

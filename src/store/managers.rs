@@ -33,7 +33,9 @@ pub fn account(write: &Write, old: Option<&Object>, new: &mut Object, now: Times
     }
 
     let (manager, shape) = (manager(write), Some(write.kind.shape()));
-    let in_reach = |fields: Fields| fields.under(|top| !write.kind.has_status || is_status == (top == "status") || top == "metadata");
+    let in_reach = |fields: Fields| {
+        fields.under(|top| !write.kind.has_status || is_status == (top == "status") || top == "metadata")
+    };
     let before = old.map(|old| write.kind.present(old.clone())).unwrap_or_default();
     let (changed, removed) = match (&write.op, old) {
         (Op::Apply { .. }, None) => Default::default(),
@@ -75,7 +77,8 @@ fn refuse_conflicts(write: &Write, mut conflicts: Vec<Conflict>) -> Result<(), R
     if conflicts.is_empty() {
         return Ok(());
     }
-    let each: Vec<String> = conflicts.iter().map(|it| format!("conflict with {:?}: {}", it.manager, it.field)).collect();
+    let each: Vec<String> =
+        conflicts.iter().map(|it| format!("conflict with {:?}: {}", it.manager, it.field)).collect();
     let plural = if each.len() == 1 { "" } else { "s" };
     let message = format!("Apply failed with {} conflict{plural}: {}", each.len(), each.join("; "));
     let cause = |it: Conflict| FieldError::new(it.field, Problem::Conflict, format!("with {:?}", it.manager));

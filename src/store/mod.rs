@@ -108,7 +108,12 @@ impl Store {
         Self::assemble(snapshot, environment, None, None)
     }
 
-    fn assemble(snapshot: Snapshot, with: Environment, disk: Option<Disk>, upstream: Option<Arc<dyn Upstream>>) -> Self {
+    fn assemble(
+        snapshot: Snapshot,
+        with: Environment,
+        disk: Option<Disk>,
+        upstream: Option<Arc<dyn Upstream>>,
+    ) -> Self {
         let is_new = snapshot.version == 0;
         // Version 0 has a meaning of its own to clients.
         let version = snapshot.version.max(1);
@@ -142,12 +147,16 @@ impl Store {
     /// All objects and notes as of one moment. Cheap, because objects are shared.
     pub fn snapshot(&self) -> Snapshot {
         let state = self.0.state.read();
-        let objects = state.tables.iter().flat_map(|(kind, table)| table.rows().map(|(row, object)| (row, *kind, object.clone())));
+        let objects = state
+            .tables
+            .iter()
+            .flat_map(|(kind, table)| table.rows().map(|(row, object)| (row, *kind, object.clone())));
         let mut objects: Vec<_> = objects.collect();
         objects.sort_by_key(|(row, ..)| *row);
-        let notes = state.notes.iter().flat_map(|(table, notes)| {
-            notes.iter().map(|(key, value)| (table.clone(), key.clone(), value.clone()))
-        });
+        let notes = state
+            .notes
+            .iter()
+            .flat_map(|(table, notes)| notes.iter().map(|(key, value)| (table.clone(), key.clone(), value.clone())));
         Snapshot { version: self.version(), objects, notes: notes.collect() }
     }
 

@@ -76,7 +76,8 @@ impl Query {
     /// Whether an object of this query's kind belongs to its answer.
     pub fn matches(&self, object: &Object) -> bool {
         let metadata = object.metadata();
-        let is = |field, wanted: &Option<Str>| wanted.as_ref().is_none_or(|wanted| wanted == metadata[field].str());
+        let is =
+            |field: &str, wanted: &Option<Str>| wanted.as_ref().is_none_or(|wanted| wanted == metadata[field].str());
         is("namespace", &self.namespace)
             && is("name", &self.name)
             && self.owner.as_ref().is_none_or(|uid| !metadata["ownerReferences"].item_with("uid", uid).is_null())
@@ -111,7 +112,8 @@ impl fmt::Display for Query {
             write!(f, " labelled {}", self.labels)?;
         }
         let mut tests = self.fields.0.iter().enumerate();
-        tests.try_for_each(|(at, (path, test))| write!(f, " {} {path} is {test}", if at == 0 { "whose" } else { "and" }))
+        tests
+            .try_for_each(|(at, (path, test))| write!(f, " {} {path} is {test}", if at == 0 { "whose" } else { "and" }))
     }
 }
 
@@ -168,7 +170,8 @@ impl Store {
     /// The kinds that have at least one object, in order.
     pub fn kinds_in_use(&self) -> Vec<KindId> {
         let state = self.0.state.read();
-        let mut kinds: Vec<_> = state.tables.iter().filter(|(_, table)| table.len() > 0).map(|(kind, _)| *kind).collect();
+        let mut kinds: Vec<_> =
+            state.tables.iter().filter(|(_, table)| table.len() > 0).map(|(kind, _)| *kind).collect();
         kinds.sort();
         kinds
     }

@@ -66,7 +66,13 @@ impl Table {
 
     /// Puts `new` in the place of `expected` and returns its row, which is `new_row` if it had none.
     /// `None` if something else is there by now.
-    pub fn swap(&mut self, key: &ObjectKey, expected: Option<&Object>, new: Option<&Object>, new_row: u64) -> Option<u64> {
+    pub fn swap(
+        &mut self,
+        key: &ObjectKey,
+        expected: Option<&Object>,
+        new: Option<&Object>,
+        new_row: u64,
+    ) -> Option<u64> {
         let found = self.slot(&key.namespace, &key.name);
         let (slot, row) = match (found.and_then(|slot| Some((slot, self.entry(slot)?))), expected) {
             (Some((slot, held)), Some(expected)) if held.object.ptr_eq(expected) => (slot, held.row),
@@ -74,8 +80,11 @@ impl Table {
             _ => return None,
         };
         self.reindex(slot, expected, new);
-        let entry = |object: &Object| {
-            Entry { namespace: key.namespace.clone(), name: key.name.clone(), row, object: object.clone() }
+        let entry = |object: &Object| Entry {
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            row,
+            object: object.clone(),
         };
         self.entries[slot as usize] = new.map(entry);
         if new.is_none() {
@@ -144,13 +153,18 @@ impl Table {
     }
 
     /// The fewest slots that hold every match, and whether they come in order.
-    fn candidates<'a>(&'a self, query: &Query, after: Option<(&'a str, &'a str)>) -> (Box<dyn Iterator<Item = Slot> + 'a>, bool) {
+    fn candidates<'a>(
+        &'a self,
+        query: &Query,
+        after: Option<(&'a str, &'a str)>,
+    ) -> (Box<dyn Iterator<Item = Slot> + 'a>, bool) {
         if let (Some(namespace), Some(name)) = (&query.namespace, &query.name) {
             return (Box::new(self.slot(namespace, name).into_iter()), true);
         }
         static NONE: BTreeSet<Slot> = BTreeSet::new();
         let usable = query.terms().filter(|(_, path)| path.is_none_or(|path| self.indexed_paths.contains(path)));
-        let narrowest = usable.map(|(term, _)| self.by_term.get(&term).unwrap_or(&NONE)).min_by_key(|slots| slots.len());
+        let narrowest =
+            usable.map(|(term, _)| self.by_term.get(&term).unwrap_or(&NONE)).min_by_key(|slots| slots.len());
         let (in_scope, namespaces) = match query.namespace.as_deref() {
             Some(only) => {
                 let range = (Bound::Included(only), Bound::Included(only));
@@ -165,7 +179,8 @@ impl Table {
             return (Box::new(slots.iter().copied()), false);
         }
         let in_order = namespaces.flat_map(move |(namespace, names)| {
-            let from = after.filter(|(last, _)| namespace == last).map_or(Bound::Unbounded, |(_, name)| Bound::Excluded(name));
+            let from =
+                after.filter(|(last, _)| namespace == last).map_or(Bound::Unbounded, |(_, name)| Bound::Excluded(name));
             names.range::<str, _>((from, Bound::Unbounded)).map(|(_, slot)| *slot)
         });
         (Box::new(in_order), true)
@@ -186,7 +201,8 @@ impl Table {
         let (slots, in_order) = self.candidates(query, after);
         let mut visited = 0;
         let entries = slots.filter_map(|slot| self.entry(slot)).inspect(|_| visited += 1);
-        let matching = entries.filter(|entry| after < Some((&entry.namespace, &entry.name)) && query.matches(&entry.object));
+        let matching =
+            entries.filter(|entry| after < Some((&entry.namespace, &entry.name)) && query.matches(&entry.object));
         let mut found: Vec<&Entry> = matching.take(if in_order { limit } else { usize::MAX }).collect();
         self.visited.fetch_add(visited, Ordering::Relaxed);
         if !in_order {
@@ -196,7 +212,13 @@ impl Table {
     }
 
     /// As `list`, but as things stood before the changes in `undone`.
-    pub fn list_before(&self, undone: &[Arc<Change>], query: &Query, after: Option<(&str, &str)>, limit: usize) -> Vec<Object> {
+    pub fn list_before(
+        &self,
+        undone: &[Arc<Change>],
+        query: &Query,
+        after: Option<(&str, &str)>,
+        limit: usize,
+    ) -> Vec<Object> {
         let earliest: BTreeMap<(&str, &str), &Option<Object>> =
             undone.iter().rev().map(|change| ((&*change.key.namespace, &*change.key.name), &change.old)).collect();
         let mut objects = self.list(query, after, limit.saturating_add(earliest.len()));

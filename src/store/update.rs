@@ -27,7 +27,10 @@ impl Store {
         }
         if name.is_empty() && !prefix.is_empty() {
             let is_free = |name: &Str| self.find(write.key.kind, &write.key.namespace, name).is_none();
-            write.key.name = (0..NAMES_TRIED).map(|_| self.generate_name(prefix)).find(is_free).unwrap_or_else(|| self.generate_name(prefix));
+            write.key.name = (0..NAMES_TRIED)
+                .map(|_| self.generate_name(prefix))
+                .find(is_free)
+                .unwrap_or_else(|| self.generate_name(prefix));
         } else if write.key.name.is_empty() {
             write.key.name = name.text();
         }
@@ -68,7 +71,13 @@ impl Store {
         written.map(|written| Ok(Written { object: scale_of(&written.object)?, ..written })).transpose()
     }
 
-    fn try_bind(&self, write: &Write, old: &Object, node: &Str, annotations: Option<&Map>) -> Result<Option<Written>, Refusal> {
+    fn try_bind(
+        &self,
+        write: &Write,
+        old: &Object,
+        node: &Str,
+        annotations: Option<&Map>,
+    ) -> Result<Option<Written>, Refusal> {
         let obstacle = match old["spec"]["nodeName"].str() {
             _ if write.key.kind != KindId::POD => return Err(write.not_found()),
             _ if node.is_empty() => {
@@ -91,7 +100,8 @@ impl Store {
         status.remove("nominatedNodeName");
         let conditions = status.entry("conditions").list_mut();
         conditions.retain(|condition| condition["type"] != "PodScheduled");
-        conditions.push(value!({ "lastTransitionTime": time::format(self.now()), "status": "True", "type": "PodScheduled" }));
+        conditions
+            .push(value!({ "lastTransitionTime": time::format(self.now()), "status": "True", "type": "PodScheduled" }));
         let bytes = size::measure(&new)?;
         Ok(self.finish(write, Some(old), new, bytes, Vec::new()))
     }
@@ -132,7 +142,9 @@ impl Store {
         let namespace = if write.kind.namespaced { new.namespace() } else { "" };
         for (field, given, addressed) in [("name", new.name(), &key.name), ("namespace", namespace, &key.namespace)] {
             if !given.is_empty() && addressed != given {
-                return Err(bad_request(format!("the object's {field} is {given:?}, but the request is for {addressed:?}")));
+                return Err(bad_request(format!(
+                    "the object's {field} is {given:?}, but the request is for {addressed:?}"
+                )));
             }
         }
         let metadata = new.metadata_mut();
@@ -158,7 +170,14 @@ impl Store {
     }
 
     /// Stores `new`, or removes it if it is terminating and nothing holds it any longer.
-    pub(super) fn finish(&self, write: &Write, old: Option<&Object>, new: Object, bytes: usize, warnings: Vec<String>) -> Option<Written> {
+    pub(super) fn finish(
+        &self,
+        write: &Write,
+        old: Option<&Object>,
+        new: Object,
+        bytes: usize,
+        warnings: Vec<String>,
+    ) -> Option<Written> {
         let is_released = new.is_terminating()
             && new.finalizers().is_empty()
             && new.metadata()["deletionGracePeriodSeconds"].int() == 0
@@ -184,7 +203,8 @@ fn revise(write: &Write, shown: &Object, is_whole: bool) -> Result<Map, Refusal>
     let new = match &write.op {
         Op::Replace(body) => {
             if write.kind.is_custom && is_whole && body["metadata"]["resourceVersion"].is_empty() {
-                let missing = FieldError::new("metadata.resourceVersion", Problem::Invalid, "must be given for an update");
+                let missing =
+                    FieldError::new("metadata.resourceVersion", Problem::Invalid, "must be given for an update");
                 return Err(Refusal::invalid(&write.key, vec![missing]));
             }
             body.clone()
@@ -214,7 +234,10 @@ fn revise(write: &Write, shown: &Object, is_whole: bool) -> Result<Map, Refusal>
 fn conform(write: &Write, body: &mut Map, old: Option<&Object>) -> Result<Vec<String>, Refusal> {
     for (field, expected) in [("apiVersion", &write.kind.api_version), ("kind", &write.kind.name)] {
         if !body[field].is_empty() && body[field] != expected.as_str() {
-            return Err(bad_request(format!("the object's {field} is {}, but the request is for {expected:?}", body[field])));
+            return Err(bad_request(format!(
+                "the object's {field} is {}, but the request is for {expected:?}",
+                body[field]
+            )));
         }
         body.set(field, expected);
     }
@@ -228,7 +251,8 @@ fn conform(write: &Write, body: &mut Map, old: Option<&Object>) -> Result<Vec<St
     };
     let is_patch = matches!(write.op, Op::Patch(_));
     let checked = old.filter(|old| old["apiVersion"] == body["apiVersion"]).map(|old| &old.0);
-    let unknown = write.kind.conform(body, checked).map_err(|causes| refuse(causes, is_patch || write.kind.is_custom))?;
+    let unknown =
+        write.kind.conform(body, checked).map_err(|causes| refuse(causes, is_patch || write.kind.is_custom))?;
     match write.unknown_fields {
         UnknownFields::Refuse if !unknown.is_empty() => Err(refuse(unknown, is_patch)),
         UnknownFields::Warn => Ok(unknown.iter().map(|error| format!("unknown field {:?}", error.field)).collect()),

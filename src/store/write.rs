@@ -32,10 +32,17 @@ pub enum Op {
     /// A resourceVersion or uid in the patch is a precondition too.
     Patch(Patch),
     /// Server-side apply: creates or updates.
-    Apply { config: Map, force: bool },
+    Apply {
+        config: Map,
+        force: bool,
+    },
     Delete(DeleteOptions),
     /// Gives a Pod its Node, and adds the annotations.
-    Bind { node: Str, uid: Option<Uid>, annotations: Option<Map> },
+    Bind {
+        node: Str,
+        uid: Option<Uid>,
+        annotations: Option<Map>,
+    },
     /// Deletes a Pod if its disruption budget allows.
     Evict(DeleteOptions),
 }
@@ -129,7 +136,13 @@ impl Propagation {
 }
 
 impl Write {
-    pub fn new(kind: Arc<Kind>, namespace: impl Into<Str>, name: impl Into<Str>, op: Op, writer: impl Into<Str>) -> Self {
+    pub fn new(
+        kind: Arc<Kind>,
+        namespace: impl Into<Str>,
+        name: impl Into<Str>,
+        op: Op,
+        writer: impl Into<Str>,
+    ) -> Self {
         let namespace = if kind.namespaced { namespace.into() } else { Str::default() };
         Self {
             key: ObjectKey::new(kind.id, namespace, name),
@@ -161,7 +174,9 @@ impl Write {
 
     /// Checks the uid and resourceVersion that the writer expects, where it names them.
     pub(super) fn expect(&self, held: &Object, uid: Option<&str>, version: Option<&str>) -> Result<(), Refusal> {
-        let differs = |expected: Option<&str>, field| expected.is_some_and(|it| !it.is_empty() && held.metadata()[field] != it);
+        let differs = |expected: Option<&str>, field: &str| {
+            expected.is_some_and(|it| !it.is_empty() && held.metadata()[field] != it)
+        };
         let why = if differs(uid, "uid") {
             "it has been deleted and made again, so its uid differs"
         } else if differs(version, "resourceVersion") {
@@ -211,7 +226,8 @@ impl Store {
         writer: &str,
         mut change: impl FnMut(&mut Object),
     ) -> Result<Object, Refusal> {
-        let mut write = Write::new(self.kind(key.kind)?, &key.namespace, &key.name, Op::Delete(DeleteOptions::default()), writer);
+        let mut write =
+            Write::new(self.kind(key.kind)?, &key.namespace, &key.name, Op::Delete(DeleteOptions::default()), writer);
         write.subresource = subresource;
         let mut held = self.get(key);
         loop {

@@ -47,7 +47,8 @@ fn merges(list: Option<&dyn Shape>) -> bool {
 
 /// The configuration's items come in its order; every other item stays ahead of the one that followed it.
 fn overlay_list(live: &[Value], config: &[Value], kept: &Value, list: Option<&dyn Shape>) -> Vec<Value> {
-    let steps = |items: &[Value]| items.iter().map(|item| item_step(item, list).unwrap_or_default()).collect::<Vec<Str>>();
+    let steps =
+        |items: &[Value]| items.iter().map(|item| item_step(item, list).unwrap_or_default()).collect::<Vec<Str>>();
     let (held, wanted) = (steps(live), steps(config));
     let positions: foldhash::HashMap<&Str, usize> = held.iter().zip(0..).collect();
     let given: foldhash::HashSet<&Str> = wanted.iter().collect();

@@ -123,7 +123,10 @@ impl Ownership {
 
 /// Whether `manager` has applied to `object`.
 pub fn applied_by(object: &Object, manager: &str) -> bool {
-    object.metadata()["managedFields"].items().iter().any(|entry| entry["manager"] == manager && entry["operation"] == "Apply")
+    object.metadata()["managedFields"]
+        .items()
+        .iter()
+        .any(|entry| entry["manager"] == manager && entry["operation"] == "Apply")
 }
 
 #[cfg(test)]
@@ -140,7 +143,8 @@ mod tests {
     impl Shared {
         /// Applies by force, and returns what would have conflicted.
         fn apply(&mut self, name: &str, config: Map) -> Vec<String> {
-            let (shape, manager) = (ByName::new(), Manager { name: name.into(), applies: true, subresource: "".into() });
+            let (shape, manager) =
+                (ByName::new(), Manager { name: name.into(), applies: true, subresource: "".into() });
             let merged = self.ownership.merge(&self.live, &config, &manager, Some(&shape));
             let (changed, removed) = Fields::changed(&self.live, &merged, Some(&shape));
             let conflicts = self.ownership.conflicts(&manager, &changed);
