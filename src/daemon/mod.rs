@@ -1,5 +1,6 @@
 //! Wiring: starts each part around one store, and stops them in order. May use every other module.
 
+mod folder;
 pub mod log;
 mod threads;
 
@@ -96,7 +97,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartError> {
     stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
     // controllers
-    // folder
+    stops.push(folder::start(daemon).await?);
     // scheduler
     // node
     // api

@@ -1,1 +1,135 @@
-//! Files to desired objects.
+//! Files to desired objects: read a folder of manifests, apply what changed, prune what left. Depends on `store`.
+//!
+//! A `Folder` does this in steps, at times that it is told. `Follower` drives one from notifications and the real clock.
+
+mod apply;
+mod dotenv;
+mod drift;
+mod exported;
+mod file;
+mod follow;
+mod ledger;
+mod look;
+mod manifest;
+mod prune;
+mod react;
+mod report;
+mod round;
+mod scan;
+mod settings;
+mod sheet;
+mod text;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+pub use drift::{Drift, drift};
+pub use follow::Follower;
+pub use report::{Change, Remark, Report};
+
+use self::file::{Draft, File};
+use self::ledger::Ledger;
+use self::prune::Orphan;
+use self::scan::Listing;
+use self::sheet::Sheet;
+use crate::object::{Diagnostic, ObjectKey, Str};
+use crate::store::Store;
+
+/// Names the file that an object comes from.
+pub const FILE_ANNOTATION: &str = "setpoint.local/file";
+
+/// Files go by their names relative to the root.
+struct Folder {
+    store: Store,
+    root: PathBuf,
+    ledger: Ledger,
+    listing: Listing,
+    files: BTreeMap<Str, File>,
+    /// The files that define each object. More than one is an error.
+    claims: HashMap<ObjectKey, Vec<Str>>,
+    /// Files to read in the next round.
+    due: BTreeSet<Str>,
+    being_written: BTreeSet<Str>,
+    orphans: HashMap<ObjectKey, Orphan>,
+}
+
+/// Applies a folder once, and prunes without a grace. Returns what changed, and what kept the rest from being applied.
+pub fn apply_folder(store: &Store, root: &Path) -> (Vec<Change>, Report) {
+    let mut folder = Folder::open(store, root);
+    let mut changes = folder.look(Duration::ZERO, Vec::new);
+    folder.prune(prune::GRACE, &mut changes);
+    (changes, folder.report())
+}
+
+/// Applies YAML as if it were a file called `name`, all of it or nothing. It prunes nothing and is not remembered.
+/// An object that would have to wait, as for its kind, is an error here.
+pub fn apply_text(store: &Store, name: &str, text: &str) -> Result<Vec<Change>, Vec<Diagnostic>> {
+    let mut folder = Folder::new(store, Path::new(""), Ledger::transient());
+    folder.due.insert(name.into());
+    let sheet = || Sheet { file: name.into(), text: text.into() };
+    let changes = folder.apply_due(&|_, _| Some(Draft::parse(sheet(), None, store.kinds(), Duration::ZERO)));
+    let Report { mut errors, waiting, .. } = folder.report();
+    errors.extend(waiting.iter().map(|wait| Diagnostic::new(name, format!("{}: {}", wait.object, wait.reason))));
+    if errors.is_empty() { Ok(changes) } else { Err(errors) }
+}
+
+impl Folder {
+    fn open(store: &Store, root: &Path) -> Self {
+        let mut ledger = Ledger::load(store);
+        ledger.enter(root);
+        Self::new(store, root, ledger)
+    }
+
+    fn new(store: &Store, root: &Path, ledger: Ledger) -> Self {
+        Self {
+            store: store.clone(),
+            root: root.into(),
+            ledger,
+            listing: Listing::default(),
+            files: BTreeMap::new(),
+            claims: HashMap::default(),
+            due: BTreeSet::new(),
+            being_written: BTreeSet::new(),
+            orphans: HashMap::default(),
+        }
+    }
+
+    /// A file as the user would name it.
+    fn shown(&self, name: &str) -> String {
+        let root = self.root.strip_prefix(".").unwrap_or(&self.root);
+        let path = if name.is_empty() { Path::new(".").join(root) } else { root.join(name) };
+        path.display().to_string()
+    }
+
+    fn report(&self) -> Report {
+        let (held, mut pending) = self.orphan_remarks();
+        let open = self.being_written.iter();
+        pending.extend(open.map(|name| Remark::new(self.shown(name), "", "it is still being written")));
+        let files = || self.files.values().filter(|file| !file.holds_settings);
+        let mut report = Report {
+            files: files().count(),
+            objects: self.claims.len(),
+            errors: files().flat_map(|file| file.errors.iter().cloned()).collect(),
+            warnings: files().filter_map(|file| file.warning.as_deref().cloned()).collect(),
+            waiting: files().flat_map(|file| file.waiting.iter().cloned()).collect(),
+            held,
+            pending,
+            disk_fault: self.store.disk_fault().map(|refusal| refusal.message),
+        };
+        for (name, error) in &self.listing.unlisted {
+            let error = Diagnostic::new(self.shown(name), format!("cannot list this folder: {error}"));
+            let is_absent = name.is_empty() && !self.root.exists();
+            match self.ledger.iter().next() {
+                None if is_absent => report.warnings.push(error.note("create it, or name another with --manifests")),
+                _ => report.errors.push(error.note("what it defined stays as it was")),
+            }
+        }
+        report.held.sort();
+        report.pending.sort();
+        report
+    }
+}

@@ -64,6 +64,10 @@ impl Batch {
     }
 }
 
+pub fn is_state_folder(folder: &Path) -> bool {
+    folder.join(FILE).exists() && folder.join("lock").exists()
+}
+
 pub(super) struct Disk {
     path: PathBuf,
     database: Connection,

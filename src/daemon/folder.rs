@@ -1,0 +1,57 @@
+//! Follows the manifests folder, and serves what became of it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Daemon, StartError, Stop};
+use crate::access::{AccessError, Endpoint, Reply};
+use crate::folder::{self, Drift, Follower};
+use crate::object::Map;
+
+/// Returns once the folder has been applied for the first time.
+pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
+    let follower = Arc::new(Follower::new(&daemon.store, &as_typed(&daemon.settings.manifests)));
+    let own = follower.clone();
+    tokio::task::spawn_blocking(move || own.report()).await.map_err(StartError::new)?;
+    let own = follower.clone();
+    std::thread::Builder::new().name("folder".into()).spawn(move || own.run()).map_err(StartError::new)?;
+
+    let own = follower.clone();
+    serve(daemon, "/setpoint/v1/folder", false, move |_| own.report());
+    let own = follower.clone();
+    serve(daemon, "/setpoint/v1/confirm", true, move |_| {
+        own.confirm().iter().map(ToString::to_string).collect::<Vec<_>>()
+    });
+    let store = daemon.store.clone();
+    serve(daemon, "/setpoint/v1/drift", false, move |query| {
+        let is = |field: &str, text: &str| query[field].is_empty() || query[field] == text;
+        let asked = |it: &Drift| is("kind", &it.kind) && is("namespace", &it.namespace) && is("name", &it.name);
+        folder::drift(&store).into_iter().filter(asked).collect::<Vec<_>>()
+    });
+    Ok(Box::pin(async move { drop(tokio::task::spawn_blocking(move || follower.stop()).await) }))
+}
+
+/// Messages name files from the working directory, if they are in it.
+fn as_typed(path: &Path) -> PathBuf {
+    let inside = std::env::current_dir().ok().and_then(|here| Some(Path::new(".").join(path.strip_prefix(here).ok()?)));
+    inside.unwrap_or_else(|| path.into())
+}
+
+fn serve<T: serde::Serialize>(
+    daemon: &mut Daemon,
+    path: &'static str,
+    writes: bool,
+    answer: impl Fn(&Map) -> T + Send + Sync + 'static,
+) {
+    let store = daemon.store.clone();
+    let answer = move |query: &Map| {
+        let value =
+            serde_json::to_value(answer(query)).and_then(serde_json::from_value).map_err(std::io::Error::from)?;
+        // A report is most wanted while the disk fails, and names that failure itself.
+        match store.durable_blocking() {
+            Err(refusal) if writes => Err(AccessError::Refused(refusal.message)),
+            _ => Ok(Reply::Json(value)),
+        }
+    };
+    daemon.endpoints.push(Endpoint { path, writes, answer: Box::new(answer) });
+}

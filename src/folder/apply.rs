@@ -1,0 +1,251 @@
+//! Brings one object in line with its manifest.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::FILE_ANNOTATION;
+use super::drift::keeping_drift;
+use super::ledger::{Ledger, Record};
+use super::manifest::Manifest;
+use super::report::Action;
+use crate::kinds::Part;
+use crate::object::{FieldError, KindId, Object, ObjectKey, Problem, Str, Value, time};
+use crate::store::{DeleteOptions, Event, Op, Outcome, Propagation, Query, Reason, Refusal, Store, Write, Written};
+
+/// The field manager of all that files set.
+const WRITER: &str = "setpoint-folder";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Rehearse,
+    Write,
+}
+
+#[derive(Default)]
+pub struct Effect {
+    pub action: Option<Action>,
+    /// What has to happen before the object can be as its file says.
+    pub waits: Option<String>,
+}
+
+impl Effect {
+    fn waiting(reason: impl ToString) -> Self {
+        Self { action: None, waits: Some(reason.to_string()) }
+    }
+}
+
+pub enum Rejection {
+    Invalid(Vec<FieldError>),
+    /// Valid for a new object, but not as a change of the present one.
+    Immutable(Vec<FieldError>),
+    Refused(Refusal),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// Others can't exist without it.
+    Ground,
+    /// It decides how others are admitted or scaled.
+    Rule,
+    /// A Pod reads it once, as it starts.
+    Setting,
+    Other,
+}
+
+pub fn rank(kind: KindId) -> Rank {
+    match kind {
+        KindId::NAMESPACE | KindId::CUSTOM_RESOURCE_DEFINITION => Rank::Ground,
+        KindId::PRIORITY_CLASS | KindId::STORAGE_CLASS | KindId::LIMIT_RANGE | KindId::RESOURCE_QUOTA => Rank::Rule,
+        KindId::NODE | KindId::PERSISTENT_VOLUME | KindId::HORIZONTAL_POD_AUTOSCALER => Rank::Rule,
+        KindId::SERVICE | KindId::CONFIG_MAP | KindId::SECRET => Rank::Setting,
+        KindId::SERVICE_ACCOUNT | KindId::PERSISTENT_VOLUME_CLAIM => Rank::Setting,
+        _ => Rank::Other,
+    }
+}
+
+pub fn put(
+    store: &Store,
+    ledger: &mut Ledger,
+    manifest: &Manifest,
+    file: &Str,
+    mode: Mode,
+) -> Result<Effect, Rejection> {
+    let key = &manifest.key;
+    loop {
+        let live = store.get(key);
+        let made = ledger.get(key).filter(|record| !record.uid.is_empty());
+        let last = made.filter(|record| live.as_ref().is_some_and(|live| record.uid == live.uid()));
+        let is_current = match &live {
+            // A Job that should run again has had its uid struck from the ledger.
+            None => key.kind == KindId::JOB && made.is_some_and(|record| record.applied == manifest.object),
+            Some(_) => last.is_some_and(|record| record.applied == manifest.object && record.file == *file),
+        };
+        if is_current {
+            if mode == Mode::Write {
+                ledger.update(key, |record| (record.file, record.hold) = (file.clone(), Str::default()));
+            }
+            return Ok(Effect::default());
+        }
+        if live.as_ref().is_some_and(Object::is_terminating) {
+            return postpone(store, manifest, "the object of that name is still being deleted");
+        }
+        let config = config(store, manifest, file, last, live.as_ref()).0;
+        let is_first = mode == Mode::Write && ledger.get(key).is_none();
+        if is_first {
+            // Ahead of the write, so that no crash leaves an object that the ledger doesn't know.
+            ledger.set(key, Record { file: file.clone(), ..Record::default() });
+        }
+        let write =
+            Write::new(manifest.kind.clone(), &key.namespace, &key.name, Op::Apply { config, force: true }, WRITER);
+        let refusal = match store.write(Write { dry_run: mode == Mode::Rehearse, ..write }) {
+            Ok(_) if mode == Mode::Rehearse => return Ok(Effect::default()),
+            Ok(written) => return Ok(record(store, ledger, manifest, file, &written)),
+            Err(refusal) => refusal,
+        };
+        if is_first {
+            ledger.forget(key);
+        }
+        if refusal.reason == Reason::Conflict && store.get(key) != live {
+            continue;
+        }
+        return match (explain(store, manifest, live.is_some(), refusal), live) {
+            (Err(Rejection::Immutable(_)), Some(live)) if key.kind == KindId::JOB || key.kind == KindId::POD => {
+                match mode {
+                    Mode::Rehearse => Ok(Effect::default()),
+                    Mode::Write => replace(store, ledger, manifest, file, &live),
+                }
+            }
+            (outcome, _) => outcome,
+        };
+    }
+}
+
+/// The manifest as it is sent: with its file's name, and without undoing what others have changed since the last time.
+fn config(store: &Store, manifest: &Manifest, file: &Str, last: Option<&Record>, live: Option<&Object>) -> Object {
+    let mut config = manifest.object.clone();
+    if let Some(live) = live.map(|live| manifest.kind.present(live.clone())) {
+        if let Some(last) = last.filter(|last| last.applied["apiVersion"] == config["apiVersion"]) {
+            let [new, last, live] = [&config, &last.applied, &live].map(|object| Value::from(object.clone()));
+            config.0 = keeping_drift(&new, &last, &live, Some(manifest.kind.shape())).map_mut().clone();
+        }
+        if is_autoscaled(store, &manifest.key, &live) {
+            config.set_at(&["spec", "replicas"], &live["spec"]["replicas"]);
+        }
+        // Values taken from the live object must not overwrite newer ones.
+        config.metadata_mut().set("resourceVersion", &live.metadata()["resourceVersion"]);
+    }
+    config.set_at(&["metadata", "annotations", FILE_ANNOTATION], file);
+    config
+}
+
+fn record(store: &Store, ledger: &mut Ledger, manifest: &Manifest, file: &Str, written: &Written) -> Effect {
+    let (uid, applied) = (written.object.metadata()["uid"].text(), manifest.object.clone());
+    ledger.set(&manifest.key, Record { file: file.clone(), uid, applied, hold: Str::default() });
+    for message in &written.warnings {
+        store.record(Event {
+            about: &written.object,
+            is_warning: true,
+            reason: "Unsupported",
+            message,
+            source: WRITER,
+        });
+    }
+    let action = match written.outcome {
+        Outcome::Created => Some(Action::Created),
+        Outcome::Updated | Outcome::Removed => Some(Action::Updated),
+        Outcome::Unchanged => None,
+    };
+    Effect { action, waits: None }
+}
+
+/// Tells what the file must mend from what may pass by itself.
+fn explain(store: &Store, manifest: &Manifest, exists: bool, refusal: Refusal) -> Result<Effect, Rejection> {
+    match refusal.reason {
+        Reason::NotFound if refusal.object.as_ref().is_some_and(|key| key.kind == KindId::NAMESPACE) => {
+            postpone(store, manifest, format!("the Namespace `{}` does not exist yet", manifest.key.namespace))
+        }
+        Reason::NotFound | Reason::Forbidden | Reason::Conflict => postpone(store, manifest, refusal),
+        _ if refusal.reason.code() >= 500 => postpone(store, manifest, refusal),
+        _ if refusal.causes.is_empty() => Err(Rejection::Refused(refusal)),
+        Reason::Invalid
+            if exists
+                && refusal
+                    .causes
+                    .iter()
+                    .any(|cause| matches!(cause.problem, Problem::Immutable | Problem::Forbidden)) =>
+        {
+            match errors_as_new(store, manifest) {
+                errors if errors.is_empty() => Err(Rejection::Immutable(refusal.causes)),
+                errors => Err(Rejection::Invalid(errors)),
+            }
+        }
+        _ => Err(Rejection::Invalid(refusal.causes)),
+    }
+}
+
+/// An object that has to wait is validated all the same, or the rest of a bad file would go live.
+fn postpone(store: &Store, manifest: &Manifest, reason: impl ToString) -> Result<Effect, Rejection> {
+    match errors_as_new(store, manifest) {
+        errors if errors.is_empty() => Ok(Effect::waiting(reason)),
+        errors => Err(Rejection::Invalid(errors)),
+    }
+}
+
+pub fn errors_as_new(store: &Store, manifest: &Manifest) -> Vec<FieldError> {
+    let mut object = manifest.kind.to_stored(manifest.object.clone());
+    object.metadata_mut().set("uid", "00000000-0000-4000-8000-000000000000");
+    manifest.kind.prepare(&mut object, None, Part::Main, store.now());
+    manifest.kind.validate(&object, None, Part::Main)
+}
+
+fn replace(
+    store: &Store,
+    ledger: &mut Ledger,
+    manifest: &Manifest,
+    file: &Str,
+    live: &Object,
+) -> Result<Effect, Rejection> {
+    ledger.update(&manifest.key, |record| record.uid = Str::default());
+    if let Err(refusal) = remove(store, &manifest.key, live) {
+        return Ok(Effect::waiting(refusal));
+    }
+    Ok(Effect { action: Some(Action::Replaced), ..put(store, ledger, manifest, file, Mode::Write)? })
+}
+
+fn remove(store: &Store, key: &ObjectKey, live: &Object) -> Result<Written, Refusal> {
+    // By default a Job would leave its Pods behind.
+    let options = DeleteOptions {
+        propagation: Some(Propagation::Background),
+        uid: Some(live.uid().into()),
+        ..DeleteOptions::default()
+    };
+    store.delete(key, options, WRITER)
+}
+
+/// Deletes the object that a record stands for. False if that is gone, or is one that can't go, as `default` can't.
+pub fn delete(store: &Store, key: &ObjectKey, record: &Record) -> Result<bool, Refusal> {
+    let is_ours = |live: &Object| record.uid == live.uid() || live.annotation(FILE_ANNOTATION).is_some();
+    match store.get(key).filter(is_ours).map(|live| remove(store, key, &live)) {
+        Some(Err(refusal)) if refusal.reason.code() >= 500 => Err(refusal),
+        outcome => Ok(matches!(outcome, Some(Ok(_)))),
+    }
+}
+
+/// At zero replicas an autoscaler does nothing.
+pub fn is_autoscaled(store: &Store, key: &ObjectKey, live: &Object) -> bool {
+    let autoscalers = Query::all(KindId::HORIZONTAL_POD_AUTOSCALER).in_namespace(&key.namespace);
+    live["spec"]["replicas"].int() > 0 && store.list(&autoscalers).iter().any(|autoscaler| scales(autoscaler, key))
+}
+
+pub fn scales(autoscaler: &Object, key: &ObjectKey) -> bool {
+    let target = &autoscaler["spec"]["scaleTargetRef"];
+    target["name"] == key.name.as_str() && target["kind"] == key.kind.name() && key.namespace == autoscaler.namespace()
+}
+
+/// Whether this is a Job whose time to live after it finished is over.
+pub fn has_expired(key: &ObjectKey, job: &Object, now: Timestamp) -> bool {
+    let end = ["Complete", "Failed"].iter().find(|end| job.condition_is_true(end));
+    let finished = end.and_then(|end| time::parse(&job.condition(end)["lastTransitionTime"]));
+    let lifetime = job["spec"]["ttlSecondsAfterFinished"].as_int().map(SignedDuration::from_secs);
+    key.kind == KindId::JOB
+        && finished.zip(lifetime).is_some_and(|(finished, lifetime)| now.duration_since(finished) >= lifetime)
+}

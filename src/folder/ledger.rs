@@ -1,0 +1,100 @@
+//! What was last applied from which file. It is kept in the store's notes, so that it outlives the daemon.
+
+use std::path::Path;
+
+use foldhash::HashMap;
+
+use crate::object::{KindId, Object, ObjectKey, Str, Value};
+use crate::store::Store;
+
+const RECORDS: &str = "folder/objects";
+const ROOT: &str = "folder/root";
+
+#[derive(Clone, Default, PartialEq, Debug)]
+pub struct Record {
+    pub file: Str,
+    /// Empty while the object has yet to be made, or made again.
+    pub uid: Str,
+    pub applied: Object,
+    /// Why its deletion needs the user's word. Empty if it doesn't.
+    pub hold: Str,
+}
+
+pub struct Ledger {
+    /// None if it is not to be kept.
+    store: Option<Store>,
+    records: HashMap<ObjectKey, Record>,
+}
+
+impl Ledger {
+    pub fn load(store: &Store) -> Self {
+        let records = store.notes(RECORDS).into_iter().filter_map(|(name, note)| {
+            let (kind, rest) = name.split_once('/')?;
+            let (namespace, name) = rest.split_once('/')?;
+            Some((ObjectKey::new(KindId::parse(kind), namespace, name), record(&note)))
+        });
+        Self { store: Some(store.clone()), records: records.collect() }
+    }
+
+    pub fn transient() -> Self {
+        Self { store: None, records: HashMap::default() }
+    }
+
+    pub fn get(&self, key: &ObjectKey) -> Option<&Record> {
+        self.records.get(key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&ObjectKey, &Record)> {
+        self.records.iter()
+    }
+
+    pub fn set(&mut self, key: &ObjectKey, record: Record) {
+        if self.get(key) != Some(&record) {
+            let note = value!({ "file": &record.file, "uid": &record.uid, "applied": record.applied.clone(), "hold": &record.hold });
+            self.save(key, Some(note));
+            self.records.insert(key.clone(), record);
+        }
+    }
+
+    pub fn update(&mut self, key: &ObjectKey, change: impl FnOnce(&mut Record)) {
+        if let Some(mut record) = self.get(key).cloned() {
+            change(&mut record);
+            self.set(key, record);
+        }
+    }
+
+    pub fn forget(&mut self, key: &ObjectKey) {
+        self.save(key, None);
+        self.records.remove(key);
+    }
+
+    fn save(&self, key: &ObjectKey, note: Option<Value>) {
+        if let Some(store) = &self.store {
+            store.set_note(RECORDS, &format!("{}/{}/{}", key.kind.as_str(), key.namespace, key.name), note);
+        }
+    }
+
+    /// Notes the folder that is in use, and holds every deletion if it was another before.
+    pub fn enter(&mut self, root: &Path) {
+        let Some(store) = self.store.clone() else { return };
+        // A link that is swapped for each release keeps its spelling, and a folder reached in a new way its real path.
+        let paths = [std::path::absolute(root), root.canonicalize()];
+        let names: Value =
+            paths.iter().flatten().map(|path| path.components().as_path().to_string_lossy().into_owned()).collect();
+        let before = store.note(ROOT, "paths").unwrap_or_default();
+        if !before.is_null() && !before.items().iter().any(|name| names.items().contains(name)) {
+            let hold = Str::from(format!("this state was last used with the folder {}", before[0].str()));
+            for key in self.records.keys().cloned().collect::<Vec<_>>() {
+                self.update(&key, |record| record.hold = hold.clone());
+            }
+        }
+        if before != names {
+            store.set_note(ROOT, "paths", Some(names));
+        }
+    }
+}
+
+fn record(note: &Value) -> Record {
+    let applied = Object(note["applied"].as_map().cloned().unwrap_or_default());
+    Record { file: note["file"].text(), uid: note["uid"].text(), applied, hold: note["hold"].text() }
+}

@@ -1,0 +1,187 @@
+//! Lists the manifests in a folder, and says what it could not see.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashSet;
+
+use crate::object::Str;
+use crate::store::disk;
+
+/// Files and folders of any name. It stops a scan that a link has led into a whole disk.
+pub const MAX_ENTRIES: usize = 500_000;
+
+/// A file's device and inode, which are the same through every link.
+pub type Inode = (u64, u64);
+
+pub fn inode(about: &Metadata) -> Inode {
+    (about.dev(), about.ino())
+}
+
+/// Changes whenever a file does.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Stamp {
+    pub inode: Inode,
+    bytes: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+    /// File times are coarse, so a second write soon after the first can leave the same stamp.
+    is_fresh: bool,
+}
+
+impl Stamp {
+    fn new(about: &Metadata, now: SystemTime) -> Self {
+        let changed = SystemTime::UNIX_EPOCH + Duration::new(about.ctime().unsigned_abs(), about.ctime_nsec() as u32);
+        let tick = Duration::from_millis(if about.ctime_nsec() == 0 { 2000 } else { 20 });
+        Self {
+            inode: inode(about),
+            bytes: about.len(),
+            modified: (about.mtime(), about.mtime_nsec()),
+            changed: (about.ctime(), about.ctime_nsec()),
+            is_fresh: now.duration_since(changed).unwrap_or_else(|ahead| ahead.duration()) < tick,
+        }
+    }
+
+    pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(|about| Self::new(&about, SystemTime::now()))
+    }
+
+    /// Whether a file that had the stamp `before` when it was read is known to be the same now.
+    pub fn proves_same(before: Option<Self>, now: Option<Self>) -> bool {
+        before == now && !before.is_some_and(|stamp| stamp.is_fresh)
+    }
+}
+
+pub struct Found {
+    pub path: PathBuf,
+    /// None for a link that leads nowhere.
+    pub stamp: Option<Stamp>,
+}
+
+/// Names are relative to the folder.
+#[derive(Default)]
+pub struct Listing {
+    pub files: BTreeMap<Str, Found>,
+    /// Folders that could not be listed. The folder itself has the empty name.
+    pub unlisted: Vec<(Str, io::Error)>,
+    /// Links that lead nowhere, and so may stand for a folder that is not mounted.
+    pub dangling: Vec<Str>,
+    /// Every folder in which a change could alter this listing.
+    pub folders: Vec<PathBuf>,
+}
+
+pub fn scan(root: &Path) -> Listing {
+    let mut scan = Scan {
+        now: SystemTime::now(),
+        listing: Listing::default(),
+        seen: HashSet::default(),
+        links: VecDeque::new(),
+        entries: 0,
+    };
+    match root.metadata() {
+        Ok(about) => scan.folder("", root, &about),
+        Err(error) => scan.listing.unlisted.push((Str::default(), error)),
+    }
+    // Links come last, so that what has a name of its own in the folder is known by it.
+    while let Some((name, path)) = scan.links.pop_front() {
+        scan.link(&name, path);
+    }
+    scan.listing
+}
+
+struct Scan {
+    now: SystemTime,
+    listing: Listing,
+    seen: HashSet<Inode>,
+    links: VecDeque<(String, PathBuf)>,
+    entries: usize,
+}
+
+impl Scan {
+    fn folder(&mut self, name: &str, path: &Path, about: &Metadata) {
+        if self.seen.insert(inode(about))
+            && let Err(error) = self.list(name, path)
+        {
+            self.listing.unlisted.push((Str::unique(name), error));
+        }
+    }
+
+    fn list(&mut self, folder: &str, path: &Path) -> io::Result<()> {
+        let (mut folders, mut links) = (Vec::new(), Vec::new());
+        self.listing.folders.push(path.into());
+        for entry in fs::read_dir(path)? {
+            self.entries += 1;
+            if self.entries > MAX_ENTRIES {
+                return Err(io::Error::other(format!(
+                    "there are more than the limit of {MAX_ENTRIES} files and folders"
+                )));
+            }
+            let entry = entry?;
+            let own_name = entry.file_name();
+            if is_hidden(&own_name) {
+                continue;
+            }
+            let name = || joined(folder, &own_name);
+            match entry.file_type()? {
+                kind if kind.is_symlink() => links.push((name(), entry.path())),
+                kind if kind.is_dir() && disk::is_state_folder(&entry.path()) => {}
+                kind if kind.is_dir() => folders.push((name(), entry.path())),
+                _ if is_manifest(&own_name) => match entry.metadata() {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                    about => self.file(&name(), entry.path(), Some(&about?)),
+                },
+                _ => {}
+            }
+        }
+        links.sort();
+        self.links.extend(links);
+        folders.sort();
+        for (name, path) in folders {
+            match path.metadata() {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                about => self.folder(&name, &path, &about?),
+            }
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, name: &str, path: PathBuf, about: Option<&Metadata>) {
+        self.seen.extend(about.map(inode));
+        let stamp = about.map(|about| Stamp::new(about, self.now));
+        self.listing.files.insert(Str::unique(name), Found { path, stamp });
+    }
+
+    fn link(&mut self, name: &str, path: PathBuf) {
+        let is_manifest = path.file_name().is_some_and(is_manifest);
+        match path.metadata() {
+            Ok(about) if about.is_dir() => self.folder(name, &path, &about),
+            Ok(about) if is_manifest && !self.seen.contains(&inode(&about)) => {
+                self.listing.folders.extend(path.canonicalize().ok().and_then(|real| Some(real.parent()?.into())));
+                self.file(name, path, Some(&about));
+            }
+            Ok(_) => {}
+            Err(_) if is_manifest => self.file(name, path, None),
+            Err(_) => self.listing.dangling.push(Str::unique(name)),
+        }
+    }
+}
+
+fn joined(folder: &str, name: &OsStr) -> String {
+    let name = name.to_str().map_or_else(|| name.as_bytes().escape_ascii().to_string().into(), std::borrow::Cow::from);
+    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    matches!(name.as_bytes(), [b'.' | b'#' | b'~', ..] | b"lost+found" | b"__MACOSX")
+}
+
+fn is_manifest(name: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_ascii_lowercase();
+    matches!(name.rsplit_once('.'), Some((stem, "yaml" | "yml" | "json")) if stem != "kustomization")
+}

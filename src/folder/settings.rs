@@ -1,0 +1,90 @@
+//! ConfigMaps and Secrets that take their data from files beside their manifest.
+
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::dotenv::{self, DotenvError};
+use super::scan::Stamp;
+use super::text::{self, ReadError};
+use crate::object::{KindId, Map, Object, Str};
+
+/// Files, separated by commas, each of which becomes one key: `PATH` or `KEY=PATH`.
+pub const FROM_FILE: &str = "setpoint.local/from-file";
+/// `.env` files, separated by commas, each of whose settings becomes a key. A later file overrides an earlier one.
+pub const FROM_ENV_FILE: &str = "setpoint.local/from-env-file";
+
+const MAX_SOURCE_BYTES: u64 = 1 << 20;
+
+/// A file that a manifest drew on, as it was just before it was read.
+pub struct Source {
+    pub path: PathBuf,
+    pub stamp: Option<Stamp>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error("only a ConfigMap or a Secret can take its data from a file")]
+    WrongKind,
+    #[error("settings can come from a file only in a manifest that is a file itself")]
+    NoFolder,
+    #[error("cannot read {0}: {1}")]
+    Unreadable(String, ReadError),
+    #[error("in {0}, {1}")]
+    Malformed(String, DotenvError),
+    #[error("the key `{0}` is given twice; keep one, or rename a file's key as in `KEY=PATH`")]
+    Twice(Str),
+}
+
+/// Adds the data that the annotation names, and notes each file that it tried.
+pub fn fill(
+    object: &mut Object,
+    kind: KindId,
+    annotation: &str,
+    folder: Option<&Path>,
+    sources: &mut Vec<Source>,
+) -> Result<(), SettingsError> {
+    let Some(list) = object.annotation(annotation) else { return Ok(()) };
+    if kind != KindId::CONFIG_MAP && kind != KindId::SECRET {
+        return Err(SettingsError::WrongKind);
+    }
+    let folder = folder.ok_or(SettingsError::NoFolder)?;
+    let mut read = |name: &str| {
+        let path = folder.join(name);
+        sources.push(Source { stamp: Stamp::of(&path), path: path.clone() });
+        text::read_bytes(&path, MAX_SOURCE_BYTES).map_err(|error| SettingsError::Unreadable(name.into(), error))
+    };
+    let (mut entries, mut variables) = (Vec::new(), Vec::new());
+    for item in list.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()) {
+        if annotation == FROM_FILE {
+            let (key, name) = item.split_once('=').unwrap_or((item.rsplit('/').next().unwrap_or(item), item));
+            entries.push((Str::from(key.trim()), read(name.trim())?));
+        } else {
+            let text = text::decode(&read(item)?).map_err(|error| SettingsError::Unreadable(item.into(), error))?.text;
+            variables.extend(dotenv::parse(&text).map_err(|error| SettingsError::Malformed(item.into(), error))?);
+        }
+    }
+    let variables: Map = variables.into_iter().collect();
+    entries.extend(variables.iter().map(|(name, value)| (name.clone(), value.str().into())));
+    entries.into_iter().try_for_each(|(key, bytes)| add(object, kind, key, &bytes))
+}
+
+fn add(object: &mut Object, kind: KindId, key: Str, bytes: &[u8]) -> Result<(), SettingsError> {
+    if ["data", "binaryData"].iter().any(|field| !object[*field][key.as_str()].is_null()) {
+        return Err(SettingsError::Twice(key));
+    }
+    match std::str::from_utf8(bytes) {
+        _ if kind == KindId::SECRET => object.child("data").set(key, STANDARD.encode(bytes)),
+        Ok(text) => object.child("data").set(key, text),
+        Err(_) => object.child("binaryData").set(key, STANDARD.encode(bytes)),
+    }
+    Ok(())
+}
+
+/// The store never keeps `stringData`, so a key that left it would stay in `data` for ever.
+pub fn fold_string_data(secret: &mut Object) {
+    for (key, value) in secret.remove("stringData").unwrap_or_default().entries() {
+        secret.child("data").set(key.clone(), STANDARD.encode(value.str()));
+    }
+}
