@@ -30,5 +30,7 @@ mod workload;
 
 pub use columns::Column;
 pub use kind::{Kind, Part};
+pub use policy::SYSTEM_PRIORITIES;
 pub use registry::Registry;
 pub use schema::{Field, Form, ListForm, Record, Schema};
+pub use service::{has_health_port, has_node_ports};

@@ -18,6 +18,8 @@ pub enum Problem {
     Unknown,
     /// Another field manager owns it.
     Conflict,
+    NamespaceTerminating,
+    DisruptionBudget,
 }
 
 impl Problem {
@@ -39,6 +41,8 @@ impl Problem {
             Self::WrongType => ("FieldValueTypeInvalid", "Wrong type"),
             Self::Unknown => ("FieldValueInvalid", "Unknown field"),
             Self::Conflict => ("FieldManagerConflict", "Conflict"),
+            Self::NamespaceTerminating => ("NamespaceTerminating", "Forbidden"),
+            Self::DisruptionBudget => ("DisruptionBudget", "Not now"),
         }
     }
 }

@@ -114,7 +114,6 @@ impl Store {
         disk: Option<Disk>,
         upstream: Option<Arc<dyn Upstream>>,
     ) -> Self {
-        let is_new = snapshot.version == 0;
         // Version 0 has a meaning of its own to clients.
         let version = snapshot.version.max(1);
         let mut state = State { first_version: version, ..State::default() };
@@ -139,7 +138,7 @@ impl Store {
         store.load(snapshot.objects);
         store.0.identity.save(&store);
         if store.0.upstream.is_none() {
-            admission::bootstrap(&store, is_new);
+            admission::bootstrap(&store);
         }
         store
     }
