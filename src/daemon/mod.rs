@@ -12,6 +12,8 @@ use futures_util::future::BoxFuture;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::access::{Endpoint, PodAccess};
+use crate::node::simulated::Simulator;
+use crate::scheduler::Scheduler;
 use crate::store::{Environment, Store};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug, clap::ValueEnum)]
@@ -98,7 +100,12 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
     stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
     // controllers
     stops.push(folder::start(daemon).await?);
-    // scheduler
+    if !daemon.settings.disabled.iter().any(|name| name == "scheduler") {
+        stops.push(threads::drive("scheduler", &daemon.store, Scheduler::new(&daemon.store))?);
+    }
+    if daemon.settings.runtime == Runtime::Simulated {
+        stops.push(threads::drive("simulator", &daemon.store, Simulator::new(&daemon.store))?);
+    }
     // node
     // api
     Ok(())

@@ -15,6 +15,7 @@ mod metadata;
 pub mod ownership;
 pub mod patch;
 mod path;
+pub mod placement;
 mod quantity;
 mod selector;
 mod shape;
