@@ -11,6 +11,10 @@ use super::{Map, Path, SelectorError, Str, Value};
 pub enum Test {
     /// One of these values. Null stands for a missing field.
     Among(Vec<Value>),
+    /// As `Among`, for many texts, which are sorted.
+    AmongTexts(Vec<Str>),
+    /// The whole object passes one of these. Its path means nothing.
+    AnyOf(Vec<Filter>),
     /// A field selector's equality: by spelling, with a missing field read as its type's zero.
     Spelt(Str),
     Below(Value),
@@ -29,6 +33,10 @@ impl Test {
             Self::Among(wanted) => {
                 path.any(object, |found| wanted.contains(found)) || (wanted.iter().any(Value::is_null) && missing())
             }
+            Self::AmongTexts(wanted) => {
+                path.any(object, |found| found.as_text().is_some_and(|text| wanted.binary_search(text).is_ok()))
+            }
+            Self::AnyOf(filters) => filters.iter().any(|filter| filter.matches(object)),
             Self::Spelt(text) => path.any(object, |found| spelt(found, text)) || (spells_zero(text) && missing()),
             Self::Below(bound) => path.any(object, |found| order(found, bound) == Some(Ordering::Less)),
             Self::Above(bound) => path.any(object, |found| order(found, bound) == Some(Ordering::Greater)),
@@ -45,10 +53,20 @@ impl Test {
         }
     }
 
+    fn among(wanted: &Value) -> Self {
+        const MOST_SCANNED: usize = 8;
+        let Value::List(all) = wanted else { return Self::Among(vec![wanted.clone()]) };
+        if all.len() <= MOST_SCANNED || all.iter().any(|one| one.as_str().is_none()) {
+            return Self::Among(all.to_vec());
+        }
+        let mut texts: Vec<Str> = all.iter().map(Value::text).collect();
+        texts.sort_unstable();
+        Self::AmongTexts(texts)
+    }
+
     /// Reads a script's test: a value, `()`, an array of values, or a map of `not`, `below` and `above`.
     fn from_value(path: &Path, test: &Value) -> Result<Vec<Self>, SelectorError> {
-        let among =
-            |wanted: &Value| Self::Among(wanted.as_list().map_or_else(|| vec![wanted.clone()], |all| all.to_vec()));
+        let among = Self::among;
         let Value::Map(comparisons) = test else { return Ok(vec![among(test)]) };
         let comparison = |(name, operand): &(Str, Value)| match (name.as_str(), operand) {
             ("not", Value::Map(_)) => match &mut Self::from_value(path, operand)?[..] {
@@ -80,10 +98,16 @@ fn order(a: &Value, b: &Value) -> Option<Ordering> {
 
 impl Filter {
     /// Reads a map of paths to tests, such as `{"status.phase": {"not": ["Succeeded", "Failed"]}}`.
+    /// Under `any` may stand a list of such maps, of which one must pass.
     pub fn from_map(tests: &Map) -> Result<Self, SelectorError> {
         let mut filter = Self::default();
-        for (path, test) in tests {
-            let path: Path = path.parse()?;
+        for (key, test) in tests {
+            let path: Path = key.parse()?;
+            if key == "any" && !test.is_empty() && test[0].as_map().is_some() {
+                let choices = test.items().iter().filter_map(Value::as_map).map(Self::from_map);
+                filter.0.push((path, Test::AnyOf(choices.collect::<Result<_, _>>()?)));
+                continue;
+            }
             filter.0.extend(Test::from_value(&path, test)?.into_iter().map(|test| (path.clone(), test)));
         }
         Ok(filter)
@@ -121,6 +145,8 @@ impl fmt::Display for Test {
                 let spell = |value: &Value| if value.is_null() { "unset".into() } else { value.to_string() };
                 f.write_str(&wanted.iter().map(spell).collect::<Vec<_>>().join(" or "))
             }
+            Self::AmongTexts(wanted) => write!(f, "one of {} values", wanted.len()),
+            Self::AnyOf(filters) => write!(f, "one of {} filters", filters.len()),
             Self::Spelt(text) => write!(f, "{text:?}"),
             Self::Below(bound) => write!(f, "below {bound}"),
             Self::Above(bound) => write!(f, "above {bound}"),
@@ -145,6 +171,12 @@ mod tests {
         let failing = [map! { "phase": null }, map! { "tags": { "not": "a" } }, map! { "gone": { "below": 1 } }];
         assert_eq!(passing.each_ref().map(passes), [true; 3]);
         assert_eq!(failing.each_ref().map(passes), [false; 3]);
+        let many = |last: &str| map! { "phase": ["z", "y", "x", "w", "v", "u", "t", "s", last] };
+        let either = |n: i64| map! { "any": [{ "phase": "Failed" }, { "n": n }] };
+        assert_eq!(
+            [many("Running"), many("r"), either(3), either(4)].each_ref().map(passes),
+            [true, false, true, false]
+        );
         assert!(Filter::from_map(&map! { "status": { "phase": "Running" } }).is_err());
     }
 

@@ -1,0 +1,113 @@
+//! Between the store's values and a script's. A map crosses as it is, shared; a list becomes a native array.
+
+use rhai::{Array, Dynamic, EvalAltResult};
+
+use crate::object::{Map, Object, Quantity, Str, Value, size};
+
+/// What a function that scripts call returns. `Err("text".into())` is an error that a script can catch.
+pub type Called<T> = Result<T, Box<EvalAltResult>>;
+
+pub fn to_dynamic(value: &Value) -> Dynamic {
+    match value {
+        Value::Null => Dynamic::UNIT,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Int(number) => (*number).into(),
+        Value::Float(number) => (*number).into(),
+        Value::Str(text) => text.clone().into_script_string().into(),
+        Value::List(items) => items.iter().map(to_dynamic).collect::<Array>().into(),
+        Value::Map(map) => Dynamic::from(map.clone()),
+    }
+}
+
+pub fn from_object(object: Object) -> Dynamic {
+    Dynamic::from(object.0)
+}
+
+/// A quantity becomes its text, and `()` null, also as a map's value.
+pub fn to_value(dynamic: &Dynamic) -> Called<Value> {
+    convert(dynamic, size::DEEPEST)
+}
+
+pub fn to_map(dynamic: &Dynamic) -> Called<Map> {
+    match to_value(dynamic)? {
+        Value::Map(map) => Ok(map),
+        Value::Null => Err("expected a map, but got (); a lookup may have found nothing".into()),
+        other => Err(format!("expected a map, but got a {}", other.type_name()).into()),
+    }
+}
+
+fn convert(dynamic: &Dynamic, levels_left: usize) -> Called<Value> {
+    if let Some(map) = dynamic.read_lock::<Map>() {
+        return Ok(Value::Map(map.clone()));
+    }
+    if let Ok(text) = dynamic.as_immutable_string_ref() {
+        return Ok(Value::Str(text.clone().into()));
+    }
+    if let Ok(number) = dynamic.as_int() {
+        return Ok(Value::Int(number));
+    }
+    let Some(below) = levels_left.checked_sub(1) else {
+        return Err(format!("a value is nested more than {} levels deep", size::DEEPEST).into());
+    };
+    if let Ok(map) = dynamic.as_map_ref() {
+        let mut entries = Vec::with_capacity(map.len());
+        for (key, value) in map.iter() {
+            entries.push((Str::new(key), convert(value, below)?));
+        }
+        return Ok(Map::from_entries(entries).into());
+    }
+    if let Ok(array) = dynamic.as_array_ref() {
+        let mut items = Vec::with_capacity(array.len());
+        for item in array.iter() {
+            items.push(convert(item, below)?);
+        }
+        return Ok(Value::List(items.into()));
+    }
+    scalar(dynamic)
+}
+
+fn scalar(dynamic: &Dynamic) -> Called<Value> {
+    if dynamic.is_unit() {
+        Ok(Value::Null)
+    } else if let Ok(flag) = dynamic.as_bool() {
+        Ok(flag.into())
+    } else if let Ok(number) = dynamic.as_float() {
+        number.is_finite().then_some(Value::Float(number)).ok_or_else(|| format!("{number} can't be stored").into())
+    } else if let Ok(character) = dynamic.as_char() {
+        Ok(character.to_string().into())
+    } else if let Some(quantity) = dynamic.read_lock::<Quantity>() {
+        Ok(quantity.to_string().into())
+    } else {
+        let kind = if dynamic.is_fnptr() { "function" } else { dynamic.type_name() };
+        Err(format!("a {kind} can't be part of an object; turn it into text, a number, a list or a map").into())
+    }
+}
+
+/// Whether `dynamic` is still what `to_dynamic` made of `value`.
+pub fn is_unchanged(dynamic: &Dynamic, value: &Value) -> bool {
+    match value {
+        Value::Null => dynamic.is_unit(),
+        Value::Bool(flag) => dynamic.as_bool() == Ok(*flag),
+        Value::Int(number) => dynamic.as_int() == Ok(*number),
+        Value::Float(number) => dynamic.as_float() == Ok(*number),
+        Value::Str(text) => dynamic.as_immutable_string_ref().is_ok_and(|own| own.as_str() == text.as_str()),
+        Value::Map(map) => dynamic.read_lock::<Map>().is_some_and(|own| own.ptr_eq(map)),
+        Value::List(items) => dynamic.as_array_ref().is_ok_and(|own| {
+            own.len() == items.len() && own.iter().zip(items.iter()).all(|(own, item)| is_unchanged(own, item))
+        }),
+    }
+}
+
+/// A length of time: seconds as a number, or text such as `"1h30m"` or `"250ms"`.
+pub fn to_duration(dynamic: &Dynamic) -> Called<jiff::SignedDuration> {
+    const LONGEST: f64 = 100.0 * 365.0 * 86_400.0;
+    let value = to_value(dynamic)?;
+    let written = || {
+        let span: jiff::Span = value.as_str()?.parse().ok()?;
+        Some(span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.as_secs_f64())
+    };
+    match value.as_float().or_else(written) {
+        Some(seconds) => Ok(jiff::SignedDuration::from_secs_f64(seconds.clamp(-LONGEST, LONGEST))),
+        None => Err(format!("{value} is not a duration; give seconds as a number, or text such as \"5m\"").into()),
+    }
+}
