@@ -1,1 +1,172 @@
-//! The Kubernetes HTTP API.
+//! The Kubernetes HTTP API over the store. Depends on `store`, `kinds` and `object`; Pods' streams and other parts'
+//! reports reach it through `access`.
+
+mod caller;
+mod credentials;
+mod discovery;
+mod listener;
+mod open_api;
+mod pods;
+mod protobuf;
+mod read;
+pub mod reply;
+mod request;
+mod reviews;
+mod route;
+mod server;
+mod spdy;
+mod status;
+mod view;
+mod watch;
+mod write;
+
+use std::sync::Arc;
+
+use http::Method;
+use hyper::body::Incoming;
+
+pub use credentials::{random_token, same_secret};
+pub use pods::channel;
+pub use server::{Server, StartError};
+
+use self::caller::Caller;
+use self::reply::Reply;
+use self::request::Request;
+use self::route::{Address, Route};
+use crate::access::{self, Endpoint, PodAccess};
+use crate::kinds::Kind;
+use crate::object::KindId;
+use crate::store::{Reason, Refusal, Store, Subresource};
+
+struct Api {
+    store: Store,
+    token: String,
+    pods: Option<Arc<dyn PodAccess>>,
+    endpoints: Vec<Endpoint>,
+    encodings: watch::Encodings,
+}
+
+/// An address whose kind is known.
+struct Target {
+    kind: Arc<Kind>,
+    /// `None` for all namespaces, and for a kind that has none.
+    namespace: Option<String>,
+    name: Option<String>,
+}
+
+impl Api {
+    async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> Reply {
+        let route = Route::parse(request.uri().path());
+        if route == Route::Health {
+            return reply::whole(reply::TEXT, "ok");
+        }
+        let request = Request::new(request);
+        let caller = match self.authenticate(&request) {
+            Ok(caller) => caller,
+            Err(refusal) => return status::failure(&refusal),
+        };
+        let only_reads = request.method == Method::GET;
+        let outcome = self.clone().dispatch(route, &caller, request).await;
+        // Even a refusal tells of the store's contents, so it waits too.
+        match (outcome, self.store.durable().await) {
+            (Ok(reply), Ok(())) => reply,
+            // People must be able to see what is going on while the disk is full.
+            (Ok(reply), Err(fault)) if only_reads => reply::with_warnings(reply, [fault.message]),
+            (Err(refusal), _) | (_, Err(refusal)) => status::failure(&refusal),
+        }
+    }
+
+    async fn dispatch(self: Arc<Self>, route: Route, caller: &Caller, request: Request) -> Result<Reply, Refusal> {
+        if let Route::Objects(address) = &route
+            && let Some(review) = reviews::at(address)
+        {
+            return self.review(review, caller, request).await;
+        }
+        caller.authorize(&route, &request.method)?;
+        let kinds = self.store.kinds();
+        let document = match route {
+            Route::Objects(address) => return self.objects(address, request).await,
+            Route::Other => return self.endpoint(request).await,
+            _ if request.method != Method::GET => return Err(request.wrong_method()),
+            // Clients need this route to exist. Finding it empty, they go by v3 and their own types.
+            Route::OpenApiV2 => return Ok(reply::whole("application/octet-stream", "")),
+            Route::Health => None,
+            Route::Version => Some(discovery::version()),
+            Route::CoreVersions => Some(discovery::core_versions(request.header("host"))),
+            Route::Groups => Some(discovery::groups(kinds)),
+            Route::Group(group) => discovery::group(kinds, &group),
+            Route::Resources { api_version } => discovery::resources(kinds, &api_version),
+            Route::OpenApiIndex => Some(open_api::index(kinds)),
+            Route::OpenApi { api_version } => open_api::document(kinds, &api_version),
+        };
+        document.map(|document| reply::json(&document)).ok_or_else(no_such_route)
+    }
+
+    async fn objects(self: Arc<Self>, address: Address, request: Request) -> Result<Reply, Refusal> {
+        let Address { api_version, namespace, plural, name, subresource, watch } = address;
+        if (api_version.as_str(), plural.as_str(), &request.method) == ("v1", "bindings", &Method::POST) {
+            return self.bind(Target { kind: self.store.kind(KindId::POD)?, namespace, name }, request).await;
+        }
+        let kind = self.store.kinds().by_plural(&api_version, &plural).ok_or_else(no_such_route)?;
+        let spans_namespaces = name.is_none() && request.method == Method::GET;
+        if kind.namespaced != namespace.is_some() && !(kind.namespaced && spans_namespaces) {
+            return Err(no_such_route());
+        }
+        let subresource = subresource.unwrap_or_default();
+        if !subresource.is_empty() && !discovery::subresources(&kind).any(|offered| offered.name == subresource) {
+            return Err(no_such_route());
+        }
+        let deprecation = kind.deprecation.clone();
+        let target = Target { kind, namespace, name };
+        let (method, is_one) = (request.method.clone(), target.name.is_some());
+        let reply = match (Subresource::named(&subresource), method) {
+            (Some(Subresource::None), Method::GET) if watch || request.flag("watch") => self.watch(target, &request),
+            (Some(part), Method::GET) if is_one => self.get(&target, part, &request),
+            (Some(_), Method::GET) => self.list(target, &request),
+            (Some(_), Method::POST) if !is_one => self.create(target, request).await,
+            (Some(part), Method::PUT) if is_one => self.replace(target, part, request).await,
+            (Some(part), Method::PATCH) if is_one => self.patch(target, part, request).await,
+            (Some(Subresource::None), Method::DELETE) if is_one => self.delete(target, request).await,
+            (Some(Subresource::None), Method::DELETE) => self.delete_all(target, request).await,
+            (Some(_), _) => Err(request.wrong_method()),
+            (None, method) => match (subresource.as_str(), method) {
+                ("binding", Method::POST) => self.bind(target, request).await,
+                ("eviction", Method::POST) => self.evict(target, request).await,
+                ("token", Method::POST) => self.issue_token(&target, request).await,
+                ("log", Method::GET) => self.log(&target, &request).await,
+                ("exec", Method::GET | Method::POST) => self.exec(&target, request).await,
+                ("attach", Method::GET | Method::POST) => self.attach(&target, request).await,
+                ("portforward", Method::GET | Method::POST) => self.port_forward(&target, request),
+                _ => Err(request.wrong_method()),
+            },
+        };
+        Ok(reply::with_warnings(reply?, deprecation))
+    }
+
+    async fn endpoint(self: Arc<Self>, request: Request) -> Result<Reply, Refusal> {
+        let is_post = request.method == Method::POST;
+        let here = |endpoint: &Endpoint| endpoint.path == request.path();
+        let found = self.endpoints.iter().position(|endpoint| here(endpoint) && endpoint.writes == is_post);
+        let Some(place) = found.filter(|_| is_post || request.method == Method::GET) else {
+            return Err(if self.endpoints.iter().any(here) { request.wrong_method() } else { no_such_route() });
+        };
+        let parameters = request.parameters().collect();
+        match blocking(move || (self.endpoints[place].answer)(&parameters)).await?.map_err(status::of_access)? {
+            access::Reply::Json(value) => Ok(reply::json(&value)),
+            access::Reply::Text(text) => Ok(reply::whole(reply::TEXT, text)),
+        }
+    }
+}
+
+/// Runs work that may take long off the threads that serve connections.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Refusal::new(Reason::InternalError, error.to_string()))
+}
+
+fn no_such_route() -> Refusal {
+    Refusal::new(Reason::NotFound, "the server could not find the requested resource")
+}
+
+fn bad_request(message: impl Into<String>) -> Refusal {
+    Refusal::new(Reason::BadRequest, message)
+}

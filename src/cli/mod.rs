@@ -1,5 +1,8 @@
 //! The command line: one file per command. Commands other than `run` are clients of the API, or need no daemon.
 
+mod client;
+mod objects;
+mod output;
 mod run;
 
 use std::path::PathBuf;
@@ -43,6 +46,8 @@ pub struct Folders {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Run),
+    #[command(flatten)]
+    Objects(objects::Command),
 }
 
 /// How a command ends if not well. Any error converts into one, so commands can use `?`.
@@ -92,6 +97,7 @@ pub fn main() -> ExitCode {
     let Cli { command, folders } = Cli::parse();
     let outcome = match command {
         Command::Run(command) => command.run(&folders),
+        Command::Objects(command) => command.run(&folders),
     };
     ExitCode::from(outcome.map_or_else(Failure::report, |()| 0))
 }

@@ -1,5 +1,6 @@
 //! Wiring: starts each part around one store, and stops them in order. May use every other module.
 
+mod api;
 mod folder;
 pub mod log;
 mod threads;
@@ -97,6 +98,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 
 /// Each part's `Stop` goes into `stops`, which are awaited from first to last.
 async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartError> {
+    let server = api::bind(daemon)?;
     stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
     // controllers
     stops.push(folder::start(daemon).await?);
@@ -107,6 +109,6 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
         stops.push(threads::drive("simulator", &daemon.store, Simulator::new(&daemon.store))?);
     }
     // node
-    // api
+    stops.push(api::start(daemon, server)?);
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use ipnet::Ipv4Net;
+use jiff::Timestamp;
 use ring::hmac;
 
 use super::Store;
@@ -62,21 +63,29 @@ impl Identity {
 
 impl Tokens {
     pub fn issue(&self, account: &Account) -> String {
+        self.issue_until(account, None)
+    }
+
+    pub fn issue_until(&self, account: &Account, end: Option<Timestamp>) -> String {
         let Account { namespace, name, uid } = account;
-        let claims = value!({
+        let mut claims = value!({
             "iss": "setpoint.local",
             "sub": format!("system:serviceaccount:{namespace}:{name}"),
             "kubernetes.io": { "namespace": namespace, "serviceaccount": { "name": name, "uid": uid } },
         });
+        claims.map_mut().set_or_remove("exp", end.map(|end| end.as_second()));
         let signed = [r#"{"alg":"HS256","typ":"JWT"}"#, &claims.to_string()].map(|part| BASE64.encode(part)).join(".");
         format!("{signed}.{}", BASE64.encode(hmac::sign(&self.0, signed.as_bytes())))
     }
 
     /// The caller checks that the account still exists under that uid.
-    pub fn verify(&self, token: &str) -> Option<Account> {
+    pub fn verify(&self, token: &str, now: Timestamp) -> Option<Account> {
         let (signed, signature) = token.rsplit_once('.')?;
         hmac::verify(&self.0, signed.as_bytes(), &BASE64.decode(signature).ok()?).ok()?;
         let claims = json::parse(&BASE64.decode(signed.split_once('.')?.1).ok()?).ok()?;
+        if claims["exp"].as_int().is_some_and(|end| end <= now.as_second()) {
+            return None;
+        }
         let (namespace, account) = (&claims["kubernetes.io"]["namespace"], &claims["kubernetes.io"]["serviceaccount"]);
         Some(Account { namespace: namespace.text(), name: account["name"].text(), uid: account["uid"].text() })
     }

@@ -1,0 +1,77 @@
+//! Accepts connections and speaks TLS and HTTP/1.1 on them. It knows nothing of what the requests mean.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use rustls::ServerConfig;
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::Api;
+
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+const HEADER_LIMIT: usize = 128 << 10;
+
+/// Binds `asked`, or else a loopback port: the one of the last run if that is free.
+pub fn bind(asked: Option<SocketAddr>, last_port: Option<u16>) -> io::Result<TcpListener> {
+    let loopback = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    let listener = match (asked, last_port) {
+        (Some(address), _) => TcpListener::bind(address)?,
+        (None, Some(port)) => loopback(port).or_else(|_| loopback(0))?,
+        (None, None) => loopback(0)?,
+    };
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+/// Serves until it is dropped, which ends every connection.
+pub async fn serve(listener: tokio::net::TcpListener, tls: Arc<ServerConfig>, api: Arc<Api>) {
+    let acceptor = TlsAcceptor::from(tls);
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => drop(connections.spawn(converse(stream, acceptor.clone(), api.clone()))),
+                Err(error) => {
+                    // Usually out of descriptors: trying again at once would only spin.
+                    tracing::warn!("the API cannot accept a connection: {error}");
+                    sleep(Duration::from_secs(1)).await;
+                }
+            },
+            Some(_) = connections.join_next() => {}
+        }
+    }
+}
+
+async fn converse(stream: TcpStream, acceptor: TlsAcceptor, api: Arc<Api>) {
+    let _ = stream.set_nodelay(true);
+    let Ok(Ok(stream)) = timeout(HANDSHAKE_LIMIT, acceptor.accept(stream)).await else { return };
+    let service = service_fn(move |request| {
+        let api = api.clone();
+        async move { Ok::<_, Infallible>(api.answer(request).await) }
+    });
+    let connection = http1::Builder::new().max_buf_size(HEADER_LIMIT).serve_connection(TokioIo::new(stream), service);
+    // A client that goes away is no fault of the daemon's.
+    let _ = connection.with_upgrades().await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_taken_port_is_given_up_unless_it_was_asked_for() {
+        let held = bind(None, None).unwrap();
+        let taken = held.local_addr().unwrap();
+        assert_ne!(bind(None, Some(taken.port())).unwrap().local_addr().unwrap(), taken);
+        assert!(bind(Some(taken), None).is_err());
+    }
+}

@@ -1,0 +1,222 @@
+//! A blocking client of the running daemon's API, found through the state folder's kubeconfig.
+
+mod resource;
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Method;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+pub use resource::Resource;
+
+use super::output::clean;
+use crate::object::{Object, Str, Value, json, yaml};
+
+pub const JSON: &str = "application/json";
+pub const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+
+pub type Parameters<'a> = &'a [(&'a str, &'a str)];
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("no daemon is running on {}; start one with `setpoint run`, or name its folder with --state", state.display())]
+    NotRunning { state: PathBuf },
+    #[error("cannot use {}: {why}; the daemon writes it anew when it starts", path.display())]
+    Kubeconfig { path: PathBuf, why: String },
+    #[error("lost the connection to the daemon: {0}")]
+    Connection(String),
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("there is no kind {name:?}{}", .meant.as_ref().map_or(String::new(), |meant| format!("; did you mean `{meant}`?")))]
+    UnknownKind { name: String, meant: Option<String> },
+}
+
+impl ClientError {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused { code: 404, .. })
+    }
+
+    fn lost(cause: impl ToString) -> Self {
+        Self::Connection(cause.to_string())
+    }
+
+    pub fn of_status(status: &Value) -> Self {
+        Self::Refused { code: status["code"].int() as u16, message: status["message"].str().into() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    agent: ureq::Agent,
+    state: PathBuf,
+    /// Host and port.
+    pub address: String,
+    pub token: String,
+    pub authority: Certificate<'static>,
+}
+
+impl Client {
+    /// Reads the kubeconfig. Whether a daemon answers shows with the first request.
+    pub fn connect(state: &Path) -> Result<Self, ClientError> {
+        let path = state.join("kubeconfig");
+        let unusable = |why: &dyn ToString| ClientError::Kubeconfig { path: path.clone(), why: why.to_string() };
+        let text = std::fs::read_to_string(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => ClientError::NotRunning { state: state.into() },
+            _ => unusable(&error),
+        })?;
+        let config = yaml::read_one(&text).map_err(|error| unusable(&error))?;
+        let cluster = &config["clusters"][0]["cluster"];
+        let pem = BASE64_STANDARD.decode(cluster["certificate-authority-data"].str()).unwrap_or_default();
+        let authority = Certificate::from_pem(&pem).map_err(|_| unusable(&"it holds no certificate"))?;
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::new_with_certs(std::slice::from_ref(&authority)))
+            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let agent = ureq::Agent::config_builder()
+            .tls_config(tls.build())
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_connect(Some(CONNECT_LIMIT))
+            .user_agent(concat!("setpoint/", env!("CARGO_PKG_VERSION")));
+        Ok(Self {
+            agent: agent.build().into(),
+            state: state.into(),
+            address: cluster["server"].str().trim_start_matches("https://").into(),
+            token: config["users"][0]["user"]["token"].str().into(),
+            authority,
+        })
+    }
+
+    pub fn get(&self, path: &str, parameters: Parameters) -> Result<Value, ClientError> {
+        self.get_as(JSON, path, parameters)
+    }
+
+    pub fn get_as(&self, accept: &str, path: &str, parameters: Parameters) -> Result<Value, ClientError> {
+        parse(self.open(accept, path, parameters)?)
+    }
+
+    /// A reply to read as it comes.
+    pub fn open(
+        &self,
+        accept: &str,
+        path: &str,
+        parameters: Parameters,
+    ) -> Result<impl BufRead + Send + use<>, ClientError> {
+        self.send(Method::GET, &url(path, parameters), ("accept", accept), None)
+    }
+
+    pub fn post(&self, path: &str, parameters: Parameters, body: &Value) -> Result<Value, ClientError> {
+        parse(self.send(Method::POST, &url(path, parameters), ("content-type", JSON), Some(body))?)
+    }
+
+    /// Sends a merge patch.
+    pub fn patch(&self, path: &str, changes: &Value) -> Result<Value, ClientError> {
+        self.patch_as("application/merge-patch+json", path, changes)
+    }
+
+    pub fn patch_as(&self, media_type: &str, path: &str, changes: &Value) -> Result<Value, ClientError> {
+        parse(self.send(Method::PATCH, path, ("content-type", media_type), Some(changes))?)
+    }
+
+    pub fn delete(&self, path: &str, options: &Value) -> Result<Value, ClientError> {
+        parse(self.send(Method::DELETE, path, ("content-type", JSON), Some(options))?)
+    }
+
+    pub fn list(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        parameters: Parameters,
+    ) -> Result<Vec<Object>, ClientError> {
+        let list = self.get(&resource.path(namespace, None), parameters)?;
+        Ok(list["items"].items().iter().map(object).collect())
+    }
+
+    pub fn fetch(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Object, ClientError> {
+        Ok(object(&self.get(&resource.path(Some(namespace), Some(name)), &[])?))
+    }
+
+    pub fn find(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Object>, ClientError> {
+        match self.fetch(resource, namespace, name) {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Each event's type and object, until the server ends the watch.
+    pub fn watch(
+        &self,
+        accept: &str,
+        path: &str,
+        parameters: Parameters,
+    ) -> Result<impl Iterator<Item = Result<(Str, Object), ClientError>> + Send + use<>, ClientError> {
+        let lines = self.open(accept, path, &[&[("watch", "true")], parameters].concat())?.split(b'\n');
+        Ok(lines.map(|line| {
+            let event = json::parse(&line.map_err(ClientError::lost)?).map_err(ClientError::lost)?;
+            match event["type"].str() {
+                "ERROR" => Err(ClientError::of_status(&event["object"])),
+                _ => Ok((event["type"].text(), object(&event["object"]))),
+            }
+        }))
+    }
+
+    fn send(
+        &self,
+        method: Method,
+        target: &str,
+        (header, media_type): (&str, &str),
+        body: Option<&Value>,
+    ) -> Result<BufReader<ureq::BodyReader<'static>>, ClientError> {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("https://{}{target}", self.address))
+            .header("authorization", format!("Bearer {}", self.token))
+            .header(header, media_type);
+        let sent = match body {
+            Some(body) => self.agent.run(request.body(json::to_string(body)).map_err(ClientError::lost)?),
+            None => self.agent.run(request.body(()).map_err(ClientError::lost)?),
+        };
+        let (head, body) = sent.map_err(|error| self.explain(error))?.into_parts();
+        for warning in head.headers.get_all("warning") {
+            let quoted = String::from_utf8_lossy(warning.as_bytes());
+            let text: String = serde_json::from_str(quoted.trim_start_matches("299 - ")).unwrap_or_default();
+            eprintln!("warning: {}", clean(&text));
+        }
+        let reader = BufReader::new(body.into_reader());
+        if head.status.is_success() { Ok(reader) } else { Err(ClientError::of_status(&parse(reader)?)) }
+    }
+
+    fn explain(&self, error: ureq::Error) -> ClientError {
+        match error {
+            // The second means that something else has the port now.
+            ureq::Error::Io(cause)
+                if matches!(cause.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::InvalidData) =>
+            {
+                ClientError::NotRunning { state: self.state.clone() }
+            }
+            other => ClientError::lost(other),
+        }
+    }
+}
+
+pub fn url(path: &str, parameters: Parameters) -> String {
+    match form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish() {
+        query if query.is_empty() => path.into(),
+        query => format!("{path}?{query}"),
+    }
+}
+
+pub fn object(value: &Value) -> Object {
+    Object(value.as_map().cloned().unwrap_or_default())
+}
+
+fn parse(mut reader: impl Read) -> Result<Value, ClientError> {
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes).map_err(ClientError::lost)?;
+    json::parse(&bytes).map_err(ClientError::lost)
+}
