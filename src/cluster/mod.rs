@@ -1,1 +1,177 @@
-//! The store's interface over a real Kubernetes.
+//! The store's interface over a real Kubernetes: reads come from watches, and writes go to the API server.
+//! Depends on `store`.
+
+mod cache;
+mod connection;
+mod discovery;
+mod events;
+mod lease;
+mod metrics;
+mod request;
+mod watch;
+mod write;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+use tokio::task::JoinSet;
+
+pub use connection::{ConnectError, Connection};
+pub use lease::{Election, Term};
+
+use self::cache::Cache;
+use self::request::Request;
+use crate::object::{KindId, Map, Object, ObjectKey, Str};
+use crate::store::{Query, Reason, Refusal, Store, Upstream, Write, Written};
+
+pub struct Cluster {
+    connection: Connection,
+    /// Empty for all of them.
+    namespaces: Vec<Str>,
+    /// Writes are sent only while it lasts. Without one, there are only reads.
+    term: Option<Term>,
+    caches: RwLock<HashMap<KindId, Arc<Cache>>>,
+    discovered: Arc<discovery::Discovered>,
+    metrics: [Arc<metrics::Samples>; 2],
+    events: events::Recorder,
+    tasks: Mutex<JoinSet<()>>,
+}
+
+impl Cluster {
+    /// A store over the cluster, which knows its kinds and watches none yet.
+    pub async fn open(
+        connection: Connection,
+        namespaces: Vec<Str>,
+        term: Option<Term>,
+    ) -> Result<(Arc<Self>, Store), Refusal> {
+        let (events, sending) = events::Recorder::new(connection.clone());
+        let cluster = Arc::new(Self {
+            connection: connection.clone(),
+            namespaces,
+            term,
+            caches: RwLock::default(),
+            discovered: Arc::default(),
+            metrics: Default::default(),
+            events,
+            tasks: Mutex::default(),
+        });
+        let store = Store::over(cluster.clone());
+        for (kind, samples) in metrics::KINDS.into_iter().zip(&cluster.metrics) {
+            store.provide(kind, samples.clone());
+        }
+        cluster.discovered.refresh(&connection, &store).await?;
+        cluster.spawn(cluster.discovered.clone().keep_fresh(connection, store.clone()));
+        cluster.spawn(sending);
+        Ok((cluster, store))
+    }
+
+    /// Ends the watches, which hold the store.
+    pub fn close(&self) {
+        self.tasks.lock().abort_all();
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.lock().spawn_on(task, self.connection.runtime());
+    }
+
+    fn cache_of(&self, kind: KindId) -> Option<Arc<Cache>> {
+        self.caches.read().get(&kind).cloned()
+    }
+
+    /// The namespaces in which a kind is read, where "" stands for all.
+    fn scopes(&self, namespaced: bool) -> Vec<Str> {
+        if namespaced && !self.namespaces.is_empty() { self.namespaces.clone() } else { vec![Str::default()] }
+    }
+
+    fn start_watching(&self, store: &Store, kind: KindId) -> Result<Arc<Cache>, Refusal> {
+        self.connection.block_on(self.discovered.sharpen(&self.connection, store, kind));
+        let scopes = self.scopes(store.kind(kind)?.namespaced);
+        let mut caches = self.caches.write();
+        if let Some(cache) = caches.get(&kind).filter(|cache| !cache.is_abandoned()) {
+            return Ok(cache.clone());
+        }
+        let cache = Arc::new(Cache::new(kind, &scopes));
+        caches.insert(kind, cache.clone());
+        for scope in scopes {
+            self.spawn(watch::follow(self.connection.clone(), store.clone(), cache.clone(), scope));
+        }
+        Ok(cache)
+    }
+
+    /// Reads one object from the server, and lets the cache profit.
+    async fn refresh(&self, store: &Store, key: &ObjectKey) -> Result<Option<Object>, Refusal> {
+        let (kind, held) = (request::served_version(store, key.kind)?, store.get(key));
+        let found = self.connection.find(&Request::get(request::path(&kind, &key.namespace, &key.name))).await?;
+        let found = found.map(|body| cache::adopt(&kind, body));
+        match (&found, held) {
+            (Some(object), _) => self.learn(store, key, object, cache::WRITER),
+            (None, Some(held)) => self.learn_of_removal(store, key, held.uid(), cache::WRITER),
+            (None, None) => {}
+        }
+        Ok(found)
+    }
+
+    /// Definitions are kept even if they are not watched, because they are how the store knows its kinds.
+    fn learn(&self, store: &Store, key: &ObjectKey, object: &Object, writer: &str) {
+        match self.cache_of(key.kind) {
+            Some(cache) => cache.put_reply(store, key, object, writer),
+            None if key.kind == KindId::CUSTOM_RESOURCE_DEFINITION => store.mirror(key, Some(object.clone()), writer),
+            None => {}
+        }
+    }
+
+    fn learn_of_removal(&self, store: &Store, key: &ObjectKey, uid: &str, writer: &str) {
+        match self.cache_of(key.kind) {
+            Some(cache) => cache.bury(store, key, uid, writer),
+            None => store.mirror(key, None, writer),
+        }
+    }
+}
+
+impl Upstream for Cluster {
+    fn write(&self, store: &Store, write: Write) -> Result<Written, Refusal> {
+        if let Some(object) = store.unchanged_by(&write) {
+            return Ok(Written { object, outcome: crate::store::Outcome::Unchanged, warnings: Vec::new() });
+        }
+        self.connection.block_on(self.send(store, write))
+    }
+
+    fn follow(&self, store: &Store, kind: KindId) -> Result<(), Refusal> {
+        if let Some(index) = metrics::KINDS.iter().position(|metric| *metric == kind) {
+            let all = Query::all(kind);
+            return self.metrics[index].renew(|| self.fetch_all(store, &all));
+        }
+        let cache = match self.cache_of(kind).filter(|cache| !cache.is_abandoned()) {
+            Some(cache) => cache,
+            None => self.start_watching(store, kind)?,
+        };
+        cache.readiness().unwrap_or_else(|| self.connection.block_on(cache.settled()))
+    }
+
+    fn covers(&self, namespace: &str) -> Result<(), Refusal> {
+        if namespace.is_empty() || self.namespaces.is_empty() || self.namespaces.iter().any(|own| own == namespace) {
+            return Ok(());
+        }
+        Err(Refusal::new(Reason::Forbidden, format!("namespace {namespace} is not watched; add it to --namespace")))
+    }
+
+    fn fetch(&self, store: &Store, key: &ObjectKey) -> Result<Option<Object>, Refusal> {
+        self.connection.block_on(self.refresh(store, key))
+    }
+
+    fn fetch_all(&self, store: &Store, query: &Query) -> Result<Vec<Object>, Refusal> {
+        let kind = request::served_version(store, query.kind)?;
+        let given = query.namespace.clone().filter(|_| kind.namespaced);
+        let mut found = Vec::new();
+        for scope in given.map_or_else(|| self.scopes(kind.namespaced), |namespace| vec![namespace]) {
+            let (objects, _) = self.connection.block_on(watch::list(&self.connection, &kind, &scope))?;
+            found.extend(objects.into_iter().filter(|object| query.matches(object)));
+        }
+        Ok(found)
+    }
+
+    fn record(&self, event: Map) {
+        self.events.record(event);
+    }
+}

@@ -75,7 +75,7 @@ impl Store {
         let namespace = Some(about.namespace()).filter(|namespace| !namespace.is_empty());
         let key = ObjectKey::new(KindId::EVENT, namespace.unwrap_or("default"), name);
         let now = time::format(self.now());
-        if self.get(&key).is_some() {
+        if !self.has_upstream() && self.get(&key).is_some() {
             let repeat = |event: &mut Object| {
                 let count = event["count"].int() + 1;
                 event.set("count", count);
@@ -101,6 +101,10 @@ impl Store {
             "source": { "component": source },
             "type": if event.is_warning { "Warning" } else { "Normal" },
         };
+        if let Some(upstream) = &self.0.upstream {
+            upstream.record(new);
+            return Ok(());
+        }
         self.create(KindId::EVENT, new, source)?;
         self.drop_oldest_events();
         Ok(())
@@ -108,7 +112,7 @@ impl Store {
 
     fn drop_oldest_events(&self) {
         let all = Query::all(KindId::EVENT);
-        if self.has_upstream() || self.count(&all) <= MOST_EVENTS {
+        if self.count(&all) <= MOST_EVENTS {
             return;
         }
         let mut events = self.list(&all);

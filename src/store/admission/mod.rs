@@ -1,4 +1,5 @@
 //! The rules of a write that depend on other objects. One file for each; this one says when each applies.
+//! None does in a store over another server, which has its own.
 
 mod definition;
 mod eviction;
@@ -51,7 +52,7 @@ pub struct Admission {
 impl Admission {
     /// Fills in `new`, after its defaults and before its validation. Also called for writes that change nothing.
     pub fn complete<'a>(&'a self, request: &mut Request<'a>, new: &mut Object) -> Result<(), Refusal> {
-        if request.write.subresource != Subresource::None {
+        if request.write.subresource != Subresource::None || request.store.has_upstream() {
             return Ok(());
         }
         let is_new = request.old.is_none();
@@ -73,7 +74,7 @@ impl Admission {
     /// Has the last word on a valid object.
     pub fn check<'a>(&'a self, request: &mut Request<'a>, new: &Object) -> Result<(), Refusal> {
         let subresource = request.write.subresource;
-        if !matches!(subresource, Subresource::None | Subresource::Resize) {
+        if !matches!(subresource, Subresource::None | Subresource::Resize) || request.store.has_upstream() {
             return Ok(());
         }
         match request.write.key.kind {
