@@ -41,7 +41,7 @@ impl ClientError {
         matches!(self, Self::Refused { code: 404, .. })
     }
 
-    fn lost(cause: impl ToString) -> Self {
+    pub fn lost(cause: impl ToString) -> Self {
         Self::Connection(cause.to_string())
     }
 

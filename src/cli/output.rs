@@ -2,7 +2,7 @@
 
 mod progress;
 mod table;
-mod yaml;
+pub mod yaml;
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
@@ -10,6 +10,35 @@ use std::io::{self, IsTerminal, Write};
 
 pub use progress::Progress;
 pub use table::Table;
+
+use crate::object::Value;
+
+/// The `-o json` of a command whose usual output is for people.
+#[derive(clap::Args, Clone)]
+pub struct Output {
+    /// Print the result for programs
+    #[arg(short, long, value_name = "FORMAT", value_parser = ["json"])]
+    output: Option<String>,
+}
+
+impl Output {
+    pub fn is_json(&self) -> bool {
+        self.output.is_some()
+    }
+
+    /// Prints `deployment/web paused`, or else the result itself.
+    pub fn report(&self, result: &impl serde::Serialize, subject: &str, what: &str) {
+        if self.is_json() { print_json(result) } else { print_line(format_args!("{} {what}", clean(subject))) }
+    }
+}
+
+/// Text without its quotes, nothing for null, and JSON for the rest.
+pub fn plain(value: &Value) -> String {
+    match value {
+        Value::Null | Value::Str(_) => value.str().into(),
+        other => other.to_string(),
+    }
+}
 
 /// Spells out whatever a terminal would obey rather than show, line ends included.
 pub fn clean(text: &str) -> Cow<'_, str> {
@@ -75,7 +104,7 @@ pub fn print_json(value: &impl serde::Serialize) {
     print_line(clean_json(&serde_json::to_string_pretty(value).expect("keys are strings")));
 }
 
-pub fn print_yaml(value: &crate::object::Value) {
+pub fn print_yaml(value: &Value) {
     print_bytes(yaml::render(value).as_bytes());
 }
 

@@ -3,7 +3,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Client, ClientError};
-use crate::object::{Str, Value, nearest};
+use crate::object::{Object, Str, Value, nearest};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -51,6 +51,10 @@ impl Resource {
         let scope = namespace.filter(|_| self.namespaced).map(|namespace| format!("/namespaces/{}", escape(namespace)));
         let name = name.map(|name| format!("/{}", escape(name)));
         format!("{}{}/{}{}", root(&self.api_version), scope.unwrap_or_default(), self.plural, name.unwrap_or_default())
+    }
+
+    pub fn path_of(&self, object: &Object) -> String {
+        self.path(Some(object.namespace()), Some(object.name()))
     }
 
     /// `deployment/web`, which any command takes back.

@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 
 use super::selection::{Scope, Subject};
 use crate::cli::client::{Client, JSON, TABLE};
-use crate::cli::output::{Style, Table, clean, print_json, print_line, print_yaml};
+use crate::cli::output::{Style, Table, clean, plain, print_json, print_line, print_yaml};
 use crate::cli::{Failure, Outcome};
 use crate::object::{Object, Value};
 
@@ -185,9 +185,7 @@ impl Listing {
             let cells = self.columns.iter().map(|(place, column)| match (column.as_str(), &row["cells"][*place]) {
                 ("Name", name) => (format!("{}{}", self.prefix, name.str()), None),
                 ("Status" | "Type", Value::Str(text)) => (text.to_string(), colour_of(text)),
-                (_, Value::Str(text)) => (text.to_string(), None),
-                (_, Value::Null) => (String::new(), None),
-                (_, other) => (other.to_string(), None),
+                (_, other) => (plain(other), None),
             });
             self.table.styled_row(namespace.into_iter().chain(cells));
         }

@@ -1,7 +1,17 @@
 //! The commands that look at and act on objects, as kubectl's of the same names do.
 
+mod delete;
+mod describe;
+mod exec;
 mod get;
+mod logs;
+mod pods;
+mod rollout;
+mod scale;
 mod selection;
+mod top;
+mod wait;
+mod waiting;
 
 use clap::Subcommand;
 
@@ -11,13 +21,29 @@ use super::{Folders, Outcome};
 #[derive(Subcommand)]
 pub enum Command {
     Get(get::Get),
+    Describe(describe::Describe),
+    Logs(logs::Logs),
+    Exec(exec::Exec),
+    Top(top::Top),
+    Scale(scale::Scale),
+    Rollout(rollout::Rollout),
+    Wait(wait::Wait),
+    Delete(delete::Delete),
 }
 
 impl Command {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let client = Client::connect(&folders.state)?;
+        let client = &Client::connect(&folders.state)?;
         match self {
-            Self::Get(command) => command.run(&client),
+            Self::Get(command) => command.run(client),
+            Self::Describe(command) => command.run(client),
+            Self::Logs(command) => command.run(client),
+            Self::Exec(command) => command.run(client),
+            Self::Top(command) => command.run(client),
+            Self::Scale(command) => command.run(client),
+            Self::Rollout(command) => command.run(client),
+            Self::Wait(command) => command.run(client),
+            Self::Delete(command) => command.run(client),
         }
     }
 }

@@ -4,6 +4,7 @@ use clap::Args;
 
 use crate::cli::Failure;
 use crate::cli::client::{Client, Resource};
+use crate::cli::output::clean;
 use crate::object::Object;
 
 #[derive(Args, Clone)]
@@ -82,11 +83,27 @@ impl Scope {
         Ok(found)
     }
 
+    /// As `resolve`, for a command that needs something to act on and must not take a bare kind for all of it.
+    pub fn chosen(&self, client: &Client, words: &[String]) -> Result<Vec<(Resource, Object)>, Failure> {
+        if matches!(words, [kind] if !kind.contains('/')) && self.selector.trim().is_empty() {
+            return Err(Failure::Usage("name an object, as in deployment/web, or give a kind and --selector".into()));
+        }
+        let found = self.resolve(client, words)?;
+        if found.is_empty() { Err(Failure::new(self.nothing_found("such objects", true))) } else { Ok(found) }
+    }
+
     pub fn nothing_found(&self, what: &str, namespaced: bool) -> String {
         match self.namespace().filter(|_| namespaced) {
             Some(namespace) => format!("no {what} in namespace {namespace}"),
             None => format!("no {what}"),
         }
+    }
+}
+
+pub fn warn_if_controlled(changed: &Object) {
+    if let Some(owner) = changed.controller() {
+        let owner = format!("{}/{}", owner["kind"].str().to_lowercase(), owner["name"].str());
+        eprintln!("warning: {} controls this object and may undo the change; change that instead", clean(&owner));
     }
 }
 

@@ -5,6 +5,7 @@ use super::{Painter, Style, clean, print_bytes};
 const GAP: usize = 3;
 
 /// Every cell is cleaned of control characters on its way in.
+#[derive(Default)]
 pub struct Table {
     pending: Vec<Vec<Cell>>,
     widths: Vec<usize>,
@@ -17,7 +18,7 @@ struct Cell {
 
 impl Table {
     pub fn new(headings: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let mut table = Self { pending: Vec::new(), widths: Vec::new() };
+        let mut table = Self::default();
         table.styled_row(headings.into_iter().map(|heading| (heading.as_ref().to_uppercase(), Some(Style::Bold))));
         table
     }

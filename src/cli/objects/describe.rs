@@ -1,0 +1,200 @@
+//! `setpoint describe`.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::Args;
+use jiff::Timestamp;
+
+use super::selection::Scope;
+use crate::cli::client::{Client, Resource, TABLE};
+use crate::cli::output::{Output, Painter, Style, Table, clean, plain, print_bytes, print_json, yaml};
+use crate::cli::{Failure, Outcome};
+use crate::kinds::Registry;
+use crate::object::{Map, Object, Value, time};
+
+const EXAMPLES: &str = "\
+Examples:
+  setpoint describe deployment/web
+  setpoint describe pods -l app=web";
+
+/// It repeats the whole object, a Secret's values included.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const FILE: &str = "setpoint.local/file";
+
+/// Show objects with their conditions, Events, and drift from their files
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Describe {
+    /// `KIND [NAME…]` or `KIND/NAME…`
+    #[arg(required = true, value_name = "WHAT")]
+    words: Vec<String>,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Describe {
+    pub fn run(self, client: &Client) -> Outcome {
+        let mut described = Vec::new();
+        for (resource, object) in self.scope.resolve(client, &self.words)? {
+            described.push(Description::gather(client, &resource, object)?);
+        }
+        if self.output.is_json() {
+            print_json(&described);
+        } else if described.is_empty() {
+            eprintln!("{}", clean(&self.scope.nothing_found("such objects", true)));
+        } else {
+            print_bytes(described.iter().map(Description::render).collect::<Vec<_>>().join("\n\n").as_bytes());
+        }
+        Ok(())
+    }
+}
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Description {
+    object: Object,
+    has_effect: bool,
+    drift: Vec<Value>,
+    events: Vec<Object>,
+    #[serde(skip)]
+    table: Value,
+}
+
+impl Description {
+    fn gather(client: &Client, resource: &Resource, object: Object) -> Result<Self, Failure> {
+        let about = format!("involvedObject.kind={},involvedObject.name={}", resource.kind, object.name());
+        let namespace = Some(object.namespace()).filter(|_| resource.namespaced);
+        let mut events = client.list(&Resource::known("v1", "Event"), namespace, &[("fieldSelector", &about)])?;
+        events.retain(|event| ["", object.uid(), object.name()].contains(&event["involvedObject"]["uid"].str()));
+        events.sort_by_key(|event| (last_seen(event), event.version()));
+        let named = [("kind", resource.kind.as_str()), ("namespace", object.namespace()), ("name", object.name())];
+        let drift =
+            if object.annotation(FILE).is_some() { client.get("/setpoint/v1/drift", &named)? } else { Value::Null };
+        Ok(Self {
+            has_effect: !Registry::new().find(&resource.api_version, &resource.kind).is_some_and(|kind| kind.is_inert),
+            drift: drift.items().iter().map(|drift| drift["difference"].clone()).collect(),
+            table: client.get_as(TABLE, &resource.path_of(&object), &[]).unwrap_or_default(),
+            events,
+            object: without_secrets(object),
+        })
+    }
+
+    fn render(&self) -> String {
+        let painter = Painter::stdout();
+        let mut text = self.summary().render(painter);
+        let mut section = |title: &str, body: String| {
+            text.push_str(&format!("\n{}\n", painter.paint(Style::Bold, clean(title))));
+            text.extend(body.lines().map(|line| format!("{}\n", format!("  {line}").trim_end())));
+        };
+        let mut body: Map = self.object.0.clone();
+        body.update("status", |status| drop(status.remove("conditions")));
+        body.retain(|field, value| {
+            !matches!(field, "apiVersion" | "kind" | "metadata") && value.as_str().is_none() && !value.is_empty()
+        });
+        for (field, value) in &body {
+            let (initial, rest) = field.split_at(field.ceil_char_boundary(1));
+            section(&format!("{}{rest}:", initial.to_uppercase()), yaml::render(value));
+        }
+        if !self.object["status"]["conditions"].is_empty() {
+            section("Conditions:", self.conditions().render(painter));
+        }
+        if !self.drift.is_empty() {
+            section(
+                "Drift from its file:",
+                self.drift.iter().map(|drift| format!("{}\n", clean(drift.str()))).collect(),
+            );
+        }
+        section("Events:", if self.events.is_empty() { "none".into() } else { self.event_table().render(painter) });
+        text
+    }
+
+    fn summary(&self) -> Table {
+        let (object, mut table) = (&self.object, Table::default());
+        let mut shown = Vec::new();
+        let mut fact = |name: &str, lines: Vec<String>| {
+            for (place, line) in lines.into_iter().filter(|line| !line.is_empty()).enumerate() {
+                table.styled_row([
+                    (if place == 0 { format!("{name}:") } else { String::new() }, Some(Style::Bold)),
+                    (line, None),
+                ]);
+            }
+        };
+        fact("Name", vec![object.name().into()]);
+        fact("Namespace", vec![object.namespace().into()]);
+        fact("Kind", vec![format!("{} ({})", object["kind"].str(), object["apiVersion"].str())]);
+        if !self.has_effect {
+            fact("Note", vec!["this kind is validated and stored, but has no effect in Setpoint".into()]);
+        }
+        fact("File", Vec::from_iter(object.annotation(FILE).map(String::from)));
+        fact(
+            "Owned by",
+            object.owners().iter().map(|it| format!("{}/{}", it["kind"].str(), it["name"].str())).collect(),
+        );
+        for (name, field) in [("Labels", "labels"), ("Annotations", "annotations")] {
+            let pairs = object.metadata()[field].entries().iter().filter(|(key, _)| key != FILE);
+            fact(name, pairs.map(|(key, value)| format!("{key}={}", value.str())).collect());
+        }
+        fact("Finalizers", object.finalizers().iter().map(plain).collect());
+        fact("Deletion due", vec![plain(&object.metadata()["deletionTimestamp"])]);
+        for (column, cell) in self.table["columnDefinitions"].items().iter().zip(self.table["rows"][0]["cells"].items())
+        {
+            shown.push(column["name"].str().to_lowercase());
+            if column["name"] != "Name" && cell != "<none>" {
+                fact(column["name"].str(), vec![plain(cell)]);
+            }
+        }
+        for (field, value) in object.iter().filter(|(field, _)| !matches!(field.as_str(), "apiVersion" | "kind")) {
+            if !shown.contains(&field.to_lowercase()) {
+                fact(field, vec![value.str().into()]);
+            }
+        }
+        table
+    }
+
+    fn conditions(&self) -> Table {
+        let mut table = Table::new(["Type", "Status", "Since", "Reason", "Message"]);
+        for condition in self.object["status"]["conditions"].items() {
+            let [name, status, reason, message] = ["type", "status", "reason", "message"].map(|it| condition[it].str());
+            table.row([name, status, &age(time::parse(&condition["lastTransitionTime"])), reason, message]);
+        }
+        table
+    }
+
+    fn event_table(&self) -> Table {
+        let mut table = Table::new(["Type", "Reason", "Age", "From", "Message"]);
+        for event in &self.events {
+            let when = match event["count"].int() {
+                ..=1 => age(last_seen(event)),
+                count => format!("{} (x{count})", age(last_seen(event))),
+            };
+            let source = event["source"]["component"].as_str().unwrap_or(event["reportingComponent"].str());
+            let style = (event["type"] == "Warning").then_some(Style::Yellow);
+            let cells = [event["type"].str(), event["reason"].str(), &when, source, event["message"].str()];
+            table.styled_row(cells.map(|cell| (cell, style)));
+        }
+        table
+    }
+}
+
+fn last_seen(event: &Object) -> Option<Timestamp> {
+    [&event["lastTimestamp"], &event["eventTime"], &event.metadata()["creationTimestamp"]]
+        .into_iter()
+        .find_map(time::parse)
+}
+
+fn age(then: Option<Timestamp>) -> String {
+    then.map_or(String::new(), |then| time::age(Timestamp::now().as_second() - then.as_second()))
+}
+
+/// A Secret's values give way to their sizes.
+pub fn without_secrets(mut object: Object) -> Object {
+    object.metadata_mut().remove("managedFields");
+    object.metadata_mut().update("annotations", |annotations| drop(annotations.remove(LAST_APPLIED)));
+    if object["kind"] == "Secret" {
+        let size = |value: &Value| format!("{} bytes", BASE64_STANDARD.decode(value.str()).unwrap_or_default().len());
+        let sizes: Map = object["data"].entries().iter().map(|(key, value)| (key, size(value))).collect();
+        object.set("data", sizes);
+    }
+    object
+}

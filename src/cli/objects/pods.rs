@@ -1,0 +1,85 @@
+//! Which Pods a word such as `web-7d9c5-x2kq4`, `deployment/web` or `app/shop` stands for.
+
+use std::collections::HashMap;
+
+use crate::cli::Failure;
+use crate::cli::client::{Client, Resource};
+use crate::object::{Object, Selector, Str};
+
+pub enum Pods {
+    One(Object),
+    /// By a label selector, which may be empty.
+    Labelled(String),
+    /// Whatever descends from one object.
+    Descended(Lineage),
+}
+
+pub struct Lineage {
+    /// Whether each owner met so far is, or descends from, the ancestor.
+    verdicts: HashMap<Str, bool>,
+}
+
+impl Pods {
+    pub fn named(client: &Client, namespace: &str, word: &str) -> Result<Self, Failure> {
+        let (resource, name) = match word.split_once('/') {
+            Some((kind, name)) => (client.resource(kind)?, name),
+            None => (Resource::pods(), word),
+        };
+        if name.is_empty() {
+            return Err(Failure::Usage("a name can't be empty".into()));
+        }
+        let object =
+            client.fetch(&resource, namespace, name).map_err(|error| match error.is_not_found() && name == word {
+                true => Failure::new(format!("{error}; for a workload's Pods, give its kind, as in deployment/{name}")),
+                false => error.into(),
+            })?;
+        Ok(match resource.kind.as_str() {
+            "Pod" => Self::One(object),
+            "Service" if !object["spec"]["selector"].is_empty() => {
+                Self::Labelled(Selector::from_labels(&object["spec"]["selector"]).to_string())
+            }
+            _ => Self::Descended(Lineage { verdicts: HashMap::from([(object.uid().into(), true)]) }),
+        })
+    }
+
+    pub fn selector(&self) -> String {
+        if let Self::Labelled(selector) = self { selector.clone() } else { String::new() }
+    }
+
+    /// Whether a Pod that the selector let through is one of these.
+    pub fn includes(&mut self, client: &Client, pod: &Object) -> bool {
+        match self {
+            Self::One(one) => one.uid() == pod.uid(),
+            Self::Labelled(_) => true,
+            Self::Descended(lineage) => lineage.includes(client, pod),
+        }
+    }
+
+    pub fn list(&mut self, client: &Client, namespace: Option<&str>) -> Result<Vec<Object>, Failure> {
+        if let Self::One(pod) = self {
+            return Ok(vec![pod.clone()]);
+        }
+        let mut pods = client.list(&Resource::pods(), namespace, &[("labelSelector", &self.selector())])?;
+        pods.retain(|pod| self.includes(client, pod));
+        Ok(pods)
+    }
+}
+
+impl Lineage {
+    fn includes(&mut self, client: &Client, object: &Object) -> bool {
+        object.owners().iter().any(|owner| {
+            let uid = owner["uid"].text();
+            if let Some(verdict) = self.verdicts.get(&uid) {
+                return *verdict;
+            }
+            // Set first, so that a cycle of owners ends.
+            self.verdicts.insert(uid.clone(), false);
+            let group = owner["apiVersion"].str().split_once('/').map_or("", |(group, _)| group);
+            let resource = client.resource(&format!("{}.{group}", owner["kind"].str()));
+            let parent = resource.and_then(|resource| client.fetch(&resource, object.namespace(), owner["name"].str()));
+            let verdict = parent.is_ok_and(|parent| self.includes(client, &parent));
+            self.verdicts.insert(uid, verdict);
+            verdict
+        })
+    }
+}
