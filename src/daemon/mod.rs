@@ -3,6 +3,7 @@
 mod api;
 mod folder;
 pub mod log;
+mod state;
 mod threads;
 
 use std::net::SocketAddr;
@@ -102,6 +103,7 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
     stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
     // controllers
     stops.push(folder::start(daemon).await?);
+    state::start(daemon)?;
     if !daemon.settings.disabled.iter().any(|name| name == "scheduler") {
         stops.push(threads::drive("scheduler", &daemon.store, Scheduler::new(&daemon.store))?);
     }

@@ -18,6 +18,8 @@ mod round;
 mod scan;
 mod settings;
 mod sheet;
+#[cfg(test)]
+mod tests;
 mod text;
 mod watch;
 

@@ -10,6 +10,8 @@ mod field_error;
 mod filter;
 pub mod json;
 mod key;
+#[cfg(test)]
+mod laws;
 mod map;
 mod metadata;
 pub mod ownership;
@@ -17,6 +19,8 @@ pub mod patch;
 mod path;
 pub mod placement;
 mod quantity;
+#[cfg(test)]
+pub mod seeds;
 mod selector;
 mod shape;
 mod share;

@@ -1,25 +1,32 @@
-//! The state on disk: one SQLite file, one daemon at a time.
+//! The state on disk: one SQLite file, one daemon at a time. A file that can't be trusted is never written to.
 
-use std::collections::BTreeMap;
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+mod backup;
+mod database;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rusqlite::{Connection, params};
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
 
+pub use backup::{Replacement, read_backup, read_state, write_backup};
+
+use self::database::{Database, FORMAT};
 use super::Change;
-use crate::object::{KindId, Map, Object, Str, Value, json, share};
+use crate::object::{KindId, Object, Str, Value};
 
-/// Rises whenever an older release could misread the file.
-const FORMAT: i64 = 1;
 const FILE: &str = "state.db";
-
-const TABLES: &str = "
-    CREATE TABLE objects (row INTEGER PRIMARY KEY, kind TEXT NOT NULL, json BLOB NOT NULL);
-    CREATE TABLE notes (topic TEXT, key TEXT, json BLOB NOT NULL, PRIMARY KEY (topic, key));
-    CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
-    INSERT INTO counters VALUES ('version', 0);";
+/// SQLite keeps the latest commits here.
+const LOG: &str = "state.db-wal";
+const LOCK: &str = "lock";
+/// Room that is given up when the disk fills, so that what is under way can still be saved.
+const RESERVE: &str = "reserve";
+const RESERVE_BYTES: u64 = 2 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiskError {
@@ -27,12 +34,27 @@ pub enum DiskError {
     InUse(PathBuf),
     #[error("{path} has format {found}, and this release reads up to {FORMAT}; run a newer Setpoint")]
     Newer { path: PathBuf, found: i64 },
-    #[error("{path} is damaged ({why}); restore a backup, or move the state folder away to start afresh")]
+    #[error(
+        "{path} is damaged ({why}) and has been left as it is; \
+         run `setpoint restore BACKUP`, or move the state folder away to start afresh"
+    )]
     Damaged { path: PathBuf, why: String },
+    #[error("{path} is not a whole Setpoint backup ({why}); nothing was changed")]
+    BadBackup { path: PathBuf, why: String },
+    #[error("{0} exists already; a backup never replaces a file, so give it another name")]
+    Exists(PathBuf),
+    #[error("there is no state in {0}; name the state folder with --state")]
+    NoState(PathBuf),
     #[error("can't use {path}: {source}")]
-    Io { path: PathBuf, source: std::io::Error },
+    Io { path: PathBuf, source: io::Error },
     #[error("can't save the state in {path}: {source}")]
     Write { path: PathBuf, source: rusqlite::Error },
+    #[error("the disk that holds {0} is full")]
+    Full(PathBuf),
+}
+
+fn io_at(path: &Path) -> impl Fn(io::Error) -> DiskError {
+    move |source| DiskError::Io { path: path.into(), source }
 }
 
 /// A store's whole contents.
@@ -65,99 +87,83 @@ impl Batch {
 }
 
 pub fn is_state_folder(folder: &Path) -> bool {
-    folder.join(FILE).exists() && folder.join("lock").exists()
+    folder.join(FILE).exists() && folder.join(LOCK).exists()
 }
 
 pub(super) struct Disk {
-    path: PathBuf,
-    database: Connection,
+    folder: PathBuf,
+    database: Database,
+    has_reserve: bool,
     _lock: File,
 }
 
 impl Disk {
     pub fn open(folder: &Path) -> Result<(Self, Snapshot), DiskError> {
-        let io = |source| DiskError::Io { path: folder.into(), source };
-        let private = |path: &Path| OpenOptions::new().append(true).create(true).mode(0o600).open(path).map_err(io);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(io)?;
-        let lock = private(&folder.join("lock"))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => DiskError::InUse(folder.into()),
-            TryLockError::Error(source) => io(source),
-        })?;
-        let path = folder.join(FILE);
-        private(&path)?;
-        let damaged = |error: rusqlite::Error| DiskError::Damaged { path: path.clone(), why: error.to_string() };
-        let database = Connection::open(&path).map_err(damaged)?;
-        let found = database.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(damaged)?;
-        if found > FORMAT {
-            return Err(DiskError::Newer { path, found });
+        let (lock, path) = (lock(folder)?, folder.join(FILE));
+        if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            if folder.join(LOG).exists() {
+                return Err(DiskError::Damaged { path, why: format!("it is missing, but {LOG} is there") });
+            }
+            // It appears whole or not at all, so an empty file is always damage.
+            Replacement::prepare(folder, &Snapshot::default())?.put_in_place()?;
         }
-        prepare(&database, found == 0).map_err(|source| DiskError::Write { path: path.clone(), source })?;
-        let snapshot = read(&database).map_err(damaged)?;
-        Ok((Self { path, database, _lock: lock }, snapshot))
+        let (mut database, snapshot) = Database::read(&path)?;
+        database.start_writing()?;
+        let mut disk = Self { folder: folder.into(), database, has_reserve: false, _lock: lock };
+        // The journal asks again, and says so if there is still no room.
+        drop(disk.ensure_reserve());
+        Ok((disk, snapshot))
     }
 
     pub fn commit(&mut self, batch: &Batch) -> Result<(), DiskError> {
-        write(&mut self.database, batch).map_err(|source| DiskError::Write { path: self.path.clone(), source })
-    }
-}
-
-fn prepare(database: &Connection, is_new: bool) -> rusqlite::Result<()> {
-    database.execute_batch(
-        "PRAGMA page_size = 16384; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;
-         PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 33554432;",
-    )?;
-    if is_new {
-        database.execute_batch(&format!("BEGIN; {TABLES} PRAGMA user_version = {FORMAT}; COMMIT;"))?;
-    }
-    Ok(())
-}
-
-fn read(database: &Connection) -> rusqlite::Result<Snapshot> {
-    fn parsed<T: serde::de::DeserializeOwned>(row: &rusqlite::Row) -> rusqlite::Result<T> {
-        serde_json::from_slice(row.get_ref(2)?.as_bytes()?)
-            .map_err(|error| rusqlite::Error::FromSqlConversionFailure(2, rusqlite::types::Type::Blob, error.into()))
-    }
-    let version: i64 = database.query_row("SELECT value FROM counters WHERE name = 'version'", [], |row| row.get(0))?;
-    let mut objects = database.prepare("SELECT row, kind, json FROM objects")?;
-    let objects = objects.query_map([], |row| {
-        let mut object: Map = parsed(row)?;
-        share(&mut object);
-        Ok((row.get::<_, i64>(0)? as u64, KindId::parse(row.get_ref(1)?.as_str()?), Object(object)))
-    })?;
-    let mut notes = database.prepare("SELECT topic, key, json FROM notes")?;
-    let notes = notes
-        .query_map([], |row| Ok((row.get_ref(0)?.as_str()?.into(), row.get_ref(1)?.as_str()?.into(), parsed(row)?)))?;
-    Ok(Snapshot {
-        version: version as u64,
-        objects: objects.collect::<Result<_, _>>()?,
-        notes: notes.collect::<Result<_, _>>()?,
-    })
-}
-
-fn write(database: &mut Connection, batch: &Batch) -> rusqlite::Result<()> {
-    let transaction = database.transaction()?;
-    let run = |sql, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values);
-    let latest: BTreeMap<u64, &Arc<Change>> = batch.changes.iter().map(|change| (change.row, change)).collect();
-    let mut text = Vec::new();
-    for (row, change) in latest {
-        let row = row as i64;
-        match &change.new {
-            Some(object) => {
-                text.clear();
-                json::write(&mut text, object);
-                run("INSERT OR REPLACE INTO objects VALUES (?, ?, ?)", params![row, change.key.kind.as_str(), text])?
+        match self.database.commit(batch) {
+            Err(DiskError::Full(_)) if self.has_reserve && fs::remove_file(self.folder.join(RESERVE)).is_ok() => {
+                self.has_reserve = false;
+                self.database.commit(batch)
             }
-            None => run("DELETE FROM objects WHERE row = ?", params![row])?,
-        };
+            outcome => outcome,
+        }
     }
-    for (topic, key, value) in &batch.notes {
-        let (topic, key) = (topic.as_str(), key.as_str());
-        match value.as_ref().map(json::to_string) {
-            Some(text) => run("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", params![topic, key, text.as_bytes()])?,
-            None => run("DELETE FROM notes WHERE topic = ? AND key = ?", params![topic, key])?,
-        };
+
+    /// Fails while the disk is too full for the reserve, and as much again to work with.
+    pub fn ensure_reserve(&mut self) -> Result<(), DiskError> {
+        if self.has_reserve {
+            return Ok(());
+        }
+        let path = self.folder.join(RESERVE);
+        let file = private_file(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::StorageFull => DiskError::Full(self.folder.join(FILE)),
+            _ => io_at(&path)(error),
+        })?;
+        let is_there = file.metadata().is_ok_and(|about| about.len() == RESERVE_BYTES);
+        if !is_there {
+            let outcome = fallocate(&file, FallocateFlags::empty(), 0, 2 * RESERVE_BYTES);
+            let is_full = matches!(outcome, Err(Errno::NOSPC | Errno::DQUOT));
+            // A file system that can't set room aside goes without.
+            drop(file.set_len(if outcome.is_ok() { RESERVE_BYTES } else { 0 }));
+            if is_full {
+                return Err(DiskError::Full(self.folder.join(FILE)));
+            }
+        }
+        self.has_reserve = true;
+        Ok(())
     }
-    run("UPDATE counters SET value = ? WHERE name = 'version'", params![batch.version as i64])?;
-    transaction.commit()
+}
+
+fn private_file(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+fn make_private_folder(path: &Path) -> Result<(), DiskError> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(io_at(path))
+}
+
+fn lock(folder: &Path) -> Result<File, DiskError> {
+    make_private_folder(folder)?;
+    let lock = private_file(&folder.join(LOCK)).map_err(io_at(folder))?;
+    lock.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => DiskError::InUse(folder.into()),
+        TryLockError::Error(source) => io_at(folder)(source),
+    })?;
+    Ok(lock)
 }

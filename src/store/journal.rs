@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
-use super::disk::{Batch, Disk};
+use super::disk::{Batch, Disk, DiskError};
 use super::watch::Watchers;
 use super::{Change, Reason, Refusal};
 use crate::object::{Str, Value};
@@ -37,13 +37,16 @@ pub struct Journal {
 struct Progress {
     pending: Batch,
     durable: u64,
+    /// Why new writes are refused.
     fault: Option<Refusal>,
+    /// Whether the fault also keeps what was accepted before it from the disk.
+    is_stuck: bool,
     closing: bool,
 }
 
 impl Progress {
     fn outcome(&self, version: u64) -> Option<Result<(), Refusal>> {
-        if self.durable >= version { Some(Ok(())) } else { self.fault.clone().map(Err) }
+        if self.durable >= version { Some(Ok(())) } else { self.fault.clone().filter(|_| self.is_stuck).map(Err) }
     }
 }
 
@@ -140,53 +143,70 @@ impl Journal {
     fn run(&self, mut disk: Disk) {
         let mut batch = Batch::default();
         while self.take_pending(&mut batch) {
-            match disk.commit(&batch) {
-                Ok(()) => {
-                    let done = std::mem::take(&mut batch);
-                    self.watchers.lock().publish(done.changes.iter(), done.version);
-                    if self.report(Ok(done.version)) {
-                        tracing::info!("the state can be saved again");
-                    }
-                    if done.changes.len() >= BURST {
-                        drop(done);
-                        std::thread::sleep(BURST_PAUSE);
-                    }
+            let outcome = if batch.is_empty() { Ok(()) } else { disk.commit(&batch) };
+            if let Err(error) = outcome {
+                self.report(None, Some(error));
+                if self.progress.lock().closing {
+                    break;
                 }
-                Err(error) => {
-                    let message = format!("{error}; Pods keep running, and writes are refused until this is mended");
-                    if !self.report(Err(Refusal::new(Reason::ServiceUnavailable, &message))) {
-                        tracing::error!("{message}");
-                    }
-                    if self.progress.lock().closing {
-                        break;
-                    }
-                    std::thread::sleep(RETRY_PAUSE);
-                }
+                std::thread::sleep(RETRY_PAUSE);
+                continue;
+            }
+            let done = std::mem::take(&mut batch);
+            if !done.is_empty() {
+                self.watchers.lock().publish(done.changes.iter(), done.version);
+            }
+            self.report(Some(done.version), disk.ensure_reserve().err());
+            if done.changes.len() >= BURST {
+                drop(done);
+                std::thread::sleep(BURST_PAUSE);
             }
         }
-        self.report(Err(Refusal::new(Reason::ServiceUnavailable, "the daemon is stopping")));
+        self.update(|progress| {
+            progress.fault = Some(Refusal::new(Reason::ServiceUnavailable, "the daemon is stopping"));
+            progress.is_stuck = true;
+        });
     }
 
     /// Adds what is pending to `batch`, which holds what has failed so far. False once there is nothing more to do.
     fn take_pending(&self, batch: &mut Batch) -> bool {
         let mut progress = self.progress.lock();
         while batch.is_empty() && progress.pending.is_empty() && !progress.closing {
-            self.work.wait(&mut progress);
+            if progress.fault.is_none() {
+                self.work.wait(&mut progress);
+            } else if self.work.wait_for(&mut progress, RETRY_PAUSE).timed_out() {
+                return true;
+            }
         }
         batch.absorb(std::mem::take(&mut progress.pending));
         !batch.is_empty()
     }
 
-    /// Returns whether there was a fault before.
-    fn report(&self, outcome: Result<u64, Refusal>) -> bool {
+    /// `saved` is `None` if the commit failed. One that took the last of the room is saved, and a fault all the same.
+    fn report(&self, saved: Option<u64>, fault: Option<DiskError>) {
+        let message =
+            fault.map(|error| format!("{error}; Pods keep running, and writes are refused until this is mended"));
+        let mut was_sound = true;
+        self.update(|progress| {
+            was_sound = progress.fault.is_none();
+            progress.durable = progress.durable.max(saved.unwrap_or(0));
+            progress.is_stuck = saved.is_none();
+            progress.fault = message.as_ref().map(|message| Refusal::new(Reason::ServiceUnavailable, message));
+        });
+        match message {
+            Some(message) if was_sound => tracing::error!("{message}"),
+            None if !was_sound => tracing::info!("the state can be saved again"),
+            _ => {}
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Progress)) {
         let mut progress = self.progress.lock();
-        progress.durable = outcome.as_ref().map_or(progress.durable, |version| *version);
-        let earlier = std::mem::replace(&mut progress.fault, outcome.err());
+        change(&mut progress);
         let troubled = progress.fault.is_some() || progress.pending.changes.len() >= MOST_PENDING;
         self.troubled.store(troubled, Ordering::Relaxed);
         drop(progress);
         self.done_for_threads.notify_all();
         self.done_for_tasks.notify_waiters();
-        earlier.is_some()
     }
 }

@@ -11,6 +11,8 @@ mod identity;
 mod interest;
 mod journal;
 mod managers;
+#[cfg(test)]
+mod model;
 mod query;
 mod refusal;
 mod table;

@@ -1,0 +1,67 @@
+//! Backing up and restoring the state of a running daemon.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Daemon, StartError};
+use crate::access::{AccessError, Endpoint, Reply};
+use crate::object::Map;
+use crate::store::Store;
+use crate::store::disk::{self, DiskError, Replacement};
+
+/// Time for the reply to leave. A client that misses it sees the new daemon all the same.
+const FAREWELL: Duration = Duration::from_millis(100);
+
+pub fn start(daemon: &mut Daemon) -> Result<(), StartError> {
+    // With a handler, a write past a limit on file sizes fails instead of ending the process.
+    drop(signal(SignalKind::from_raw(libc::SIGXFSZ)).map_err(StartError::new)?);
+
+    let store = daemon.store.clone();
+    let backup = move |query: &Map| {
+        let snapshot = store.snapshot();
+        disk::write_backup(file(query)?, &snapshot).map_err(refused)?;
+        Ok(Reply::Json(value!({ "objects": snapshot.objects.len() })))
+    };
+    daemon.endpoints.push(Endpoint { path: "/setpoint/v1/backup", writes: true, answer: Box::new(backup) });
+
+    // Once an upgrade has replaced the program, the system no longer tells where it was.
+    let program = std::env::current_exe().map_err(StartError::new)?;
+    let (store, folder) = (daemon.store.clone(), daemon.settings.state.clone());
+    let restore = move |query: &Map| {
+        let backup = disk::read_backup(file(query)?).map_err(refused)?;
+        let replacement = Replacement::of_backup(&folder, backup, store.version()).map_err(refused)?;
+        let (store, program) = (store.clone(), program.clone());
+        std::thread::Builder::new().name("restore".into()).spawn(move || start_over(&store, replacement, program))?;
+        Ok(Reply::Json(value!({})))
+    };
+    daemon.endpoints.push(Endpoint { path: "/setpoint/v1/restore", writes: true, answer: Box::new(restore) });
+    Ok(())
+}
+
+fn file(query: &Map) -> Result<&Path, AccessError> {
+    let path = Some(Path::new(query["file"].str())).filter(|path| path.is_absolute());
+    path.ok_or_else(|| AccessError::Refused("`file` must be an absolute path".into()))
+}
+
+fn refused(error: DiskError) -> AccessError {
+    AccessError::Refused(error.to_string())
+}
+
+/// Becomes a new daemon under the same pid. As after a crash, the Pods run on and are adopted.
+fn start_over(store: &Store, replacement: Replacement, program: PathBuf) {
+    std::thread::sleep(FAREWELL);
+    store.close();
+    match replacement.install() {
+        Ok(kept) => {
+            tracing::info!("restored a backup; the replaced state is in {}", kept.unwrap_or_default().display())
+        }
+        Err(error) => tracing::error!("the backup was not restored: {error}"),
+    }
+    let error = Command::new(program).args(std::env::args_os().skip(1)).exec();
+    tracing::error!("can't start again ({error}); run `setpoint run`, which will adopt the Pods");
+    std::process::exit(1);
+}
