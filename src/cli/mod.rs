@@ -4,6 +4,7 @@ mod client;
 mod objects;
 mod output;
 mod run;
+mod state;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -48,6 +49,8 @@ enum Command {
     Run(run::Run),
     #[command(flatten)]
     Objects(objects::Command),
+    #[command(flatten)]
+    State(state::Command),
 }
 
 /// How a command ends if not well. Any error converts into one, so commands can use `?`.
@@ -98,6 +101,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(command) => command.run(&folders),
         Command::Objects(command) => command.run(&folders),
+        Command::State(command) => command.run(&folders),
     };
     ExitCode::from(outcome.map_or_else(Failure::report, |()| 0))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Daemon, StartError, Stop};
-use crate::access::{AccessError, Endpoint, Reply};
+use crate::access::{Endpoint, Reply};
 use crate::folder::{self, Drift, Follower};
 use crate::object::Map;
 
@@ -22,6 +22,8 @@ pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     serve(daemon, "/setpoint/v1/confirm", true, move |_| {
         own.confirm().iter().map(ToString::to_string).collect::<Vec<_>>()
     });
+    let store = daemon.store.clone();
+    serve(daemon, "/setpoint/v1/health", false, move |_| folder::survey(&store));
     let store = daemon.store.clone();
     serve(daemon, "/setpoint/v1/drift", false, move |query| {
         let is = |field: &str, text: &str| query[field].is_empty() || query[field] == text;
@@ -43,15 +45,9 @@ fn serve<T: serde::Serialize>(
     writes: bool,
     answer: impl Fn(&Map) -> T + Send + Sync + 'static,
 ) {
-    let store = daemon.store.clone();
     let answer = move |query: &Map| {
-        let value =
-            serde_json::to_value(answer(query)).and_then(serde_json::from_value).map_err(std::io::Error::from)?;
-        // A report is most wanted while the disk fails, and names that failure itself.
-        match store.durable_blocking() {
-            Err(refusal) if writes => Err(AccessError::Refused(refusal.message)),
-            _ => Ok(Reply::Json(value)),
-        }
+        let value = serde_json::to_value(answer(query)).and_then(serde_json::from_value);
+        Ok(Reply::Json(value.map_err(std::io::Error::from)?))
     };
     daemon.endpoints.push(Endpoint { path, writes, answer: Box::new(answer) });
 }

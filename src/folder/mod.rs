@@ -8,6 +8,7 @@ mod drift;
 mod exported;
 mod file;
 mod follow;
+mod health;
 mod ledger;
 mod look;
 mod manifest;
@@ -31,6 +32,7 @@ use foldhash::HashMap;
 
 pub use drift::{Drift, drift};
 pub use follow::Follower;
+pub use health::{Survey, survey};
 pub use report::{Change, Remark, Report};
 
 use self::file::{Draft, File};

@@ -60,6 +60,7 @@ impl fmt::Display for Remark {
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Report {
     pub files: usize,
     pub objects: usize,

@@ -25,7 +25,8 @@ impl Sheet {
             rest.starts_with("list") || !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == ':')
         };
         let has_kind = document.contains("kind:") || document.contains("\"kind\"");
-        has_kind && !document.contains("stringdata") && !document.match_indices("secret").any(names_the_kind)
+        let has_data = ["data:", "data\""].iter().any(|key| document.matches(key).count() > document.matches(&format!("meta{key}")).count());
+        has_kind && (!has_data || document.contains("configmap")) && !document.contains("stringdata") && !document.match_indices("secret").any(names_the_kind)
     }
 
     pub fn field_error(&self, document: &Node, key: &ObjectKey, error: &FieldError) -> Diagnostic {

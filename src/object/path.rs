@@ -129,7 +129,7 @@ impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.0.iter().enumerate().try_for_each(|(at, step)| match step {
             Step::Key(key) if at == 0 => write!(f, "{key}"),
-            Step::Key(key) if key.contains('.') => write!(f, "[{key}]"),
+            Step::Key(key) if key.is_empty() || key.contains(['.', '[']) => write!(f, "[{key}]"),
             Step::Key(key) => write!(f, ".{key}"),
             Step::Position(position) => write!(f, "[{position}]"),
             Step::Having(key, wanted) => write!(f, "[{key}={wanted}]"),

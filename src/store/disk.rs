@@ -14,7 +14,7 @@ use std::sync::Arc;
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 
-pub use backup::{Replacement, read_backup, read_state, write_backup};
+pub use backup::{Replacement, read_backup, read_state, replaced_states, write_backup};
 
 use self::database::{Database, FORMAT};
 use super::Change;

@@ -41,7 +41,7 @@ fn hazard_a_file_that_cannot_be_opened_keeps_its_objects() {
 fn hazard_one_bad_document_holds_back_its_whole_file() {
     let mut bench = Bench::with(&[("a.yaml", &(config_map("a", "1") + config_map("gone", "1").as_str()))]);
     for bad in [config_map("Not_A_Name", "1"), config_map("b", "[1]"), "---\n{".into()] {
-        only_error(&bench.save("a.yaml", config_map("a", "2") + config_map("new", "2").as_str() + &bad));
+        only_error(&bench.save("a.yaml", config_map("a", "2") + config_map("new", "2").as_str() + bad.as_str()));
         assert_eq!(["a", "gone", "new"].map(|name| bench.value(name)), [Some("1".into()), Some("1".into()), None]);
     }
 }

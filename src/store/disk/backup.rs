@@ -10,6 +10,13 @@ use super::{DiskError, FILE, LOG, Snapshot, io_at, is_state_folder, lock, make_p
 
 /// Versions go on from well above the replaced state's, so that no client takes an old one for a new one.
 const VERSION_LEAP: u64 = 1_000_000;
+const REPLACED: &str = "replaced-";
+
+/// The folders in which restores have kept what they replaced.
+pub fn replaced_states(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(REPLACED)).map(|entry| entry.path()).collect()
+}
 
 /// The contents of a state folder that no daemon is using.
 pub fn read_state(folder: &Path) -> Result<Snapshot, DiskError> {
@@ -94,7 +101,7 @@ impl Replacement {
         let folder = self.folder.clone();
         let _lock = lock(&folder)?;
         let present: Vec<_> = [FILE, LOG].into_iter().filter(|name| folder.join(name).exists()).collect();
-        let kept = folder.join(Timestamp::now().strftime("replaced-%Y%m%d-%H%M%S%.3f").to_string());
+        let kept = folder.join(format!("{REPLACED}{}", Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f")));
         for name in &present {
             let (from, to) = (folder.join(name), kept.join(name));
             make_private_folder(&kept)?;

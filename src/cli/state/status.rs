@@ -1,0 +1,213 @@
+//! `setpoint status`: is the folder applied, and is what it asks for healthy?
+
+use std::time::{Duration, Instant};
+
+use clap::{Args, ValueEnum};
+use jiff::SignedDuration;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::cli::client::{Client, ClientError};
+use crate::cli::output::{Painter, Progress, Style, clean, print_json, print_line};
+use crate::cli::{Failure, Folders, Outcome};
+use crate::folder::{Drift, Remark, Report, Survey};
+use crate::object::Diagnostic;
+
+const EXAMPLES: &str = "\
+Exits with 0 if the folder is applied and healthy, and with 1 if not.
+
+Examples:
+  setpoint status                      What is wrong or under way, if anything
+  git pull && setpoint status --wait   Deploy, and fail if it doesn't work out";
+
+/// So that all fits on a screen. JSON has everything.
+const MOST_LINES: usize = 10;
+const MOST_DRAWN: usize = 3;
+/// A good answer must hold this long, as a process that is about to crash is ready for an instant.
+const STEADY: Duration = Duration::from_millis(150);
+/// How long a wait or a failing script is given once nothing else moves, and busy controllers once all else is well.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Say whether the folder is applied and healthy
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Status {
+    /// Block until the folder, as it is now, has settled
+    #[arg(long)]
+    wait: bool,
+    /// Give up waiting after this long, such as 90s or 10m
+    #[arg(long, value_name = "DURATION", default_value = "5m", requires = "wait", value_parser = duration)]
+    timeout: Duration,
+    #[arg(short, long, value_name = "FORMAT", help = "Print everything, for a program")]
+    output: Option<Format>,
+}
+
+#[derive(Clone, ValueEnum)]
+enum Format {
+    Json,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse::<SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
+    duration.ok_or("write a duration such as 90s or 10m")
+}
+
+#[derive(Serialize)]
+struct Picture {
+    healthy: bool,
+    folder: Report,
+    scripts: Scripts,
+    workloads: Survey,
+    drift: Vec<Drift>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Scripts {
+    errors: Vec<Diagnostic>,
+    failing: Vec<FailingPass>,
+    /// Passes that are due or running.
+    busy: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct FailingPass {
+    controller: String,
+    object: String,
+    error: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Healthy,
+    Moving,
+    /// Nothing is under way, but something waits or is being retried.
+    Stalled,
+    Broken,
+}
+
+impl Status {
+    pub fn run(self, folders: &Folders) -> Outcome {
+        let (mut picture, timed_out) = match self.wait {
+            true => self.settled(folders)?,
+            false => (Picture::take(&Client::connect(&folders.state)?)?, false),
+        };
+        picture.healthy = picture.verdict() == Verdict::Healthy;
+        picture.drift = fetch(&Client::connect(&folders.state)?, "drift")?;
+        match self.output {
+            Some(Format::Json) => print_json(&picture),
+            None => picture.print(),
+        }
+        match picture.healthy {
+            true => Ok(()),
+            false if timed_out => Err(Failure::new(format!("gave up waiting after {:?}", self.timeout))),
+            false => Err(Failure::Exit(1)),
+        }
+    }
+
+    /// Also says whether time ran out.
+    fn settled(&self, folders: &Folders) -> Result<(Picture, bool), ClientError> {
+        let (started, mut progress) = (Instant::now(), Progress::start());
+        let (mut last, mut since, mut was_idle) = (Verdict::Moving, started, false);
+        loop {
+            let asked = Instant::now();
+            let timed_out = started.elapsed() >= self.timeout;
+            match Client::connect(&folders.state).and_then(|client| Picture::take(&client)) {
+                // A deploy script may have started the daemon on the line before.
+                Err(ClientError::NotRunning { .. }) if started.elapsed() < PATIENCE * 5 && !timed_out => {
+                    progress.show("waiting for the daemon");
+                }
+                picture => {
+                    let picture = picture?;
+                    let verdict = picture.verdict();
+                    if verdict != last {
+                        (last, since, was_idle) = (verdict, asked, false);
+                    }
+                    let is_settled = match verdict {
+                        // The workloads are read after the controllers, so they show what an idle queue led to.
+                        Verdict::Healthy => asked - since >= if was_idle { STEADY } else { PATIENCE },
+                        Verdict::Stalled => asked - since >= PATIENCE,
+                        Verdict::Broken => true,
+                        Verdict::Moving => false,
+                    };
+                    if is_settled || timed_out {
+                        return Ok((picture, !is_settled));
+                    }
+                    was_idle |= picture.scripts.busy == 0;
+                    picture.under_way().take(1).for_each(|remark| progress.show(&format!("waiting for {remark}")));
+                }
+            }
+            // Asking takes at most a third of the daemon's time.
+            std::thread::sleep((asked.elapsed() * 2).clamp(STEADY / 2, Duration::from_secs(2)));
+        }
+    }
+}
+
+fn fetch<T: DeserializeOwned>(client: &Client, report: &str) -> Result<T, ClientError> {
+    let reply = client.open(crate::cli::client::JSON, &format!("/setpoint/v1/{report}"), &[])?;
+    serde_json::from_reader(reply).map_err(|error| ClientError::Connection(error.to_string()))
+}
+
+impl Picture {
+    fn take(client: &Client) -> Result<Self, ClientError> {
+        // Scripts come first, as one that was just saved may define a kind that the folder uses.
+        fetch::<Scripts>(client, "controllers")?;
+        let folder = fetch(client, "folder")?;
+        let scripts = fetch(client, "controllers")?;
+        Ok(Self { healthy: false, folder, scripts, workloads: fetch(client, "health")?, drift: Vec::new() })
+    }
+
+    fn under_way(&self) -> impl Iterator<Item = &Remark> {
+        self.folder.pending.iter().chain(&self.workloads.progressing)
+    }
+
+    fn verdict(&self) -> Verdict {
+        let Self { folder, scripts, workloads, .. } = self;
+        let faults = folder.errors.len() + folder.held.len() + scripts.errors.len() + workloads.failed.len();
+        match () {
+            () if folder.disk_fault.is_some() => Verdict::Broken,
+            // A file that is half written has errors, and a failed Job may be about to go.
+            () if !folder.pending.is_empty() => Verdict::Moving,
+            () if faults > 0 => Verdict::Broken,
+            () if !workloads.progressing.is_empty() => Verdict::Moving,
+            () if !folder.waiting.is_empty() || !scripts.failing.is_empty() => Verdict::Stalled,
+            () => Verdict::Healthy,
+        }
+    }
+
+    fn print(&self) {
+        let Self { folder, scripts, workloads, .. } = self;
+        let errors: Vec<_> = folder.errors.iter().chain(&scripts.errors).collect();
+        errors.iter().take(MOST_DRAWN).for_each(|error| print_line(format_args!("{}\n", error.render())));
+        section("More errors", Style::Red, errors.iter().skip(MOST_DRAWN));
+        section("Disk", Style::Red, &folder.disk_fault);
+        section("Not deleted", Style::Red, &folder.held);
+        section("Failed", Style::Red, &workloads.failed);
+        let failing = scripts.failing.iter().map(|it| format!("{} on {}: {}", it.controller, it.object, it.error));
+        section("Failing scripts", Style::Red, failing);
+        section("Waiting", Style::Yellow, &folder.waiting);
+        section("Under way", Style::Yellow, self.under_way());
+        section("Warnings", Style::Yellow, &folder.warnings);
+        section("Changed through the API", Style::Cyan, &self.drift);
+        let (style, verdict) = match self.verdict() {
+            Verdict::Healthy => (Style::Green, "applied and healthy"),
+            Verdict::Moving => (Style::Yellow, "not settled yet"),
+            Verdict::Stalled | Verdict::Broken => (Style::Red, "needs attention"),
+        };
+        let count = |number, noun| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+        let (objects, files) = (count(folder.objects, "object"), count(folder.files, "file"));
+        print_line(format_args!("{objects} in {files}: {}", Painter::stdout().paint(style, verdict)));
+    }
+}
+
+fn section(title: &str, style: Style, items: impl IntoIterator<Item = impl ToString>) {
+    let mut items = items.into_iter().peekable();
+    if items.peek().is_none() {
+        return;
+    }
+    print_line(Painter::stdout().paint(style, format_args!("{title}:")));
+    items.by_ref().take(MOST_LINES).for_each(|item| print_line(format_args!("  {}", clean(&item.to_string()))));
+    match items.count() {
+        0 => print_line(""),
+        more => print_line(format_args!("  and {more} more, which `-o json` shows\n")),
+    }
+}
