@@ -1,5 +1,6 @@
 //! Points errors at their place in a manifest's text.
 
+use crate::kinds::Registry;
 use crate::object::yaml::{Content, Node, line_and_column};
 use crate::object::{Diagnostic, FieldError, ObjectKey, Problem};
 
@@ -15,18 +16,18 @@ impl Sheet {
         Diagnostic::new(&self.file, message).at(line, column, self.may_quote(at).then_some(&self.text))
     }
 
-    /// Only a document that has a kind, and not Secret, is quoted. The text may not parse, so this goes by its words.
+    /// Only a document that is clearly no Secret is quoted. The text may not parse, so this goes by its words.
     fn may_quote(&self, at: usize) -> bool {
         let (before, after) = self.text.split_at(self.text.floor_char_boundary(at));
         let start = before.rfind("\n---").unwrap_or(0);
-        let document = self.text[start..before.len() + after.find("\n---").unwrap_or(after.len())].to_ascii_lowercase();
-        let names_the_kind = |(at, word): (usize, &str)| {
-            let rest = &document[at + word.len()..];
-            rest.starts_with("list") || !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == ':')
-        };
-        let has_kind = document.contains("kind:") || document.contains("\"kind\"");
-        let has_data = ["data:", "data\""].iter().any(|key| document.matches(key).count() > document.matches(&format!("meta{key}")).count());
-        has_kind && (!has_data || document.contains("configmap")) && !document.contains("stringdata") && !document.match_indices("secret").any(names_the_kind)
+        let document = &self.text[start..before.len() + after.find("\n---").unwrap_or(after.len())];
+        let words = document.split(|c: char| !c.is_ascii_alphanumeric() && !"/.".contains(c));
+        let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+        let after = |key: &'static str| words.windows(2).filter(move |pair| pair[0] == key).map(|pair| pair[1]);
+        let is_other_kind = after("apiVersion").any(|version| version.contains('/'))
+            || after("kind").any(|kind| Registry::new().named(kind).is_some());
+        let is_secret = after("kind").any(|kind| kind.to_ascii_lowercase().contains("secret"));
+        is_other_kind && !is_secret && !words.contains(&"stringData")
     }
 
     pub fn field_error(&self, document: &Node, key: &ObjectKey, error: &FieldError) -> Diagnostic {

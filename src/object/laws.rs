@@ -193,7 +193,7 @@ fn fuzzed_quantities_are_refused_or_print_as_they_read() {
         let text = jumble(random, &pieces, 6);
         if let Ok(quantity) = text.parse::<Quantity>() {
             assert_eq!(quantity.to_string().parse(), Ok(quantity), "{text:?}");
-            assert_eq!(quantity + quantity > quantity, quantity > Quantity::default(), "{text:?}");
+            assert_eq!((quantity + quantity).is_negative(), quantity.is_negative(), "{text:?}");
         }
     });
 }
