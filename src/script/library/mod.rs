@@ -1,6 +1,37 @@
-//! The functions of scripts that touch nothing outside their arguments.
+//! The functions of scripts that touch nothing outside their arguments. Their doc comments are the function reference.
+//!
+//! A step in Rhai costs as much as a whole item does here, so most of these work on whole lists.
+
+mod amounts;
+mod arguments;
+mod clock;
+mod indexes;
+mod lists;
+mod maps;
+mod ordering;
+mod placement;
+mod sets;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use rhai::{Module, exported_module};
 
 /// Each part with its heading in the function reference.
-pub fn modules() -> Vec<(&'static str, rhai::Module)> {
-    Vec::new()
+pub fn modules() -> Vec<(&'static str, Module)> {
+    let mut index_sets = exported_module!(indexes::functions);
+    index_sets.set_custom_type::<indexes::IndexSet>("index set");
+    let mut amounts = exported_module!(amounts::functions);
+    amounts.set_custom_type::<crate::object::Quantity>("quantity");
+    vec![
+        ("Lists of objects", exported_module!(lists::functions)),
+        ("Sorting and grouping", exported_module!(ordering::functions)),
+        ("Lists of values", exported_module!(sets::functions)),
+        ("Objects and maps", exported_module!(maps::functions)),
+        ("Labels and placement", exported_module!(placement::functions)),
+        ("Quantities and numbers", amounts),
+        ("Times and schedules", exported_module!(clock::functions)),
+        ("Encodings, hashes and secrets", exported_module!(text::functions)),
+        ("Index sets", index_sets),
+    ]
 }

@@ -1,0 +1,82 @@
+//! Reading the arguments that many functions share: paths, filters, selectors and lists of objects.
+
+use std::cell::RefCell;
+
+use foldhash::HashMap;
+use rhai::{Array, Dynamic};
+
+use crate::object::{Filter, Map, Path, Selector, Value};
+use crate::script::value::{Called, to_map, to_value};
+
+/// The longest list that a function makes out of nothing but a number.
+const LONGEST_LIST: i64 = 1_000_000;
+const MOST_PATHS_KEPT: usize = 1024;
+
+pub fn path(text: &str) -> Called<Path> {
+    thread_local! {
+        static KNOWN: RefCell<HashMap<String, Path>> = RefCell::default();
+    }
+    KNOWN.with_borrow_mut(|known| {
+        if let Some(path) = known.get(text) {
+            return Ok(path.clone());
+        }
+        if known.len() >= MOST_PATHS_KEPT {
+            known.clear();
+        }
+        let path = text.parse::<Path>().map_err(|error| error.to_string())?;
+        Ok(known.entry(text.into()).or_insert(path).clone())
+    })
+}
+
+pub fn filter(tests: &Dynamic) -> Called<Filter> {
+    Ok(Filter::from_map(&to_map(tests)?).map_err(|error| error.to_string())?)
+}
+
+/// From text, a plain map of labels, or `matchLabels` and `matchExpressions`.
+pub fn selector(selector: &Dynamic) -> Called<Selector> {
+    let selector = to_value(selector)?;
+    let is_structured = selector["matchLabels"].as_map().is_some() || selector["matchExpressions"].as_list().is_some();
+    let read = match &selector {
+        Value::Str(text) => text.parse(),
+        Value::Map(_) if is_structured => Selector::from_value(&selector),
+        Value::Map(_) => Ok(Selector::from_labels(&selector)),
+        other => return Err(format!("a selector is a map or text such as \"app=web\", but this is {other}").into()),
+    };
+    Ok(read.map_err(|error| error.to_string())?)
+}
+
+/// Looks at an item as a map. `()` is one with no fields, so that a lookup that found nothing can be in a list.
+pub fn with_map<T>(item: &Dynamic, look: impl FnOnce(&Map) -> T) -> Called<T> {
+    match item.read_lock::<Map>() {
+        Some(map) => Ok(look(&map)),
+        None if item.is_unit() => Ok(look(&Map::new())),
+        None => Ok(look(&to_map(item)?)),
+    }
+}
+
+pub fn each_map(items: &[Dynamic], mut visit: impl FnMut(&Map)) -> Called<()> {
+    items.iter().try_for_each(|item| with_map(item, &mut visit))
+}
+
+pub fn keep(items: &[Dynamic], test: impl Fn(&Map) -> bool) -> Called<Array> {
+    let mut kept = Array::new();
+    for item in items {
+        if with_map(item, &test)? {
+            kept.push(item.clone());
+        }
+    }
+    Ok(kept)
+}
+
+/// A negative length is zero.
+pub fn length(wanted: i64) -> Called<usize> {
+    if wanted > LONGEST_LIST {
+        return Err(format!("a list of {wanted} items is too long; the limit is {LONGEST_LIST}").into());
+    }
+    Ok(wanted.max(0) as usize)
+}
+
+/// A value as a map's key.
+pub fn spelling(value: &Value) -> rhai::Identifier {
+    value.as_str().map_or_else(|| value.to_string().into(), Into::into)
+}

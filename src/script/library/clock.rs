@@ -1,0 +1,74 @@
+//! Times, which scripts hold as whole seconds since 1970, and cron schedules.
+
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use croner::{Cron, Direction};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use rhai::INT;
+use rhai::plugin::*;
+
+use crate::object::Value;
+use crate::script::value::{Called, to_duration, to_value};
+
+#[export_module]
+pub mod functions {
+    /// The time that a text such as `"2026-01-02T03:04:05Z"` names, in seconds since 1970, as `now` gives it.
+    #[rhai_fn(return_raw)]
+    pub fn time(text: Dynamic) -> Called<INT> {
+        Ok(moment(&text)?.as_second())
+    }
+
+    /// A time as objects spell it, cut to whole seconds. Such texts sort in order of time.
+    #[rhai_fn(return_raw)]
+    pub fn timestamp(time: Dynamic) -> Called<ImmutableString> {
+        Ok(crate::object::time::format(moment(&time)?).into_script_string())
+    }
+
+    /// The seconds in a text such as `"90s"`, `"1h30m"` or `"2d"`, rounded up to a whole number.
+    #[rhai_fn(return_raw)]
+    pub fn duration(text: Dynamic) -> Called<INT> {
+        Ok(to_duration(&text)?.as_secs_f64().ceil() as INT)
+    }
+
+    /// The first time of a crontab schedule that is later than `after`, or `()` if it never fires. `zone` is a name such
+    /// as `"Europe/Paris"`, or `()` for this machine's.
+    #[rhai_fn(return_raw)]
+    pub fn cron_next(schedule: &str, zone: Dynamic, after: Dynamic) -> Called<Dynamic> {
+        occurrence(schedule, &zone, &after, Direction::Forward)
+    }
+
+    /// The latest time of a crontab schedule that is no later than `until`, or `()` if it never fires.
+    #[rhai_fn(return_raw)]
+    pub fn cron_last(schedule: &str, zone: Dynamic, until: Dynamic) -> Called<Dynamic> {
+        occurrence(schedule, &zone, &until, Direction::Backward)
+    }
+}
+
+fn moment(time: &Dynamic) -> Called<Timestamp> {
+    let time = to_value(time)?;
+    let counted = || Timestamp::from_duration(SignedDuration::try_from_secs_f64(time.as_float()?).ok()?).ok();
+    let read = crate::object::time::parse(&time).or_else(counted);
+    Ok(read.ok_or_else(|| format!("{time} is not a time; give seconds since 1970, or text such as \"2026-01-02T03:04:05Z\""))?)
+}
+
+fn occurrence(schedule: &str, zone: &Dynamic, from: &Dynamic, direction: Direction) -> Called<Dynamic> {
+    let (from, is_forward) = (moment(from)?.as_second(), direction == Direction::Forward);
+    if let Some(period) = schedule.trim().strip_prefix("@every") {
+        let period = to_duration(&period.trim().into())?.as_secs().max(1);
+        return Ok(((from.div_euclid(period) + INT::from(is_forward)) * period).into());
+    }
+    let zone = match to_value(zone)? {
+        Value::Null => TimeZone::system(),
+        name => TimeZone::get(name.str()).map_err(|_| format!("{name} is not a time zone that this machine knows"))?,
+    };
+    let (cron, from) = (parse(schedule)?, Timestamp::from_second(from).map_err(|error| error.to_string())?.to_zoned_datetime(zone));
+    let found = if is_forward { cron.find_next_occurrence(&from, false) } else { cron.find_previous_occurrence(&from, true) };
+    Ok(found.map_or(Dynamic::UNIT, |time| time.timestamp().as_second().into()))
+}
+
+fn parse(schedule: &str) -> Called<Cron> {
+    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
+    let spelt = schedule.trim().replace('?', "*").replace("@midnight", "@daily");
+    let parsed = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&spelt);
+    Ok(parsed.map_err(|error| format!("{schedule:?} is not a crontab schedule: {error}"))?)
+}

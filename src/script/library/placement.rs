@@ -1,0 +1,65 @@
+//! Selecting by labels, and what decides where a Pod may run.
+
+use rhai::Array;
+use rhai::plugin::*;
+
+use super::arguments::{self, keep, with_map};
+use crate::object::Value;
+use crate::object::placement::{self, NodeSelector};
+use crate::script::value::{Called, to_value};
+
+#[export_module]
+pub mod functions {
+    /// The objects that a label selector selects. A selector is a map of labels, a map with `matchLabels` and
+    /// `matchExpressions`, or text such as `"tier=web,!canary"`.
+    #[rhai_fn(pure, return_raw)]
+    pub fn matching_labels(objects: &mut Array, selector: Dynamic) -> Called<Array> {
+        let selector = arguments::selector(&selector)?;
+        keep(objects, |object| selector.matches(&object["metadata"]["labels"]))
+    }
+
+    /// The objects that `matching_labels` leaves out.
+    #[rhai_fn(pure, return_raw)]
+    pub fn not_matching_labels(objects: &mut Array, selector: Dynamic) -> Called<Array> {
+        let selector = arguments::selector(&selector)?;
+        keep(objects, |object| !selector.matches(&object["metadata"]["labels"]))
+    }
+
+    /// Whether a label selector selects the object.
+    #[rhai_fn(return_raw)]
+    pub fn has_labels(object: Dynamic, selector: Dynamic) -> Called<bool> {
+        let selector = arguments::selector(&selector)?;
+        with_map(&object, |object| selector.matches(&object["metadata"]["labels"]))
+    }
+
+    /// The Nodes that meet one of a node selector's `nodeSelectorTerms`; all of them if it is `()`.
+    #[rhai_fn(pure, return_raw)]
+    pub fn matching_node_selector(nodes: &mut Array, selector: Dynamic) -> Called<Array> {
+        let selector = NodeSelector::from_value(&to_value(&selector)?);
+        keep(nodes, |node| selector.matches(node))
+    }
+
+    /// The Nodes on which `tolerations` cover every taint that has one of these effects.
+    #[rhai_fn(pure, return_raw)]
+    pub fn tolerated_by(nodes: &mut Array, tolerations: Dynamic, effects: Dynamic) -> Called<Array> {
+        let (tolerations, effects) = (to_value(&tolerations)?, to_value(&effects)?);
+        let effects: Vec<&str> = effects.items().iter().map(Value::str).collect();
+        keep(nodes, |node| placement::untolerated(node, tolerations.items(), &effects).next().is_none())
+    }
+
+    /// Whether a toleration covers a taint.
+    #[rhai_fn(return_raw)]
+    pub fn tolerates(toleration: Dynamic, taint: Dynamic) -> Called<bool> {
+        Ok(placement::tolerates(&to_value(&toleration)?, &to_value(&taint)?))
+    }
+
+    /// The items whose address at `path` is of the family `"IPv4"` or `"IPv6"`.
+    #[rhai_fn(pure, return_raw)]
+    pub fn of_address_family(items: &mut Array, path: &str, family: &str) -> Called<Array> {
+        if !matches!(family, "IPv4" | "IPv6") {
+            return Err(format!("{family:?} is not an address family; use \"IPv4\" or \"IPv6\"").into());
+        }
+        let path = arguments::path(path)?;
+        keep(items, |item| path.any(item, |address| address.str().contains(':') == (family == "IPv6")))
+    }
+}

@@ -1,0 +1,89 @@
+//! Values as text: encodings, hashes and secrets.
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use rhai::INT;
+use rhai::plugin::*;
+use ring::digest::{SHA256, digest};
+
+use super::arguments::length;
+use crate::object::{Value, json, yaml};
+use crate::script::value::{Called, to_dynamic, to_value};
+
+#[export_module]
+pub mod functions {
+    /// A text in base64, as a Secret's `data` holds it.
+    pub fn to_base64(text: &str) -> String {
+        BASE64_STANDARD.encode(text)
+    }
+
+    /// The text that base64 stands for. Throws if that is not UTF-8.
+    #[rhai_fn(return_raw)]
+    pub fn from_base64(encoded: &str) -> Called<String> {
+        let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| "the text is not base64")?;
+        Ok(String::from_utf8(bytes).map_err(|_| "the base64 stands for bytes that are not text")?)
+    }
+
+    /// Any value as compact JSON, with its keys in order.
+    #[rhai_fn(return_raw)]
+    pub fn to_json(value: Dynamic) -> Called<String> {
+        Ok(json::to_string(&to_value(&value)?))
+    }
+
+    /// The value that a JSON text stands for.
+    #[rhai_fn(return_raw)]
+    pub fn parse_json(text: &str) -> Called<Dynamic> {
+        Ok(to_dynamic(&json::parse(text.as_bytes()).map_err(|error| format!("the text is not JSON: {error}"))?))
+    }
+
+    /// Any value as YAML.
+    #[rhai_fn(return_raw)]
+    pub fn to_yaml(value: Dynamic) -> Called<String> {
+        Ok(serde_yaml::to_string(&to_value(&value)?).map_err(|error| error.to_string())?)
+    }
+
+    /// The value that one YAML document stands for, read as manifests are.
+    #[rhai_fn(return_raw)]
+    pub fn parse_yaml(text: &str) -> Called<Dynamic> {
+        Ok(to_dynamic(&yaml::read_one(text).map_err(|error| format!("the text is not YAML: {error}"))?))
+    }
+
+    /// The SHA-256 of a text, in hexadecimal.
+    pub fn sha256(text: &str) -> String {
+        digest(&SHA256, text.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    /// Ten characters that depend on the value alone, in every release, and that fit in a name or a label.
+    #[rhai_fn(return_raw)]
+    pub fn short_hash(value: Dynamic) -> Called<String> {
+        // Without vowels, it spells no word.
+        const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+        let hash = digest(&SHA256, json::to_string(&to_value(&value)?).as_bytes());
+        Ok(hash.as_ref()[..10].iter().map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()])).collect())
+    }
+
+    /// A number from 0 up to, but not including, `bound` that depends on the value alone.
+    #[rhai_fn(return_raw)]
+    pub fn hash_number(value: Dynamic, bound: INT) -> Called<INT> {
+        Ok((stable_hash(&to_value(&value)?) % bound.max(1) as u64) as INT)
+    }
+
+    /// So many letters and digits from the system's source of randomness, also in tests. Each call gives another, so
+    /// keep the first.
+    #[rhai_fn(volatile, return_raw)]
+    pub fn random_secret(characters: INT) -> Called<String> {
+        let (wanted, mut secret) = (length(characters)?, String::new());
+        while secret.len() < wanted {
+            let mut bytes = [0; 256];
+            getrandom::fill(&mut bytes).map_err(|error| format!("the system has no randomness to give: {error}"))?;
+            secret.extend(bytes.into_iter().filter(u8::is_ascii_alphanumeric).map(char::from).take(wanted - secret.len()));
+        }
+        Ok(secret)
+    }
+}
+
+/// FNV-1a over the value's JSON, folded so that the low bits depend on all the others.
+pub fn stable_hash(value: &Value) -> u64 {
+    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    let hash = json::to_string(value).bytes().fold(0xcbf2_9ce4_8422_2325, step);
+    hash ^ (hash >> 32)
+}
