@@ -68,7 +68,7 @@ fn usage_by_pattern(quota, resource) {
     let running = pods_in_scope(quota).where(pods::UNFINISHED);
     let side = if resource.starts_with("limits.") { "limits" } else { "requests" };
     let name = if resource.starts_with(`${side}.`) { resource.sub_string(side.len() + 1) } else { resource };
-    running.total_resources(side)[name] ?? quantity(0)
+    quantity(running.total_resources(side)[name] ?? 0)
 }
 
 fn counter_name(kind) {

@@ -38,7 +38,7 @@ fn dated(node) {
 
 // When the Pod has to go because of this taint, or `()` for never.
 fn tolerated_until(pod, taint) {
-    let toleration = (pod.spec.tolerations ?? []).find(|toleration| tolerates([toleration], taint));
+    let toleration = (pod.spec.tolerations ?? []).find(|toleration| tolerates(toleration, taint));
     if toleration == () {
         now()
     } else if toleration.tolerationSeconds != () {

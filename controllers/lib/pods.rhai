@@ -6,6 +6,7 @@ import "lib/owners" as owners;
 export const FINISHED = #{ "status.phase": ["Succeeded", "Failed"] };
 export const UNFINISHED = #{ "status.phase": ["Pending", "Running", "Unknown"] };
 export const LIVE = #{ "metadata.deletionTimestamp": () };
+export const ACTIVE = LIVE + UNFINISHED;
 export const READY = #{ "status.conditions[type=Ready].status": "True" };
 
 const READY_SINCE = "status.conditions[type=Ready].lastTransitionTime";

@@ -2,7 +2,6 @@
 
 mod progress;
 mod table;
-pub mod yaml;
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
@@ -11,7 +10,7 @@ use std::io::{self, IsTerminal, Write};
 pub use progress::Progress;
 pub use table::Table;
 
-use crate::object::Value;
+use crate::object::{Value, is_command, yaml};
 
 /// The `-o json` of a command whose usual output is for people.
 #[derive(clap::Args, Clone)]
@@ -74,11 +73,6 @@ fn escape<'a>(text: &'a str, allowed: &[char]) -> Cow<'a, str> {
         if is_unsafe(character) { safe.extend(character.escape_default()) } else { safe.push(character) }
     }
     Cow::Owned(safe)
-}
-
-/// Control characters, and the marks that reorder the text around them.
-fn is_command(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Writes to standard output. When the reader has gone, as `head` does, the command has nothing left to do and ends.

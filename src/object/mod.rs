@@ -31,7 +31,7 @@ mod value;
 pub mod yaml;
 
 pub use clock::Clock;
-pub use diagnostic::{Diagnostic, Place, nearest, printable};
+pub use diagnostic::{Diagnostic, Place, is_command, nearest, printable};
 pub use field_error::{FieldError, Problem};
 pub use filter::{Filter, Test};
 pub use key::{KindId, ObjectKey, Uid};

@@ -7,6 +7,7 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod write;
 
 use serde::de::DeserializeSeed;
 
@@ -14,6 +15,7 @@ use super::{Map, Value};
 pub use scalar::Meaning;
 pub use tree::{Content, Entry, Node};
 use tree::{Reading, Spell};
+pub use write::render;
 
 /// Maps and lists within each other. The deepest CustomResourceDefinitions in use have about forty levels.
 pub const MAX_DEPTH: usize = 100;

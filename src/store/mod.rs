@@ -18,6 +18,7 @@ mod refusal;
 mod table;
 mod update;
 mod upstream;
+mod views;
 mod watch;
 mod write;
 

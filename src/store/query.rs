@@ -130,7 +130,7 @@ impl Store {
     pub fn list(&self, query: &Query) -> Vec<Object> {
         match self.provider(query.kind) {
             Some(provider) => provider.list(self, query).into_iter().filter(|object| query.matches(object)).collect(),
-            None => self.read_table(query, |table| table.list(query, None, usize::MAX)).unwrap_or_default(),
+            None => self.read_table(query, |table| table.list_again(query)).unwrap_or_default(),
         }
     }
 

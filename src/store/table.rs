@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 
 use super::query::{Term, same_terms, terms_of};
+use super::views::{Views, WORTHWHILE};
 use super::{Change, Query};
 use crate::object::{Object, ObjectKey, Path, Str};
 
@@ -16,7 +17,7 @@ const HISTORY_CHANGES: usize = 8192;
 const HISTORY_BYTES: usize = 16 << 20;
 const MOST_INDEXED_PATHS: usize = 16;
 
-type Slot = u32;
+pub(super) type Slot = u32;
 
 struct Entry {
     namespace: Str,
@@ -36,6 +37,7 @@ pub struct Table {
     history_bytes: usize,
     /// The newest change that `history` no longer holds.
     forgotten: u64,
+    views: Views,
     visited: AtomicU64,
 }
 
@@ -80,6 +82,7 @@ impl Table {
             _ => return None,
         };
         self.reindex(slot, expected, new);
+        self.views.note_change(slot);
         let entry = |object: &Object| Entry {
             namespace: key.namespace.clone(),
             name: key.name.clone(),
@@ -152,14 +155,14 @@ impl Table {
         }
     }
 
-    /// The fewest slots that hold every match, and whether they come in order.
+    /// The fewest slots that hold every match, how many they are at most, and whether they come in order.
     fn candidates<'a>(
         &'a self,
         query: &Query,
         after: Option<(&'a str, &'a str)>,
-    ) -> (Box<dyn Iterator<Item = Slot> + 'a>, bool) {
+    ) -> (Box<dyn Iterator<Item = Slot> + 'a>, usize, bool) {
         if let (Some(namespace), Some(name)) = (&query.namespace, &query.name) {
-            return (Box::new(self.slot(namespace, name).into_iter()), true);
+            return (Box::new(self.slot(namespace, name).into_iter()), 1, true);
         }
         static NONE: BTreeSet<Slot> = BTreeSet::new();
         let usable = query.terms().filter(|(_, path)| path.is_none_or(|path| self.indexed_paths.contains(path)));
@@ -176,29 +179,47 @@ impl Table {
             }
         };
         if let Some(slots) = narrowest.filter(|slots| slots.len() < in_scope) {
-            return (Box::new(slots.iter().copied()), false);
+            return (Box::new(slots.iter().copied()), slots.len(), false);
         }
         let in_order = namespaces.flat_map(move |(namespace, names)| {
             let from =
                 after.filter(|(last, _)| namespace == last).map_or(Bound::Unbounded, |(_, name)| Bound::Excluded(name));
             names.range::<str, _>((from, Bound::Unbounded)).map(|(_, slot)| *slot)
         });
-        (Box::new(in_order), true)
+        (Box::new(in_order), in_scope, true)
     }
 
     pub fn count(&self, query: &Query) -> usize {
         if *query == Query::all(query.kind) {
             return self.len();
         }
-        let mut visited = 0;
-        let entries = self.candidates(query, None).0.filter_map(|slot| self.entry(slot)).inspect(|_| visited += 1);
-        let count = entries.filter(|entry| query.matches(&entry.object)).count();
-        self.visited.fetch_add(visited, Ordering::Relaxed);
-        count
+        let (slots, most, _) = self.candidates(query, None);
+        if most < WORTHWHILE {
+            return slots.filter(|slot| self.visit(*slot, query)).count();
+        }
+        self.views.read(query, (slots, most), |slot| self.visit(slot, query), BTreeSet::len)
+    }
+
+    fn visit(&self, slot: Slot, query: &Query) -> bool {
+        self.visited.fetch_add(1, Ordering::Relaxed);
+        self.entry(slot).is_some_and(|entry| query.matches(&entry.object))
+    }
+
+    /// As `list`, for a query that is likely to be asked again.
+    pub fn list_again(&self, query: &Query) -> Vec<Object> {
+        let (slots, most, _) = self.candidates(query, None);
+        if most < WORTHWHILE || (query.labels.is_everything() && query.fields.0.is_empty()) {
+            return self.list(query, None, usize::MAX);
+        }
+        let entries = |matches: &BTreeSet<Slot>| matches.iter().filter_map(|slot| self.entry(*slot)).collect();
+        let mut found: Vec<&Entry> = self.views.read(query, (slots, most), |slot| self.visit(slot, query), entries);
+        self.visited.fetch_add(found.len() as u64, Ordering::Relaxed);
+        found.sort_unstable_by_key(|entry| (&entry.namespace, &entry.name));
+        found.iter().map(|entry| entry.object.clone()).collect()
     }
 
     pub fn list(&self, query: &Query, after: Option<(&str, &str)>, limit: usize) -> Vec<Object> {
-        let (slots, in_order) = self.candidates(query, after);
+        let (slots, _, in_order) = self.candidates(query, after);
         let mut visited = 0;
         let entries = slots.filter_map(|slot| self.entry(slot)).inspect(|_| visited += 1);
         let matching =

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 
 use super::selection::Scope;
 use crate::cli::client::{Client, Resource, TABLE};
-use crate::cli::output::{Output, Painter, Style, Table, clean, plain, print_bytes, print_json, yaml};
+use crate::cli::output::{Output, Painter, Style, Table, clean, plain, print_bytes, print_json};
 use crate::cli::{Failure, Outcome};
 use crate::kinds::Registry;
-use crate::object::{Map, Object, Value, time};
+use crate::object::{Map, Object, Value, time, yaml};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -35,7 +35,9 @@ pub mod functions {
             _ => return Err(format!("{side:?} is not a side of resources; use \"requests\" or \"limits\"").into()),
         };
         let mut total = resources::Amounts::new();
-        each_map(pods, |pod| of_spec(&pod["spec"]).into_iter().for_each(|(name, it)| *total.entry(name).or_default() += it))?;
+        each_map(pods, |pod| {
+            of_spec(&pod["spec"]).into_iter().for_each(|(name, it)| *total.entry(name).or_default() += it)
+        })?;
         Ok(Dynamic::from(total.into_iter().collect::<Map>()))
     }
 

@@ -48,7 +48,9 @@ fn moment(time: &Dynamic) -> Called<Timestamp> {
     let time = to_value(time)?;
     let counted = || Timestamp::from_duration(SignedDuration::try_from_secs_f64(time.as_float()?).ok()?).ok();
     let read = crate::object::time::parse(&time).or_else(counted);
-    Ok(read.ok_or_else(|| format!("{time} is not a time; give seconds since 1970, or text such as \"2026-01-02T03:04:05Z\""))?)
+    Ok(read.ok_or_else(|| {
+        format!("{time} is not a time; give seconds since 1970, or text such as \"2026-01-02T03:04:05Z\"")
+    })?)
 }
 
 fn occurrence(schedule: &str, zone: &Dynamic, from: &Dynamic, direction: Direction) -> Called<Dynamic> {
@@ -61,8 +63,10 @@ fn occurrence(schedule: &str, zone: &Dynamic, from: &Dynamic, direction: Directi
         Value::Null => TimeZone::system(),
         name => TimeZone::get(name.str()).map_err(|_| format!("{name} is not a time zone that this machine knows"))?,
     };
-    let (cron, from) = (parse(schedule)?, Timestamp::from_second(from).map_err(|error| error.to_string())?.to_zoned_datetime(zone));
-    let found = if is_forward { cron.find_next_occurrence(&from, false) } else { cron.find_previous_occurrence(&from, true) };
+    let (cron, from) =
+        (parse(schedule)?, Timestamp::from_second(from).map_err(|error| error.to_string())?.to_zoned_datetime(zone));
+    let found =
+        if is_forward { cron.find_next_occurrence(&from, false) } else { cron.find_previous_occurrence(&from, true) };
     Ok(found.map_or(Dynamic::UNIT, |time| time.timestamp().as_second().into()))
 }
 

@@ -25,7 +25,9 @@ pub mod functions {
         let members = to_value(&members)?;
         let mut ranges = Vec::new();
         for member in members.as_list().map_or(std::slice::from_ref(&members), |list| list) {
-            ranges.extend(read(member).ok_or_else(|| format!("{member} is neither an index nor text such as \"0-4,7\""))?);
+            ranges.extend(
+                read(member).ok_or_else(|| format!("{member} is neither an index nor text such as \"0-4,7\""))?,
+            );
         }
         Ok(IndexSet::of(ranges))
     }

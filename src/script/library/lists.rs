@@ -107,7 +107,9 @@ fn by_field(items: &[Dynamic], path: &str, test: &Dynamic, wanted: bool) -> Call
         value => [value].into_iter().collect(),
     };
     let (path, takes_unset) = (arguments::path(path)?, values.contains(&Value::Null));
-    keep(items, |item| (path.any(item, |found| values.contains(found)) || (takes_unset && !path.any(item, |_| true))) == wanted)
+    keep(items, |item| {
+        (path.any(item, |found| values.contains(found)) || (takes_unset && !path.any(item, |_| true))) == wanted
+    })
 }
 
 enum Pattern {
@@ -123,11 +125,14 @@ impl Pattern {
             Value::Str(text) if text.starts_with("$$") => Self::Fixed(text[1..].into()),
             Value::Str(text) if text.starts_with('$') => Self::Field(arguments::path(&text[1..])?),
             Value::List(items) => Self::List(items.iter().map(Self::read).collect::<Called<_>>()?),
-            Value::Map(map) => Self::Map(map.iter().map(|(key, it)| Ok((key.clone(), Self::read(it)?))).collect::<Called<_>>()?),
+            Value::Map(map) => {
+                Self::Map(map.iter().map(|(key, it)| Ok((key.clone(), Self::read(it)?))).collect::<Called<_>>()?)
+            }
             other => Self::Fixed(other.clone()),
         };
         // A part that is the same for every item is made once, and shared.
-        let is_fixed = matches!(&read, Self::Map(parts) if parts.iter().all(|(_, part)| matches!(part, Self::Fixed(_))));
+        let is_fixed =
+            matches!(&read, Self::Map(parts) if parts.iter().all(|(_, part)| matches!(part, Self::Fixed(_))));
         Ok(if is_fixed { Self::Fixed(read.fill(&Map::new())) } else { read })
     }
 

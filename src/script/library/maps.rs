@@ -52,7 +52,8 @@ pub mod functions {
     #[rhai_fn(return_raw)]
     pub fn only(map: Dynamic, keys: Array) -> Called<Dynamic> {
         let keys = keys.iter().map(to_value).collect::<Called<Vec<_>>>()?;
-        let pick = |map: &Map| keys.iter().filter_map(|key| Some((key.text(), map.get(key.str())?.clone()))).collect::<Map>();
+        let pick =
+            |map: &Map| keys.iter().filter_map(|key| Some((key.text(), map.get(key.str())?.clone()))).collect::<Map>();
         with_map(&map, pick).map(Dynamic::from)
     }
 

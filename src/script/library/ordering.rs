@@ -89,7 +89,9 @@ enum Rank {
 impl Rank {
     fn of(value: &Value) -> Self {
         match value {
-            Value::Str(text) => text.parse::<i64>().map_or_else(|_| Self::Text(text.clone()), |it| Self::Number(it as f64)),
+            Value::Str(text) => {
+                text.parse::<i64>().map_or_else(|_| Self::Text(text.clone()), |it| Self::Number(it as f64))
+            }
             Value::Bool(flag) => Self::Number(u8::from(*flag).into()),
             other => Self::Number(other.as_float().unwrap_or(0.0)),
         }
@@ -120,9 +122,16 @@ fn column(items: &[Dynamic], key: &Value) -> Called<(Vec<Rank>, Direction)> {
             let filter = arguments::filter(&crate::script::value::to_dynamic(operand))?;
             items.iter().map(|item| with_map(item, |item| filter.matches(item).into())).collect::<Called<_>>()?
         }
-        _ => return Err(format!("can't sort by {key}; give a path, or a map with highest, commonest, first or last").into()),
+        _ => {
+            return Err(
+                format!("can't sort by {key}; give a path, or a map with highest, commonest, first or last").into()
+            );
+        }
     };
-    Ok((values.iter().map(Rank::of).collect(), if matches!(word, "lowest" | "last") { Direction::Up } else { Direction::Down }))
+    Ok((
+        values.iter().map(Rank::of).collect(),
+        if matches!(word, "lowest" | "last") { Direction::Up } else { Direction::Down },
+    ))
 }
 
 fn sort(items: &[Dynamic], columns: &[(Vec<Rank>, Direction)]) -> Array {

@@ -30,7 +30,10 @@ fn lists_are_filtered_read_and_reshaped_by_path() {
         (r#"pods.without(#{ node: "y" }).pluck("name")"#, "[a,d]"),
         (r#"pods.where("name", #{ above: "b" }).count(#{ cost: () })"#, "1"),
         (r#"pods.total("ports.n")"#, "3"),
-        (r#"pods.take(2).reshape(#{ at: ["$node"], first: "$ports.n", sign: "$$" })"#, "[{at:[x],first:1,sign:$},{at:[y],sign:$}]"),
+        (
+            r#"pods.take(2).reshape(#{ at: ["$node"], first: "$ports.n", sign: "$$" })"#,
+            "[{at:[x],first:1,sign:$},{at:[y],sign:$}]",
+        ),
     ]);
 }
 
@@ -109,7 +112,8 @@ fn a_daily_schedule_fires_once_when_the_clocks_change() {
 
 #[test]
 fn schedules_read_as_in_crontab() {
-    let next = |schedule: &str| run(&format!(r#"timestamp(cron_next("{schedule}", "UTC", "2026-01-01T00:00:00Z"))"#)).unwrap();
+    let next =
+        |schedule: &str| run(&format!(r#"timestamp(cron_next("{schedule}", "UTC", "2026-01-01T00:00:00Z"))"#)).unwrap();
     let schedules = ["0 0 * * 7", "0 0 ? * SUN", "0 0 20 * 5", "@midnight", "@every 90m", "5/20 * * * *"];
     let expected = ["04T00:00", "04T00:00", "02T00:00", "02T00:00", "01T01:30", "01T00:05"];
     assert_eq!(schedules.map(next), expected.map(|time| format!("2026-01-{time}:00Z")));

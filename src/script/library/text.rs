@@ -38,7 +38,7 @@ pub mod functions {
     /// Any value as YAML.
     #[rhai_fn(return_raw)]
     pub fn to_yaml(value: Dynamic) -> Called<String> {
-        Ok(serde_yaml::to_string(&to_value(&value)?).map_err(|error| error.to_string())?)
+        Ok(yaml::render(&to_value(&value)?))
     }
 
     /// The value that one YAML document stands for, read as manifests are.
@@ -75,7 +75,9 @@ pub mod functions {
         while secret.len() < wanted {
             let mut bytes = [0; 256];
             getrandom::fill(&mut bytes).map_err(|error| format!("the system has no randomness to give: {error}"))?;
-            secret.extend(bytes.into_iter().filter(u8::is_ascii_alphanumeric).map(char::from).take(wanted - secret.len()));
+            secret.extend(
+                bytes.into_iter().filter(u8::is_ascii_alphanumeric).map(char::from).take(wanted - secret.len()),
+            );
         }
         Ok(secret)
     }

@@ -1,6 +1,6 @@
 //! Values as YAML that reads back the same, in Setpoint and in kubectl, and that holds nothing a terminal would obey.
 
-use super::{clean_json, is_command};
+use crate::object::diagnostic::is_command;
 use crate::object::{Value, json, yaml};
 
 pub fn render(value: &Value) -> String {
@@ -66,7 +66,7 @@ fn scalar(text: &str) -> String {
         true => format!("\\u{:04x}", u32::from(character)),
         false => character.to_string(),
     };
-    clean_json(&json::to_string(&text)).chars().map(escape).collect()
+    json::to_string(&text).chars().map(escape).collect()
 }
 
 #[cfg(test)]

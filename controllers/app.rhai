@@ -1,0 +1,106 @@
+// Turns an App, the short way to run one program, into a Deployment and, if it has a port, a Service.
+// The Pods roll when a ConfigMap or Secret that they take their variables from changes.
+
+const CONTROLS = #{
+    apiVersion: "setpoint.local/v1", kind: "App",
+    schema: #{
+        command: #{ "x-kubernetes-preserve-unknown-fields": true, description: "A line for `sh -c`, or a list of words." },
+        image: #{ type: "string", "default": "host", description: "`host` runs the command on this machine." },
+        replicas: #{ type: "integer", minimum: 0, description: "Leave it out for one, or to let an autoscaler decide." },
+        port: #{ type: "integer", minimum: 1, maximum: 65535, description: "The Service's port. Listen on $PORT." },
+        health: #{ type: "string", pattern: "^/", description: "An HTTP path that must answer before traffic comes." },
+        env: #{ type: "object", additionalProperties: #{ type: "string" } },
+        envFrom: #{ type: "array", items: #{ type: "object", "x-kubernetes-preserve-unknown-fields": true } },
+        workingDir: "string",
+        resources: #{ type: "object", "x-kubernetes-preserve-unknown-fields": true },
+    },
+    columns: [#{ name: "Ready", path: "status.ready" }, #{ name: "URL", path: "status.url" }],
+};
+
+fn reconcile(app) {
+    let fault = fault_in(app.spec);
+    if fault != () {
+        set_condition("Ready", false, "InvalidSpec", fault);
+        warn("InvalidSpec", fault);
+        return;
+    }
+    let labels = #{ app: app.metadata.name };
+    let metadata = #{ name: app.metadata.name, labels: (app.metadata.labels ?? #{}) + labels };
+    let service = if app.spec.port != () {
+        let ports = [#{ name: "http", port: app.spec.port, targetPort: "http" }];
+        ensure(#{ apiVersion: "v1", kind: "Service", metadata: metadata, spec: #{ selector: labels, ports: ports } })
+    };
+    let template = #{ metadata: #{ labels: labels, annotations: notes(app) }, spec: #{ containers: [container(app)] } };
+    let deployment = ensure(#{
+        apiVersion: "apps/v1", kind: "Deployment", metadata: metadata,
+        spec: #{ replicas: app.spec.replicas, selector: #{ matchLabels: labels }, template: template }.without_unset(),
+    });
+    prune();
+    report(deployment, service);
+}
+
+fn fault_in(spec) {
+    if spec.command.or_unset() == () && is_on_host(spec) {
+        "An App needs a command, or an image to take one from"
+    } else if type_of(spec.command) !in ["string", "array", "()"] {
+        "The command must be a line of text or a list of words"
+    } else if spec.health != () && spec.port == () {
+        "A health path needs a port"
+    }
+}
+
+fn is_on_host(spec) { spec.image.split(":")[0] == "host" }
+
+fn container(app) {
+    let spec = app.spec;
+    let env = spec.env ?? #{};
+    // A container has ports of its own, so nothing needs assigning.
+    if spec.port != () && !is_on_host(spec) {
+        env = #{ PORT: `${spec.port}` } + env;
+    }
+    let container = spec.only(["image", "envFrom", "workingDir", "resources"]) + #{
+        name: "app",
+        command: if type_of(spec.command) == "string" { ["sh", "-c", for_shell(spec.command)] } else { spec.command },
+        env: env.keys().map(|name| #{ name: name, value: env[name] }).or_unset(),
+    };
+    if spec.port != () {
+        let check = if spec.health == () { #{ tcpSocket: #{ port: "http" } } } else { #{ httpGet: #{ path: spec.health, port: "http" } } };
+        container.ports = [#{ name: "http", containerPort: spec.port }];
+        container.readinessProbe = check + #{ periodSeconds: 1 };
+    }
+    container.without_unset()
+}
+
+// In a Pod's command `$$` stands for `$`, and the shell is to see the line as it was written.
+fn for_shell(line) {
+    line.replace("$$", "$$$$");
+    line
+}
+
+fn notes(app) {
+    let sources = app.spec.envFrom ?? [];
+    let settings = sources.pluck("configMapRef.name").map(|name| lookup("ConfigMap", name)?.data)
+        + sources.pluck("secretRef.name").map(|name| lookup("Secret", name)?.data);
+    #{
+        // The uid salts the hash, which is readable by more people than a Secret is.
+        "setpoint.local/settings": if !settings.is_empty() { short_hash([app.metadata.uid, settings]) },
+        "setpoint.local/port": if app.spec.port != () && is_on_host(app.spec) { "assigned" },
+    }
+}
+
+fn report(deployment, service) {
+    let wanted = deployment.spec.replicas;
+    let status = deployment.status ?? #{};
+    let ready = status.readyReplicas ?? 0;
+    let done = status.observedGeneration == deployment.metadata.generation
+        && [status.replicas ?? 0, status.updatedReplicas ?? 0, ready] == [wanted, wanted, wanted];
+    set_status(#{ ready: `${ready}/${wanted}`, url: if service != () { url_of(service) } });
+    set_condition("Ready", done, if done { "RolledOut" } else { "RollingOut" }, `${ready} of ${wanted} replicas are ready`);
+}
+
+// Where this user may not open the Service's port, the Node names the one that it opened instead, as in "80=30080".
+fn url_of(service) {
+    let port = service.spec.ports[0].port;
+    let moved = service.metadata.annotations?["setpoint.local/ports"]?.split("=")?.get(1);
+    `http://${service.spec.clusterIP}:${moved ?? port}`
+}

@@ -1,0 +1,48 @@
+import "lib/testing" as t;
+
+fn start(spec) {
+    apply(t::object("setpoint.local/v1", "App", "web", #{ spec: #{ command: "serve --pid $$" } + spec }));
+    settle();
+}
+
+fn status() { lookup("App", "web").status }
+
+fn test_an_app_becomes_pods_behind_a_url() {
+    start(#{ replicas: 2, port: 80, health: "/up", env: #{ MODE: "test" } });
+    let pod = t::serving()[0];
+    let container = pod.spec.containers[0];
+    assert_eq([container.command, container.env], [["sh", "-c", "serve --pid $$$$"], [#{ name: "MODE", value: "test" }]]);
+    assert_eq([container.readinessProbe.httpGet.path, pod.metadata.annotations["setpoint.local/port"]], ["/up", "assigned"]);
+    let address = lookup("Service", "web").spec.clusterIP;
+    assert_eq([status().ready, status().url], ["2/2", `http://${address}:80`]);
+    t::annotate("Service", "web", #{ "setpoint.local/ports": "80=30080" });
+    settle();
+    assert_eq(status().url, `http://${address}:30080`);
+}
+
+fn test_the_service_goes_with_the_port() {
+    start(#{ port: 80 });
+    start(#{});
+    assert_eq([lookup("Service", "web"), status().url, status().ready], [(), (), "1/1"]);
+}
+
+fn test_it_rolls_when_its_settings_change() {
+    apply(t::object("v1", "Secret", "keys", #{ stringData: #{ KEY: "old" } }));
+    start(#{ envFrom: [#{ secretRef: #{ name: "keys" } }] });
+    let before = t::names("Pod");
+    t::change("Secret", "keys", #{ data: #{ KEY: "new".to_base64() } });
+    settle();
+    assert_eq(t::names("Pod").except(before).len(), 1);
+}
+
+fn test_without_replicas_the_deployment_can_be_scaled_by_others() {
+    start(#{});
+    t::change("Deployment", "web", #{ spec: #{ replicas: 3 } });
+    settle();
+    assert_eq(status().ready, "3/3");
+}
+
+fn test_an_app_with_nothing_to_run_says_so() {
+    start(#{ command: "" });
+    assert_eq([t::reason("App", "web", "Ready"), count("Deployment")], ["InvalidSpec", 0]);
+}

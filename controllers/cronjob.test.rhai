@@ -1,0 +1,104 @@
+import "lib/testing" as t;
+
+// The clock starts at midnight UTC on 1 January 2030.
+
+const OVERRUNS = #{ "setpoint.local/simulate-after": "90m" };
+
+fn start(annotations, spec) {
+    let usual = #{ schedule: "0 * * * *", timeZone: "UTC", jobTemplate: #{ spec: t::job_spec(annotations, #{}) } };
+    apply(t::object("batch/v1", "CronJob", "web", #{ spec: usual + spec }));
+}
+
+// The times of day for which there is a Job.
+fn runs() {
+    list("Job").pluck("metadata.annotations[batch.kubernetes.io/cronjob-scheduled-timestamp]").map(|at| at.sub_string(11, 5))
+}
+
+fn suspend_for(length) {
+    t::change("CronJob", "web", #{ spec: #{ suspend: true } });
+    advance(length);
+    t::change("CronJob", "web", #{ spec: #{ suspend: false } });
+    advance("1m");
+}
+
+fn test_it_runs_on_schedule_and_keeps_the_latest_jobs() {
+    start(#{}, #{ successfulJobsHistoryLimit: 2 });
+    advance("4h30m");
+    assert_eq([runs(), lookup("CronJob", "web").status.lastScheduleTime], [["03:00", "04:00"], "2030-01-01T04:00:00Z"]);
+}
+
+fn test_a_run_that_leaves_no_history_is_not_repeated() {
+    let seen = [];
+    invariant("one run", || { seen = (seen + list("Job").pluck("metadata.uid")).distinct(); seen.len() <= 1 });
+    start(#{}, #{ successfulJobsHistoryLimit: 0 });
+    advance("1h30m");
+    assert_eq([seen.len(), count("Job")], [1, 0]);
+}
+
+fn test_the_schedule_follows_its_time_zone() {
+    start(#{}, #{ schedule: "0 9 * * *", timeZone: "Asia/Kolkata" });
+    advance("12h");
+    assert_eq(runs(), ["03:30"]);
+}
+
+fn test_allow_lets_runs_overlap() {
+    start(OVERRUNS, #{});
+    advance("2h10m");
+    assert_eq(t::active().len(), 2);
+}
+
+fn test_forbid_holds_a_run_until_the_last_has_ended() {
+    invariant("one at a time", || t::active().len() <= 1);
+    start(OVERRUNS, #{ concurrencyPolicy: "Forbid" });
+    advance("2h40m");
+    assert_eq(runs(), ["01:00", "02:00"]);
+}
+
+fn test_replace_ends_the_last_run() {
+    start(OVERRUNS, #{ concurrencyPolicy: "Replace" });
+    advance("2h10m");
+    assert_eq([runs(), count("Pod")], [["02:00"], 1]);
+}
+
+fn test_hazard_of_a_thousand_missed_runs_only_the_latest_is_made_up_for() {
+    start(#{}, #{});
+    suspend_for("1000h30m");
+    assert_eq(runs(), ["16:00"]);
+}
+
+fn test_a_run_past_its_starting_deadline_is_skipped() {
+    start(#{}, #{ startingDeadlineSeconds: 600 });
+    suspend_for("1h11m");
+    assert_eq(runs(), []);
+    suspend_for("50m");
+    assert_eq(runs(), ["02:00"]);
+}
+
+fn test_hazard_a_schedule_that_never_fires_is_reported() {
+    start(#{}, #{ schedule: "0 0 30 2 *" });
+    settle();
+    assert_eq(events(lookup("CronJob", "web")).pluck("reason"), ["InvalidSchedule"]);
+}
+
+// Paris skips 02:30 on 31 March 2030, and has it twice on 27 October.
+fn test_hazard_a_daily_run_happens_once_when_the_clocks_change() {
+    start(#{}, #{ schedule: "30 2 31,27 3,10 *", timeZone: "Europe/Paris", successfulJobsHistoryLimit: 9 });
+    advance("302d");
+    assert_eq(runs(), ["01:30", "01:00", "00:30"]);
+}
+
+// 1 January 2030 is a Tuesday.
+fn test_hazard_sunday_is_seven_too_and_either_day_field_is_enough() {
+    start(#{}, #{ schedule: "0 0 3 * 7" });
+    advance("7d");
+    assert_eq(list("Job").pluck("status.startTime").map(|at| at.sub_string(0, 10)), ["2030-01-03", "2030-01-06"]);
+}
+
+fn test_hazard_a_clock_that_is_set_back_repeats_no_run() {
+    apply(t::object("batch/v1", "CronJob", "web", #{ spec: #{ schedule: "@hourly", jobTemplate: #{ spec: t::job_spec(#{}, #{}) } } }));
+    patch(lookup("CronJob", "web"), #{ status: #{ lastScheduleTime: timestamp(now() + 7200) } }, #{ subresource: "status" });
+    advance("2h10m");
+    assert_eq(runs(), []);
+    advance("1h");
+    assert_eq(count("Job"), 1);
+}

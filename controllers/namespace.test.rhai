@@ -1,0 +1,15 @@
+import "lib/testing" as t;
+
+fn test_a_deleted_namespace_waits_for_everything_in_it_and_says_for_what() {
+    apply(t::object("v1", "Namespace", "team", #{}));
+    apply(t::workload("Deployment", #{}, #{}).merged(#{ metadata: #{ namespace: "team" } }));
+    apply(t::object("v1", "ConfigMap", "held", #{ metadata: #{ namespace: "team", finalizers: ["example.com/hold"] } }));
+    settle();
+    delete(lookup("Namespace", "team"));
+    advance("1m");
+    let waiting = lookup("Namespace", "team").get_path("status.conditions[type=NamespaceFinalizersRemaining].message");
+    assert_eq([waiting, count("*", #{ namespace: "team" })], ["Waiting for example.com/hold (1)", 1]);
+    patch(lookup("ConfigMap", "held", #{ namespace: "team" }), #{ metadata: #{ finalizers: () } });
+    settle();
+    assert_eq(lookup("Namespace", "team"), ());
+}

@@ -1,0 +1,41 @@
+import "lib/testing" as t;
+
+fn add_claim(name) { apply(t::claim(name, #{ storageClassName: "" })) }
+
+fn test_claims_take_the_smallest_volumes_that_fit_and_never_the_same() {
+    invariant("no volume is shared", || list("PersistentVolumeClaim").pluck("spec.volumeName").duplicates().is_empty());
+    for size in [["huge", "9Gi"], ["large", "3Gi"], ["medium", "2Gi"], ["tiny", "1Mi"]] {
+        apply(t::volume(size[0], size[1], #{}));
+    }
+    apply(t::volume("read-only", "1Gi", #{ accessModes: ["ReadOnlyMany"] }));
+    settle();
+    add_claim("a");
+    add_claim("b");
+    settle();
+    assert_eq(list("PersistentVolumeClaim").pluck("spec.volumeName").order_by(), ["large", "medium"]);
+}
+
+fn test_late_binding_waits_for_a_pod() {
+    let class = #{ provisioner: "kubernetes.io/no-provisioner", volumeBindingMode: "WaitForFirstConsumer" };
+    apply(t::object("storage.k8s.io/v1", "StorageClass", "late", class));
+    apply(t::volume("disk", "1Gi", #{ storageClassName: "late" }));
+    apply(t::claim("data", #{ storageClassName: "late" }));
+    settle();
+    assert_eq(lookup("PersistentVolumeClaim", "data").status.phase, "Pending");
+    apply(t::pod_using("data"));
+    advance("1m");
+    assert_eq([lookup("PersistentVolumeClaim", "data").spec.volumeName, t::serving().len()], ["disk", 1]);
+}
+
+fn test_a_deleted_claim_stays_while_a_pod_uses_it() {
+    apply(t::volume("disk", "1Gi", #{}));
+    add_claim("data");
+    apply(t::pod_using("data"));
+    advance("1m");
+    delete(lookup("PersistentVolumeClaim", "data"));
+    settle();
+    assert_eq(count("PersistentVolumeClaim"), 1);
+    delete(lookup("Pod", "user"));
+    settle();
+    assert_eq(count("PersistentVolumeClaim"), 0);
+}
