@@ -35,7 +35,6 @@ FIGURES = {
 def add_options(parser: ArgumentParser) -> None:
     for option in ("deployments", "replicas", "nodes", "samples"):
         parser.add_argument(f"--{option}", type=int, default=100, help="default: 100")
-    parser.add_argument("--alone", action="store_true", help="measure Setpoint only")
 
 
 def run(options: Namespace, report: Report) -> None:
@@ -51,7 +50,7 @@ def run(options: Namespace, report: Report) -> None:
     for name, (unit, _) in FIGURES.items():
         report.add(f"Kubernetes: {name}", theirs[name], unit)
     for name, (_, target) in FIGURES.items():
-        report.add(f"ratio: {name}", theirs[name] / ours[name], "x", over=target)
+        report.add(f"ratio to Kubernetes: {name}", theirs[name] / ours[name], "x", over=target)
 
 
 def measure(server: Server, options: Namespace) -> dict[str, float]:

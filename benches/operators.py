@@ -72,7 +72,6 @@ DEFINITION = named(
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--objects", type=int, default=10_000, help="for Setpoint; kopf gets a tenth; default: 10000")
-    parser.add_argument("--alone", action="store_true", help="measure Setpoint only")
 
 
 def run(options: Namespace, report: Report) -> None:
@@ -92,7 +91,7 @@ def run(options: Namespace, report: Report) -> None:
         arguments = ("run", "--standalone", "--quiet", "--namespace", "default", "widgets.py")
         theirs = rate(server, options.objects // 10, lambda: server.launch(program, *arguments))
     report.add("kopf on Kubernetes: objects handled", theirs, "/s")
-    report.add("ratio", ours / theirs, "x", over=100)
+    report.add("ratio to kopf: time for each object", ours / theirs, "x", over=100)
 
 
 def prepare(server: Server, objects: int, **version: object) -> None:

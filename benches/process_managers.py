@@ -39,7 +39,6 @@ class Steps:
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--processes", type=int, default=200, help="default: 200")
-    parser.add_argument("--alone", action="store_true", help="measure Setpoint only")
 
 
 def run(options: Namespace, report: Report) -> None:
@@ -54,7 +53,12 @@ def run(options: Namespace, report: Report) -> None:
         with manager(options.processes) as steps:
             results[name] = measure(steps, options.processes)
         for figure, value in results[name].items():
-            report.add(f"{name}: {figure}", value, "MiB" if figure == "memory" else "s")
+            report.add(
+                f"{name}: {figure}",
+                value,
+                "MiB" if figure == "memory" else "s",
+                under=45 if (name, figure) == ("Setpoint", "memory") else None,
+            )
     ours = results.pop("Setpoint")
     for name, theirs in results.items():
         for figure in ("start", "replace", "stop"):

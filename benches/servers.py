@@ -57,6 +57,8 @@ class Setpoint(Server):
         super().__init__(folder)
         self.flags = flags
         self.state = folder / ".setpoint"
+        for name in ("STATE", "MANIFESTS", "CONTROLLERS"):
+            os.environ.pop(f"SETPOINT_{name}", None)
         (folder / "manifests").mkdir()
         (folder / "controllers").mkdir()
 
@@ -64,17 +66,7 @@ class Setpoint(Server):
         kubeconfig = self.state / "kubeconfig"
         kubeconfig.unlink(missing_ok=True)
         started = time.perf_counter()
-        self.launch(
-            binary(),
-            "run",
-            "--manifests",
-            "manifests",
-            "--controllers",
-            "controllers",
-            "--state",
-            self.state,
-            *self.flags,
-        )
+        self.launch(binary(), "run", *self.flags)
         until(lambda: self.alive() and kubeconfig.exists(), "the kubeconfig", pause=0.001)
         self.cluster = Cluster(kubeconfig)
         until(lambda: self.alive() and self.cluster.answers("/readyz"), "/readyz", pause=0.001)
@@ -85,6 +77,12 @@ class Setpoint(Server):
             process = self.processes.pop()
             process.terminate()
             process.wait()
+
+    def command(self, *arguments: str) -> str:
+        finished = subprocess.run([binary(), *arguments], cwd=self.folder, capture_output=True, text=True, check=False)
+        if finished.returncode:
+            sys.exit(f"setpoint {' '.join(arguments)} failed:\n{finished.stdout}{finished.stderr}")
+        return finished.stdout
 
     def save(self, name: str, text: str) -> None:
         (self.folder / "manifests" / name).write_text(text)

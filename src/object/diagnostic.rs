@@ -105,7 +105,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(LONGEST_QUOTED).flat_map(char::to_lowercase).collect();
     let scored = candidates.into_iter().map(|name| (strsim::damerau_levenshtein(&typed, &name.to_lowercase()), name));
-    scored.filter(|(distance, _)| *distance <= (typed.len() / 3).max(1)).min().map(|(_, name)| name)
+    scored.filter(|(distance, _)| *distance <= (typed.chars().count() / 3).max(1)).min().map(|(_, name)| name)
 }
 
 #[cfg(test)]

@@ -30,6 +30,10 @@ pub enum Fault {
     Syntax(String),
     #[error("a tab is used for indentation")]
     Tab,
+    #[error("a no-break space stands where YAML needs a plain one")]
+    NoBreakSpace,
+    #[error("this line is a Markdown code fence")]
+    Fence,
     #[error("a key is a map or a list")]
     ComplexKey,
     #[error("the key `{0}` appears twice")]
@@ -59,6 +63,8 @@ impl Fault {
         match self {
             Self::Syntax(_) => "check the indentation, quotes and brackets here and just above",
             Self::Tab => "indent with spaces",
+            Self::NoBreakSpace => "retype the spaces on this line; they come from copying a web page",
+            Self::Fence => "remove the lines that start with ```",
             Self::ComplexKey => "quote a value that starts with `{`, and fill in any `{{ template }}` first",
             Self::DuplicateKey(_) => "remove one of them; between two objects, put a line with `---`",
             Self::UnknownAnchor => "define it with `&name` above, after the last `---`, or quote the value",
@@ -157,6 +163,9 @@ fn explain(error: &serde_yaml::Error, text: &str) -> YamlError {
     let (message, at) =
         (error.to_string(), text.floor_char_boundary(error.location().map_or(0, |place| place.index())));
     let problem = message.split(" at line ").next().and_then(|start| start.split(" at position ").next());
+    if let Some(space) = no_break_space_near(text, at) {
+        return YamlError::new(Fault::NoBreakSpace, space);
+    }
     let fault = match problem.unwrap_or_default() {
         "unknown anchor" => Fault::UnknownAnchor,
         "repetition limit exceeded" => Fault::AliasesTooLarge,
@@ -164,11 +173,20 @@ fn explain(error: &serde_yaml::Error, text: &str) -> YamlError {
         problem if problem.ends_with(WANTED_KEY) => Fault::ComplexKey,
         _ if message.contains("invalid value") || message.contains("invalid type") => Fault::BadTag,
         problem if text[at..].starts_with('\t') || problem.contains("tab character") => Fault::Tab,
+        _ if text[at..].starts_with("```") => Fault::Fence,
         _ => Fault::Syntax(message.clone()),
     };
     // The parser gives the place of a forbidden character in its message only.
     let position = message.rsplit_once(" at position ").and_then(|(_, position)| position.parse().ok());
     YamlError::new(fault, position.unwrap_or(at))
+}
+
+/// One after a colon or a dash, or as indentation, on the line of `at` or the one before.
+fn no_break_space_near(text: &str, at: usize) -> Option<usize> {
+    let start = text[..at].rmatch_indices('\n').nth(1).map_or(0, |(newline, _)| newline);
+    let end = text[at..].find('\n').map_or(text.len(), |length| at + length);
+    let mut spaces = text[start..end].match_indices('\u{a0}').map(|(offset, _)| start + offset);
+    spaces.find(|space| text[..*space].trim_end_matches(' ').ends_with([':', '-', '\n']))
 }
 
 /// The parser's time grows with the square of the depth of brackets, and it reads a whole document before a visitor

@@ -95,6 +95,13 @@ fn errors_give_line_and_column() {
 }
 
 #[test]
+fn what_copying_from_a_page_brings_along_is_named() {
+    assert_eq!(refusal("```yaml\na: 1\n```").fault, Fault::Fence);
+    let error = refusal("a:\u{a0}1\nb: 2");
+    assert_eq!((error.fault, error.line, error.column), (Fault::NoBreakSpace, 1, 3));
+}
+
+#[test]
 fn empty_documents_are_skipped_and_json_is_read_in_every_form() {
     for text in [
         "\u{feff}---\n# nothing\n--- # one\na: 1\r\n---\nnull\n--- {a: 2}\n---\n",
