@@ -21,19 +21,20 @@ def draw(reports: dict[str, Report]) -> str:
 
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="16" y="26" font-size="15" font-weight="bold">How many times less time or memory Setpoint takes</text>',
+        '<text x="16" y="26" font-size="15" font-weight="bold">How many times leaner Setpoint is</text>',
         f'<text x="{LEFT + WIDTH + 55}" y="26" text-anchor="end" fill="#555">a black mark is the target</text>',
     ]
     for tick in (10.0**power for power in range(low, high + 1)):
         parts.append(f'<path d="M{x(tick)} {TOP - 6}V{bottom}" stroke="#ccc"/>')
-        parts.append(f'<text x="{x(tick)}" y="{bottom + 16}" text-anchor="middle" fill="#555">{tick:,g}×</text>')
+        parts.append(f'<text x="{x(tick)}" y="{bottom + 16}" text-anchor="middle" fill="#555">{tick:,g}&#215;</text>')
     for row, figure in enumerate(ratios):
         y, colour = TOP + ROW * row, "#2a7f62" if figure.met else "#c77d19"
         parts.append(f'<text x="16" y="{y + 12}">{escape(figure.name.removeprefix(PREFIX))}</text>')
         parts.append(f'<path d="M{x(1)} {y + 8}H{x(figure.value)}" stroke="{colour}" stroke-width="15"/>')
         if figure.over:
             parts.append(f'<path d="M{x(figure.over)} {y - 2}v20" stroke="black" stroke-width="2"/>')
-        parts.append(f'<text x="{x(max(figure.value, figure.over or 1)) + 6:.1f}" y="{y + 12}">{figure.shown}×</text>')
+        end = x(max(figure.value, figure.over or 1))
+        parts.append(f'<text x="{end + 6:.1f}" y="{y + 12}">{figure.shown}&#215;</text>')
     size = f'width="{LEFT + WIDTH + 70}" height="{bottom + 30}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
     return "\n".join([head, *parts, "</svg>\n"])

@@ -53,7 +53,7 @@ class Report:
         return report
 
     def as_markdown(self) -> str:
-        rows = (f"| {f.name} | {f.shown} {f.unit.replace('x', '×')} | {f.verdict.lower()} |\n" for f in self.figures)
+        rows = (f"| {f.name} | {f.shown} {f.unit} | {f.verdict.lower()} |\n" for f in self.figures)
         return "| Figure | Measured | Target |\n|---|--:|---|\n" + "".join(rows)
 
 

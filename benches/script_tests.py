@@ -28,7 +28,8 @@ fn reconcile(site) {
 TEST = """
 fn test_number_NUMBER() {
     for replicas in [2, 3] {
-        apply(#{ apiVersion: "example.com/v1", kind: "Website", metadata: #{ name: "a" }, spec: #{ replicas: replicas } });
+        let spec = #{ replicas: replicas };
+        apply(#{ apiVersion: "example.com/v1", kind: "Website", metadata: #{ name: "a" }, spec: spec });
         settle();
         assert_eq(lookup("Website", "a").status.ready, replicas);
     }

@@ -77,6 +77,7 @@ def job(server: Setpoint, size: int) -> Work:
     server.add_nodes(10, 110)
     jobs, pod = server.cluster.resource("batch/v1", "jobs"), template("job")
     pod["spec"]["restartPolicy"] = "Never"
+    pod["metadata"]["annotations"] = {"setpoint.local/simulate-after": "0s"}
 
     def work() -> None:
         jobs.create(named("batch/v1", "Job", "long", spec={"completions": size, "parallelism": 50, "template": pod}))

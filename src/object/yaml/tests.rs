@@ -102,6 +102,13 @@ fn what_copying_from_a_page_brings_along_is_named() {
 }
 
 #[test]
+fn a_quoted_merge_key_is_an_ordinary_key() {
+    for text in ["'<<': 1", r#"{"<<": 1}"#, r#""\x3c<": 1"#] {
+        assert_eq!(read(text), json!({"<<": 1}));
+    }
+}
+
+#[test]
 fn empty_documents_are_skipped_and_json_is_read_in_every_form() {
     for text in [
         "\u{feff}---\n# nothing\n--- # one\na: 1\r\n---\nnull\n--- {a: 2}\n---\n",

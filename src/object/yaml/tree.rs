@@ -33,6 +33,8 @@ pub struct Entry {
     pub key: String,
     pub at: usize,
     pub value: Node,
+    /// Whether the key is `<<` without quotes.
+    merges: bool,
 }
 
 impl Node {
@@ -71,7 +73,7 @@ impl Node {
             Content::Map(entries) => {
                 entries.iter_mut().try_for_each(|entry| entry.value.resolve_keys())?;
                 refuse_duplicates(entries)?;
-                if entries.iter().any(|entry| entry.key == MERGE) {
+                if entries.iter().any(|entry| entry.merges) {
                     *entries = merged(std::mem::take(entries))?;
                 }
                 Ok(())
@@ -85,7 +87,7 @@ const MERGE: &str = "<<";
 
 fn refuse_duplicates(entries: &[Entry]) -> Result<(), YamlError> {
     let mut seen = foldhash::HashSet::default();
-    match entries.iter().find(|entry| entry.key != MERGE && !seen.insert(entry.key.as_str())) {
+    match entries.iter().find(|entry| !entry.merges && !seen.insert(entry.key.as_str())) {
         Some(entry) => Err(YamlError::new(Fault::DuplicateKey(entry.key.clone()), entry.at)),
         None => Ok(()),
     }
@@ -95,7 +97,7 @@ fn refuse_duplicates(entries: &[Entry]) -> Result<(), YamlError> {
 fn merged(entries: Vec<Entry>) -> Result<Vec<Entry>, YamlError> {
     let mut flat = Vec::new();
     for entry in entries {
-        if entry.key != MERGE {
+        if !entry.merges {
             flat.push(entry);
             continue;
         }
@@ -269,7 +271,8 @@ impl<'de> Visitor<'de> for Build<'_, '_> {
         let (inner, at, mut entries) = (self.inner()?, self.reading.cursor.get(), Vec::new());
         while let Some((key, at)) = map.next_key_seed(Word(self.reading))? {
             self.reading.spend(key.len())?;
-            let mut entry = Entry { key, at, value: map.next_value_seed(inner)? };
+            let merges = key == MERGE && self.reading.text[at..].starts_with(MERGE) && self.reading.is_bare(at);
+            let mut entry = Entry { key, at, merges, value: map.next_value_seed(inner)? };
             self.reading.decode_binary(&mut entry)?;
             entries.push(entry);
         }
