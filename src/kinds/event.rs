@@ -108,7 +108,7 @@ fn validate(event: &At) {
 fn validate_structured(event: &At) {
     validate(event);
     if let Some(series) = event.given("series").filter(At::changed) {
-        series.field("count").at_least(2);
+        series.field("count").required().at_least(2);
         series.field("lastObservedTime").required();
     }
     event.immutable_except(&["metadata", "series"]);

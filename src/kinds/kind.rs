@@ -114,6 +114,7 @@ impl Kind {
             None => schema::fill(&self.schema, new, old.map(|old| &old.0)),
         }
         if part == Part::Main {
+            metadata::drop_repeated_owners(new);
             (self.rules.prepare)(new, old, now);
         } else if self.id == KindId::POD {
             pod::prepare_part(new, old, part);

@@ -2,7 +2,7 @@
 
 use super::check::At;
 use super::names::{self, Syntax};
-use crate::object::Problem;
+use crate::object::{Object, Problem, Value};
 
 const MOST_ANNOTATION_BYTES: usize = 256 * 1024;
 
@@ -32,6 +32,14 @@ pub fn validate(metadata: &At, name: Syntax, namespaced: bool) {
     let held = metadata.field("finalizers");
     if held.changed() {
         finalizers(&held, !metadata.old["deletionTimestamp"].is_null());
+    }
+}
+
+pub fn drop_repeated_owners(object: &mut Object) {
+    if object.owners().len() > 1 {
+        let mut seen = foldhash::HashSet::default();
+        let distinct: Value = object.owners().iter().filter(|owner| seen.insert(*owner)).cloned().collect();
+        object.metadata_mut().set("ownerReferences", distinct);
     }
 }
 

@@ -7,7 +7,7 @@ use super::pod::resources::{container_resource, validate_amounts};
 use super::rules::{COUNTED, PLAIN, Rules};
 use super::schema::Defaulter;
 use super::{metadata, workload};
-use crate::object::{Map, Object, Problem};
+use crate::object::{Map, Object, Problem, Value};
 
 pub const CREATED_AT: (&str, Cell) = ("Created At", Cell::Text("metadata.creationTimestamp", ""));
 
@@ -29,6 +29,7 @@ pub static LIMIT_RANGE: Rules = Rules {
 };
 
 pub static PRIORITY_CLASS: Rules = Rules {
+    prepare: |class, _, _| class.metadata_mut().set_default("generation", 1),
     validate: validate_priority_class,
     columns: &[
         ("Value", Cell::Number("value")),
@@ -36,7 +37,7 @@ pub static PRIORITY_CLASS: Rules = Rules {
         AGE,
         ("PreemptionPolicy", Cell::Text("preemptionPolicy", "")),
     ],
-    ..COUNTED
+    ..PLAIN
 };
 
 pub static BUDGET: Rules = Rules {
@@ -138,7 +139,11 @@ fn validate_quota(quota: &At) {
         scope.one_of(SCOPES).ensure(fits, "does not apply to every resource in `hard`");
     };
     let scopes = spec.field("scopes");
-    scopes.immutable().each().for_each(|name| scope(&name));
+    scopes.each().for_each(|name| scope(&name));
+    let within = |some: &Value, all: &Value| some.items().iter().all(|scope| all.items().contains(scope));
+    if !(within(&scopes, scopes.old) && within(scopes.old, &scopes)) {
+        scopes.immutable();
+    }
     let has = |name: &str| scopes.items().iter().any(|scope| scope == name);
     scopes.ensure(
         !(has("BestEffort") && has("NotBestEffort") || has("Terminating") && has("NotTerminating")),

@@ -189,7 +189,7 @@ fn validate_class(class: &At) {
     class.field("reclaimPolicy").one_of(&["Delete", "Retain"]).immutable();
     class.field("volumeBindingMode").one_of(&["Immediate", "WaitForFirstConsumer"]).immutable();
     for term in class.field("allowedTopologies").unique(&[]).each() {
-        for expression in term.field("matchLabelExpressions").unique(&["key"]).each() {
+        for expression in term.field("matchLabelExpressions").required().unique(&["key"]).each() {
             expression.field("key").syntax(names::qualified);
             expression.field("values").required().unique(&[]);
         }

@@ -226,6 +226,9 @@ fn revise(write: &Write, shown: &Object, is_whole: bool) -> Result<Map, Refusal>
         Op::Create(_) | Op::Delete(_) | Op::Bind { .. } | Op::Evict(_) => unreachable!("these are not revisions"),
     };
     let expected = &new["metadata"];
+    if write.from_client && expected["name"].is_empty() {
+        return Err(bad_request(format!("the object has no name, but the request is for {:?}", write.key.name)));
+    }
     write.expect(shown, expected["uid"].as_str(), expected["resourceVersion"].as_str())?;
     Ok(new)
 }

@@ -79,7 +79,7 @@ fn validate(job: &At) {
     metadata::selector(selector.required());
     let chosen = Selector::from_value(&selector).unwrap_or_default();
     workload::validate_selected(&spec, &chosen);
-    if !spec["manualSelector"].is_true() && !job.is_update {
+    if !spec["manualSelector"].is_true() && (!job.is_update || spec.field("manualSelector").changed()) {
         let generated = generated_labels(&job["metadata"]);
         let labels = spec.at("template.metadata.labels");
         for (key, value) in &generated {

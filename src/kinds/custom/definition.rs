@@ -7,8 +7,8 @@ use crate::kinds::check::At;
 use crate::kinds::names;
 use crate::kinds::policy::CREATED_AT;
 use crate::kinds::rules::{COUNTED, Rules, unhonoured};
-use crate::kinds::schema::Defaulter;
-use crate::object::{Object, Value, time};
+use crate::kinds::schema::{self, Defaulter, Schema};
+use crate::object::{Map, Object, Value, time};
 
 /// Holds a deleted definition until its objects are gone.
 pub const CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
@@ -38,8 +38,20 @@ pub const DEFAULTS: &[(&str, Defaulter)] = &[
             }
         });
     }),
+    ("apiextensions.v1.JSONSchemaProps", conform_nested),
     ("apiextensions.v1.ServiceReference", |service| service.set_default("port", 443)),
 ];
+
+/// The built-in table can't say that these two hold a schema, since they may hold something else.
+fn conform_nested(part: &mut Map) {
+    let Some(shape) = Schema::builtin("apiextensions.v1.JSONSchemaProps") else { return };
+    for field in ["items", "additionalProperties"] {
+        part.update(field, |nested| {
+            schema::conform(&shape, nested, None);
+            schema::fill(&shape, nested, None);
+        });
+    }
+}
 
 fn establish(definition: &mut Object, _: Option<&Object>, now: Timestamp) {
     let spec = definition["spec"].clone();

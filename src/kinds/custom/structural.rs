@@ -43,8 +43,8 @@ fn node(schema: &At) {
     schema.field("x-kubernetes-map-type").one_of(&["atomic", "granular"]);
     list_type(schema, sort);
     for rule in schema.field("x-kubernetes-validations").each() {
-        for source in [rule.field("rule"), rule.field("messageExpression")] {
-            if let Some(Err(why)) = source.as_str().map(schema::check_expression) {
+        for (source, is_test) in [(rule.field("rule"), true), (rule.field("messageExpression"), false)] {
+            if let Some(Err(why)) = source.as_str().map(|text| schema::check_expression(text, schema, is_test)) {
                 source.invalid(why);
             }
         }
@@ -67,6 +67,8 @@ fn keywords(schema: &At) {
     for name in UNSUPPORTED {
         schema.field(name).forbidden_if(true, "not supported in a definition");
     }
+    let factor = schema.field("multipleOf");
+    factor.ensure(factor.as_float().is_none_or(|factor| factor > 0.0), "must be greater than zero");
     let unique = schema.field("uniqueItems");
     unique.forbidden_if(unique.is_true(), "use x-kubernetes-list-type: set");
     let pattern = schema.field("pattern");

@@ -119,6 +119,9 @@ fn status(status: &mut Map) {
 /// Defaults that a Pod gets and a template does not.
 pub fn pod_only(spec: &mut Map) {
     spec.set_default("enableServiceLinks", true);
+    if spec["terminationGracePeriodSeconds"].int() < 0 {
+        spec.set("terminationGracePeriodSeconds", 1);
+    }
     let host_network = spec["hostNetwork"].is_true();
     for list in ["initContainers", "containers"] {
         spec.update_each(list, |container| {

@@ -100,9 +100,9 @@ fn pod_term(term: &At) {
 fn pod_selection(term: &At) {
     metadata::selector(&term.field("labelSelector"));
     for keys in ["matchLabelKeys", "mismatchLabelKeys"].into_iter().filter_map(|name| term.given(name)) {
-        keys.all(names::qualified).unique(&[]).forbidden_if(term["labelSelector"].is_null(), "needs a labelSelector");
+        keys.all(names::qualified).forbidden_if(term["labelSelector"].is_null(), "needs a labelSelector");
     }
-    for key in term.field("matchLabelKeys").each() {
+    for key in term.field("matchLabelKeys").unique(&[]).each() {
         key.ensure(!term["mismatchLabelKeys"].items().contains(&key), "is in mismatchLabelKeys too");
     }
 }

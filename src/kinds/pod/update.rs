@@ -27,9 +27,6 @@ pub fn validate(spec: &At) {
         only_narrowed(spec);
         mutable.extend(["nodeSelector", "affinity"]);
     }
-    if spec.old["terminationGracePeriodSeconds"].int() < 0 && spec["terminationGracePeriodSeconds"].int() == 1 {
-        mutable.push("terminationGracePeriodSeconds");
-    }
     if let Some(field) = other_change(spec, &mutable, &["image"]) {
         let allowed = "only images, activeDeadlineSeconds, tolerations and scheduling gates can change in a Pod";
         spec.report(Problem::Immutable, format_args!("`{field}` is immutable: {allowed}"));

@@ -7,6 +7,7 @@ use cel::extractors::This;
 use cel::objects::{Key, OptionalValue};
 use cel::{Context, Env, ExecutionError, Program};
 
+use super::references::check_references;
 use super::{Form, Schema};
 use crate::kinds::check::At;
 use crate::kinds::names;
@@ -67,8 +68,9 @@ fn compile(source: &str) -> Result<Program, String> {
         .map_err(|errors| format!("is not valid CEL: {}", errors.errors.first().map_or("", |first| &first.msg)))
 }
 
-pub fn check_expression(source: &str) -> Result<(), String> {
-    compile(source).map(drop)
+/// `schema` is the OpenAPI schema of `self`.
+pub fn check_expression(source: &str, schema: &Value, is_test: bool) -> Result<(), String> {
+    check_references(compile(source)?.expression(), schema, is_test)
 }
 
 impl Rule {
@@ -145,7 +147,7 @@ fn widest(value: &Value) -> usize {
 }
 
 /// A field's name as a rule must spell it.
-fn escaped(name: &str) -> String {
+pub(super) fn escaped(name: &str) -> String {
     if KEYWORDS.contains(&name) {
         return format!("__{name}__");
     }

@@ -5,6 +5,7 @@ mod constraints;
 mod expression;
 mod fill;
 mod open_api;
+mod references;
 mod table;
 
 use std::sync::Arc;

@@ -34,6 +34,10 @@ pub fn complete(request: &Request, pod: &mut Object) -> Result<(), Refusal> {
         }
     }
     tolerate_brief_outages(pod.child("spec"));
+    // What looked like a change may have been only the lack of all this.
+    if let Some(old) = request.old.filter(|old| old["spec"] == pod["spec"]) {
+        pod.metadata_mut().set("generation", old.generation());
+    }
     Ok(())
 }
 
