@@ -4,6 +4,7 @@ mod client;
 mod objects;
 mod output;
 mod run;
+mod setup;
 mod state;
 
 use std::path::PathBuf;
@@ -49,6 +50,8 @@ enum Command {
     Run(run::Run),
     #[command(flatten)]
     Objects(objects::Command),
+    #[command(flatten)]
+    Setup(setup::Command),
     #[command(flatten)]
     State(state::Command),
 }
@@ -101,6 +104,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(command) => command.run(&folders),
         Command::Objects(command) => command.run(&folders),
+        Command::Setup(command) => command.run(&folders),
         Command::State(command) => command.run(&folders),
     };
     ExitCode::from(outcome.map_or_else(Failure::report, |()| 0))

@@ -3,6 +3,7 @@
 mod api;
 mod folder;
 pub mod log;
+mod overview;
 mod state;
 mod threads;
 

@@ -32,7 +32,7 @@ use foldhash::HashMap;
 
 pub use drift::{Drift, drift};
 pub use follow::Follower;
-pub use health::{Survey, survey};
+pub use health::{Health, Survey, health, survey};
 pub use report::{Change, Remark, Report};
 
 use self::file::{Draft, File};

@@ -158,7 +158,8 @@ fn make_private_folder(path: &Path) -> Result<(), DiskError> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(io_at(path))
 }
 
-fn lock(folder: &Path) -> Result<File, DiskError> {
+/// Whoever holds the file is the only one who may use the folder.
+pub fn lock(folder: &Path) -> Result<File, DiskError> {
     make_private_folder(folder)?;
     let lock = private_file(&folder.join(LOCK)).map_err(io_at(folder))?;
     lock.try_lock().map_err(|error| match error {

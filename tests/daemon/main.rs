@@ -1,5 +1,8 @@
 //! Tests of the real binary that need no other program than `sh`. One program, so that it is linked once.
 
-mod project;
-
+mod api;
 mod command_line;
+mod commands;
+mod project;
+mod setup;
+

@@ -84,9 +84,11 @@ class Project:
         """Starts a program that ends with the test at the latest. `self.log(log)` is its output so far."""
         command = [name if os.path.isabs(name) else program(name), *arguments]
         with (self.root / log).open("ab") as output:
-            process = subprocess.Popen(
-                command, cwd=self.root, env=self.env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-            )
+            return self.start_process(command, output.fileno(), stdin=subprocess.DEVNULL)
+
+    def start_process(self, command: list[str], output: int, stdin: int) -> subprocess.Popen[bytes]:
+        """As `spawn`, on descriptors of the caller's."""
+        process = subprocess.Popen(command, cwd=self.root, env=self.env, stdin=stdin, stdout=output, stderr=output)
         self._spawned.append(process)
         return process
 
@@ -101,6 +103,12 @@ class Project:
         """The output of a program, which must succeed."""
         finished = self.attempt(name, *arguments, stdin=stdin)
         assert finished.returncode == 0, f"{name} {' '.join(arguments)}: {finished.stderr}{finished.stdout}"
+        return finished.stdout
+
+    def quietly(self, name: str, *arguments: str, stdin: str = "") -> str:
+        """The output of a program, which must succeed without so much as a warning."""
+        finished = self.attempt(name, *arguments, stdin=stdin)
+        assert (finished.returncode, finished.stderr) == (0, ""), f"{name} {' '.join(arguments)}: {finished.stdout}"
         return finished.stdout
 
     def setpoint(self, *arguments: str, stdin: str = "") -> str:

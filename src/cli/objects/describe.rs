@@ -5,9 +5,10 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::selection::Scope;
-use crate::cli::client::{Client, Resource, TABLE};
+use crate::cli::Outcome;
+use crate::cli::client::{Client, ClientError, Resource, TABLE};
 use crate::cli::output::{Output, Painter, Style, Table, clean, plain, print_bytes, print_json};
-use crate::cli::{Failure, Outcome};
+use crate::folder::FILE_ANNOTATION as FILE;
 use crate::kinds::Registry;
 use crate::object::{Map, Object, Value, time, yaml};
 
@@ -18,7 +19,6 @@ Examples:
 
 /// It repeats the whole object, a Secret's values included.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-const FILE: &str = "setpoint.local/file";
 
 /// Show objects with their conditions, Events, and drift from their files
 #[derive(Args)]
@@ -52,17 +52,19 @@ impl Describe {
 
 #[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Description {
-    object: Object,
+pub struct Description {
+    /// Without a Secret's values.
+    pub object: Object,
     has_effect: bool,
-    drift: Vec<Value>,
-    events: Vec<Object>,
+    pub drift: Vec<Value>,
+    /// Oldest first.
+    pub events: Vec<Object>,
     #[serde(skip)]
     table: Value,
 }
 
 impl Description {
-    fn gather(client: &Client, resource: &Resource, object: Object) -> Result<Self, Failure> {
+    pub fn gather(client: &Client, resource: &Resource, object: Object) -> Result<Self, ClientError> {
         let about = format!("involvedObject.kind={},involvedObject.name={}", resource.kind, object.name());
         let namespace = Some(object.namespace()).filter(|_| resource.namespaced);
         let mut events = client.list(&Resource::known("v1", "Event"), namespace, &[("fieldSelector", &about)])?;
@@ -188,13 +190,17 @@ fn age(then: Option<Timestamp>) -> String {
 }
 
 /// A Secret's values give way to their sizes.
-pub fn without_secrets(mut object: Object) -> Object {
+fn without_secrets(mut object: Object) -> Object {
     object.metadata_mut().remove("managedFields");
     object.metadata_mut().update("annotations", |annotations| drop(annotations.remove(LAST_APPLIED)));
     if object["kind"] == "Secret" {
         let size = |value: &Value| format!("{} bytes", BASE64_STANDARD.decode(value.str()).unwrap_or_default().len());
         let sizes: Map = object["data"].entries().iter().map(|(key, value)| (key, size(value))).collect();
         object.set("data", sizes);
+        // Other tools keep their own copies of the object there.
+        object
+            .metadata_mut()
+            .update("annotations", |annotations| annotations.retain(|_, text| !text.str().starts_with('{')));
     }
     object
 }

@@ -1,5 +1,6 @@
 //! `setpoint logs`.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{BufRead, Read};
 use std::sync::LazyLock;
@@ -27,7 +28,11 @@ const COLOURS: [Style; 5] = [Style::Cyan, Style::Green, Style::Yellow, Style::Ma
 /// A longer line is shown in pieces.
 const LONGEST_LINE: u64 = 1 << 20;
 
-static OWN_COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("a valid pattern"));
+/// A program's own colours are dropped, since spelt out they would bury its text.
+pub fn without_colours(text: &str) -> Cow<'_, str> {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("a valid pattern"));
+    COLOUR.replace_all(text, "")
+}
 
 /// Print what Pods have written
 #[derive(Args, Clone)]
@@ -191,7 +196,7 @@ impl Logs {
         let line = String::from_utf8_lossy(line);
         let line = line.trim_end_matches(['\n', '\r']);
         if !self.output.is_json() {
-            return format!("{}{}\n", source.prefix, clean_lines(&OWN_COLOUR.replace_all(line, ""))).into();
+            return format!("{}{}\n", source.prefix, clean_lines(&without_colours(line))).into();
         }
         let (time, text) = line.split_once(' ').unwrap_or((line, ""));
         let (namespace, pod) = (source.pod.namespace(), source.pod.name());

@@ -15,6 +15,9 @@ mod waiting;
 
 use clap::Subcommand;
 
+pub use describe::Description;
+pub use logs::without_colours;
+
 use super::client::Client;
 use super::{Folders, Outcome};
 

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Drives the daemon with kubectl, helm, the Python client, kopf and Chromium.
+set -euo pipefail
+
+pip install --quiet --disable-pip-version-check kubernetes kopf playwright jsonschema
+if ! command -v chromium >/dev/null; then
+  sudo=$( ((EUID == 0)) || echo sudo)
+  $sudo apt-get update -qq
+  $sudo apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
+fi
+
+cd tests/outside
+pytest -q -n 3 -p no:cacheprovider test_{kubectl,helm,python_client,pod_streams,schema,dashboard}.py

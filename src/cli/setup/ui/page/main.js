@@ -1,0 +1,52 @@
+// Keeps the page in step with the daemon.
+
+import { Overview, repeat, signIn } from "./daemon.js";
+import { Details } from "./details.js";
+import { byId, make, refresh } from "./elements.js";
+import { updateProblems } from "./problems.js";
+import { Tree } from "./tree.js";
+
+const WORDS = { good: "healthy", progressing: "in progress", failed: "failing" };
+
+const overview = new Overview();
+const tree = new Tree((node) => details.select(node));
+const details = new Details(tree);
+let errors = 0;
+
+function notify(message) {
+  byId("notice").hidden = !message;
+  document.body.classList.toggle("stale", Boolean(message));
+  refresh(byId("notice"), message);
+}
+
+function drawHeader() {
+  const pill = (health, text) => make(`span.pill.${health}`, make(`span.dot.${health}`), text);
+  const totals = tree.totals().filter(([, count]) => count > 0);
+  const pills = totals.map(([health, count]) => pill(health, `${count.toLocaleString("en")} ${WORDS[health]}`));
+  refresh(byId("totals"), pills, errors > 0 && pill("failed", `${errors} ${errors === 1 ? "error" : "errors"} in files`));
+  refresh(byId("folder"), overview.manifests);
+  document.title = errors > 0 || totals.some(([health]) => health === "failed") ? "Setpoint: failing" : "Setpoint";
+}
+
+async function follow() {
+  try {
+    (await overview.update()) ? tree.show(overview.lines) : tree.draw();
+    notify(null);
+    drawHeader();
+  } catch (error) {
+    overview.forget();
+    notify(`Not live: ${error.message}.`);
+  }
+}
+
+addEventListener("hashchange", () => location.reload());
+try {
+  await signIn();
+  await follow();
+  repeat(500, follow);
+  repeat(1000, () => details.update(overview.events));
+  // `follow` reports a daemon that is away.
+  repeat(2000, () => updateProblems().then((count) => (errors = count), () => {}));
+} catch (error) {
+  notify(`No access: ${error.message}.`);
+}

@@ -1,0 +1,33 @@
+// What keeps the folder from being applied, and the scripts that don't load.
+
+import { ask } from "./daemon.js";
+import { byId, excerpt, make, refresh } from "./elements.js";
+
+const MOST_SHOWN = 50;
+
+function diagnostic(severity, { message, file, place, hint, notes }) {
+  const remarks = [hint, ...(notes ?? [])].filter(Boolean).join(" · ");
+  return make(`div.problem.${severity}`, make("b", message), excerpt(file, place?.line, place?.text), remarks && make("div.quiet", remarks));
+}
+
+const remark = (state) => ({ object, file, reason }) =>
+  make("div.problem.progressing", make("b", `${object} ${state}`), make("div", reason), file && make("div.quiet", file));
+
+// Returns how many of them are errors.
+export async function updateProblems() {
+  const [folder, scripts] = await Promise.all([ask("folder"), ask("controllers")]);
+  const errors = [
+    ...(folder.disk_fault ? [make("div.problem.failed", make("b", folder.disk_fault))] : []),
+    ...[...folder.errors, ...scripts.errors].map((error) => diagnostic("failed", error)),
+  ];
+  const all = [
+    ...errors,
+    ...folder.held.map(remark("is kept, though it has left the folder")),
+    ...folder.waiting.map(remark("is waiting")),
+    ...folder.warnings.map((warning) => diagnostic("progressing", warning)),
+  ];
+  const more = all.length > MOST_SHOWN && make("p.quiet", `and ${all.length - MOST_SHOWN} more; see \`setpoint status\``);
+  byId("problems").hidden = all.length === 0;
+  refresh(byId("problems"), all.slice(0, MOST_SHOWN), more);
+  return errors.length;
+}
