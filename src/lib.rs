@@ -4,6 +4,7 @@
 mod object;
 
 mod access;
+mod allocator;
 mod api;
 mod cli;
 mod cluster;

@@ -14,7 +14,7 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::object::{KindId, Object, printable};
-use crate::store::{Actor, Change, Feed, Store};
+use crate::store::{Actor, Feed, Store};
 
 pub fn start(verbose: bool) {
     let coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
@@ -93,15 +93,6 @@ impl Narrator {
     }
 }
 
-fn tell_write(Change { key, old, new, writer, .. }: &Change) {
-    let verb = match (old, new) {
-        (None, _) => "created",
-        (_, None) => "removed",
-        _ => "changed",
-    };
-    tracing::debug!("{writer} {verb} {key}");
-}
-
 impl Actor for Narrator {
     fn feed(&self) -> &Feed {
         &self.feed
@@ -117,7 +108,9 @@ impl Actor for Narrator {
         }
         for change in self.feed.drain() {
             match &change.new {
-                _ if change.key.kind != KindId::EVENT => tell_write(&change),
+                _ if change.key.kind != KindId::EVENT => {
+                    tracing::debug!("{} {} {}", change.writer, change.verb(), change.key)
+                }
                 // A repeat is told at its 2nd, 4th, 8th… time.
                 Some(event) if event["count"].int().count_ones() <= 1 => self.tell_event(event),
                 _ => {}

@@ -1,11 +1,13 @@
 //! Wiring: starts each part around one store, and stops them in order. May use every other module.
 
 mod api;
+pub mod controllers;
 mod folder;
 pub mod log;
 mod overview;
 mod state;
 mod threads;
+pub mod why;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -102,7 +104,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartError> {
     let server = api::bind(daemon)?;
     stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
-    // controllers
+    stops.push(controllers::start(daemon).await?);
     stops.push(folder::start(daemon).await?);
     state::start(daemon)?;
     if !daemon.settings.disabled.iter().any(|name| name == "scheduler") {

@@ -34,6 +34,7 @@ pub use drift::{Drift, drift};
 pub use follow::Follower;
 pub use health::{Health, Survey, health, survey};
 pub use report::{Change, Remark, Report};
+pub use watch::{Places, Watch};
 
 use self::file::{Draft, File};
 use self::ledger::Ledger;

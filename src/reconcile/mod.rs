@@ -1,1 +1,141 @@
-//! reconcile
+//! Decides which pass runs when: queues, subscriptions, timers and back-off, and the trail that `why` shows.
+//! Depends on `script`. It has no thread of its own, so tests drive it step by step; `workers` drives it in the daemon.
+
+mod failure;
+mod loops;
+mod queue;
+mod report;
+mod subscriptions;
+mod task;
+mod workers;
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+pub use report::{Account, Failing, Load};
+pub use workers::Workers;
+
+use self::queue::Queue;
+use self::task::{Cause, TaskId};
+use crate::object::{Clock, ObjectKey};
+use crate::script::pass::{Ending, Memory, Pass, Tracker, World};
+use crate::script::{Script, Wake, limits};
+use crate::store::{Feed, Query, Refusal, Store};
+
+#[derive(Clone)]
+pub struct Reconciler(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    feed: Feed,
+    queue: Mutex<Queue>,
+}
+
+/// A pass that is due. Its task stays busy until it has been `run`.
+pub struct Job {
+    task: TaskId,
+    pub script: Arc<Script>,
+    pub key: ObjectKey,
+    cause: Cause,
+    depth: u32,
+    made: usize,
+    memory: Memory,
+    /// It may wait on the outside world, or has run away before.
+    is_slow: bool,
+}
+
+/// What came of a job whose object was still there.
+struct Ran {
+    pass: Box<Pass>,
+    ending: Ending,
+    cost: Duration,
+}
+
+struct Subscriber(Reconciler, TaskId);
+
+impl Tracker for Subscriber {
+    fn subscribe(&self, query: &Query, wake: &Wake) {
+        self.0.0.queue.lock().subscribe(self.1, query, wake);
+    }
+}
+
+impl Reconciler {
+    pub fn new(store: &Store) -> Self {
+        // Pacing goes by what passes cost, which would make a test depend on the machine.
+        let queue = Mutex::new(Queue::new(matches!(store.clock(), Clock::System)));
+        Self(Arc::new(Shared { store: store.clone(), feed: store.future_changes(|_| true), queue }))
+    }
+
+    /// Starts a controller, or replaces the one of its name. Each of its objects gets a pass.
+    pub fn start(&self, script: &Arc<Script>) -> Result<(), Refusal> {
+        let store = &self.0.store;
+        let all = || store.kinds().stored().iter().filter(|kind| !kind.is_computed).map(|kind| kind.id).collect();
+        let kinds: Vec<_> = script.controls.kind.map_or_else(all, |kind| vec![kind]);
+        kinds.iter().try_for_each(|kind| store.follow(*kind))?;
+        // Under the lock, so that no change is dispatched between the list and the start.
+        let mut queue = self.0.queue.lock();
+        let objects =
+            kinds.iter().flat_map(|kind| store.list(&Query::all(*kind)).into_iter().map(move |object| (*kind, object)));
+        let keys = objects.filter(|(_, object)| script.is_for(object)).map(|(kind, object)| object.key(kind));
+        queue.start(script, keys, store.now());
+        self.0.feed.nudge();
+        Ok(())
+    }
+
+    pub fn stop(&self, name: &str) {
+        self.0.queue.lock().stop(name);
+    }
+
+    /// The next pass that is due, or else when to ask again if nothing changes. With `shuffle`, any that is due.
+    pub fn next(&self, shuffle: Option<&mut fastrand::Rng>) -> Result<Job, Option<Timestamp>> {
+        let mut queue = self.0.queue.lock();
+        let (version, now) = (self.0.store.version(), self.0.store.now());
+        let changes = self.0.feed.drain();
+        changes.iter().for_each(|change| queue.dispatch(change, now));
+        queue.fire_timers(now);
+        let job = queue.take(version, shuffle).ok_or_else(|| queue.next_timer());
+        // This thread is about to be busy, so another should look at what is left.
+        if job.is_ok() && queue.needs_attention() {
+            self.0.feed.nudge();
+        }
+        drop(queue);
+        job
+    }
+
+    /// Returns how the pass ended.
+    pub fn run(&self, mut job: Job, world: Option<Rc<dyn World>>) -> Ending {
+        let (store, script) = (&self.0.store, &job.script);
+        let kinds = store.kinds();
+        let kind = kinds.find(&script.controls.api_version, job.key.kind.name()).or_else(|| kinds.by_id(job.key.kind));
+        let is_its_own = script.controls.kind.is_none_or(|kind| kind == job.key.kind);
+        let Some((kind, object)) =
+            kind.zip(store.get(&job.key)).filter(|(_, object)| is_its_own && script.is_for(object))
+        else {
+            self.0.queue.lock().finish(job, None, store.now());
+            return Ending::Done;
+        };
+        let mut pass = Pass::new(store, script.name.clone());
+        (pass.depth, pass.made, pass.world) = (job.depth, job.made, world);
+        pass.memory = std::mem::take(&mut job.memory);
+        pass.tracker = Some(Box::new(Subscriber(self.clone(), job.task)));
+        let started = limits::cpu_time();
+        let (pass, ending) = pass.run(script, kind, &job.key, object.clone());
+        let cost = limits::cpu_time() - started;
+
+        failure::show(store, script, &job.key, &object, &ending);
+        let (script, ended) = (script.clone(), ending.clone());
+        let warning = self.0.queue.lock().finish(job, Some(Ran { pass, ending, cost }), store.now());
+        if let Some(warning) = warning {
+            failure::warn(store, &script, &object, "NeverSettles", &warning);
+        }
+        ended
+    }
+
+    /// Gives an object another pass at once, whatever its back-off.
+    pub fn again(&self, controller: &str, key: &ObjectKey) {
+        self.0.queue.lock().again(controller, key, self.0.store.now());
+    }
+}

@@ -1,4 +1,28 @@
 //! The Rhai engine, the functions that scripts call, and loading and checking scripts. Depends on `store`.
 
+pub mod compile;
+mod controller;
+mod controls;
+mod deed;
+mod definition;
+mod engine;
+mod error;
+mod host;
 mod library;
+pub mod limits;
+pub mod lint;
+pub mod pass;
+mod roster;
+mod secrets;
+mod shared_map;
+mod sources;
 pub mod value;
+
+pub use controller::{Loaded, Script, load};
+pub use controls::Wake;
+pub use deed::{Deed, Deeds, changed_fields, differences};
+pub use definition::{define_kinds, plural_of};
+pub use error::{Blame, ScriptError};
+pub use host::{Effect, OWNER_LABEL};
+pub use roster::Roster;
+pub use sources::{Origin, Sources};

@@ -13,11 +13,21 @@ pub struct Change {
     pub new: Option<Object>,
     /// A controller's name, a client's field manager, and so on.
     pub writer: Str,
+    /// As in `Write`.
+    pub depth: u32,
     /// The object's place on disk.
     pub(super) row: u64,
 }
 
 impl Change {
+    pub fn verb(&self) -> &'static str {
+        match (&self.old, &self.new) {
+            (None, _) => "created",
+            (_, None) => "removed",
+            _ => "changed",
+        }
+    }
+
     /// The object as it is now, or as it last was.
     pub fn object(&self) -> &Object {
         self.new.as_ref().or(self.old.as_ref()).expect("a change has at least one side")

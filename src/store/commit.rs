@@ -13,13 +13,14 @@ pub(super) struct Draft<'a> {
     pub old: Option<&'a Object>,
     pub new: Option<Object>,
     pub writer: &'a Str,
+    pub depth: u32,
     pub bytes: usize,
 }
 
 impl Store {
     /// `None` if another write to the object came first.
     pub(super) fn commit(&self, draft: Draft) -> Option<Arc<Change>> {
-        let Draft { key, old, mut new, writer, bytes } = draft;
+        let Draft { key, old, mut new, writer, depth, bytes } = draft;
         // A mirrored object keeps the version that its own server gave it.
         let stamps = self.0.upstream.is_none();
         if let Some(new) = &mut new {
@@ -36,7 +37,7 @@ impl Store {
         let table = state.tables.entry(key.kind).or_default();
         let row = table.swap(key, old, new.as_ref(), version)?;
         let change =
-            Arc::new(Change { version, key: key.clone(), old: old.cloned(), new, writer: writer.clone(), row });
+            Arc::new(Change { version, key: key.clone(), old: old.cloned(), new, writer: writer.clone(), depth, row });
         let forgotten = stamps.then(|| table.remember(change.clone(), bytes));
         self.0.version.store(version, Ordering::Release);
         self.0.journal.append(&change);
@@ -61,7 +62,8 @@ impl Store {
         for (row, kind, object) in objects {
             let key = object.key(kind);
             state.tables.entry(kind).or_default().swap(&key, None, Some(&object), row);
-            let change = Change { version: self.version(), key, old: None, new: Some(object), writer: "".into(), row };
+            let change =
+                Change { version: self.version(), key, old: None, new: Some(object), writer: "".into(), depth: 0, row };
             self.announce(&mut state, &Arc::new(change));
         }
     }

@@ -115,7 +115,7 @@ impl Store {
         for (kind, table) in state.tables.iter().filter(|_| with_existing) {
             let existing = table.rows().map(|(row, object)| {
                 let (key, new) = (object.key(*kind), Some(object.clone()));
-                Change { version: self.version(), key, old: None, new, writer: "".into(), row }
+                Change { version: self.version(), key, old: None, new, writer: "".into(), depth: 0, row }
             });
             changes.extend(existing.filter(|change| wanted(change)).map(Arc::new));
         }

@@ -187,7 +187,8 @@ impl Store {
             Some(_) if is_released => Outcome::Removed,
             Some(_) => Outcome::Updated,
         };
-        let commit = |new| self.commit(Draft { key: &write.key, old, new, writer: &write.writer, bytes });
+        let commit =
+            |new| self.commit(Draft { key: &write.key, old, new, writer: &write.writer, depth: write.depth, bytes });
         let object = match outcome {
             _ if write.dry_run => new,
             Outcome::Removed => commit(None).map(|_| new)?,

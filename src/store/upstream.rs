@@ -76,7 +76,8 @@ impl Store {
         let writer = &writer.into();
         loop {
             let old = self.get(key);
-            if old == new || self.commit(Draft { key, old: old.as_ref(), new: new.clone(), writer, bytes: 0 }).is_some()
+            if old == new
+                || self.commit(Draft { key, old: old.as_ref(), new: new.clone(), writer, depth: 0, bytes: 0 }).is_some()
             {
                 return;
             }

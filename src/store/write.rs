@@ -22,6 +22,8 @@ pub struct Write {
     pub from_client: bool,
     pub dry_run: bool,
     pub unknown_fields: UnknownFields,
+    /// How many scripts' writes in a row led to this one, itself included. It grows without end in a loop.
+    pub depth: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -153,6 +155,7 @@ impl Write {
             from_client: false,
             dry_run: false,
             unknown_fields: UnknownFields::Refuse,
+            depth: 0,
         }
     }
 

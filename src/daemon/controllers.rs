@@ -1,0 +1,279 @@
+//! Runs the controllers, follows their folder, and serves what is known about them.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Daemon, StartError, Stop};
+use crate::access::{Endpoint, Reply};
+use crate::folder::{Places, Watch};
+use crate::object::{Diagnostic, Value, nearest};
+use crate::reconcile::{Failing, Load, Reconciler, Workers};
+use crate::script::{Origin, Roster, Sources, limits, lint};
+use crate::store::{Query, Store};
+
+/// Backs up the notifications.
+const RESCAN: Duration = Duration::from_secs(30);
+/// A save is several events.
+const CALM: Duration = Duration::from_millis(20);
+/// An editor may remove a file before it writes the new one.
+const GRACE: Duration = Duration::from_millis(500);
+const MOST_FAILING: usize = 100;
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub controllers: Vec<Described>,
+    /// Of the scripts that don't load.
+    pub errors: Vec<Diagnostic>,
+    pub busy: usize,
+    pub failing: Vec<Failing>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Described {
+    pub origin: String,
+    pub kind: String,
+    pub error: Option<Diagnostic>,
+    #[serde(flatten)]
+    pub load: Load,
+}
+
+/// Each controller, with its load where there is one.
+pub fn describe(sources: &Sources, roster: &Roster, loads: &[Load]) -> Vec<Described> {
+    let described = roster.entries.iter().map(|(name, entry)| Described {
+        origin: sources.origin(&format!("{name}.rhai")).name().into(),
+        kind: entry.script.as_ref().map_or("", |script| script.controls.kind.map_or("*", |kind| kind.name())).into(),
+        error: entry.error.clone(),
+        load: loads
+            .iter()
+            .find(|load| *name == *load.name)
+            .cloned()
+            .unwrap_or_else(|| Load { name: name.to_string(), ..Load::default() }),
+    });
+    described.collect()
+}
+
+pub struct Controllers {
+    pub store: Store,
+    pub reconciler: Reconciler,
+    folder: PathBuf,
+    disabled: Vec<String>,
+    loaded: Mutex<Loaded>,
+}
+
+#[derive(Default)]
+struct Loaded {
+    sources: Option<Sources>,
+    roster: Roster,
+    unreadable: Option<Diagnostic>,
+    /// A controller could not start, such as for a right that it lacks on a cluster.
+    must_retry: bool,
+    is_stopped: bool,
+}
+
+impl Controllers {
+    pub fn is_running(&self, name: &str) -> bool {
+        self.loaded.lock().roster.entries.get(name).is_some_and(|entry| entry.script.is_some())
+    }
+
+    /// Makes what runs match the folder.
+    fn refresh(&self) {
+        let mut loaded = self.loaded.lock();
+        let mut read = Sources::read(&self.folder);
+        let has_lost = |new: &Sources| {
+            loaded.sources.iter().flat_map(Sources::own_paths).any(|old| !new.own_paths().any(|it| it == old))
+        };
+        if read.as_ref().is_ok_and(has_lost) {
+            std::thread::sleep(GRACE);
+            read = Sources::read(&self.folder);
+        }
+        if let Some(error) = read.as_ref().err().filter(|error| loaded.unreadable.as_ref() != Some(error)) {
+            tracing::error!("{error}; the controllers stay as they were");
+        }
+        loaded.unreadable = read.as_ref().err().cloned();
+        let sources = read.unwrap_or_else(|_| {
+            loaded.sources.clone().unwrap_or_else(|| Roster::last_sources(&self.store, &self.folder))
+        });
+        if loaded.is_stopped || (loaded.sources.as_ref() == Some(&sources) && !loaded.must_retry) {
+            return;
+        }
+        let mut roster =
+            loaded.roster.updated(&self.store, &sources, |name| !self.disabled.iter().any(|off| off == name));
+        loaded.must_retry = self.switch(&loaded.roster, &mut roster);
+        (loaded.sources, loaded.roster) = (Some(sources), roster);
+    }
+
+    /// Returns whether a controller failed to start.
+    fn switch(&self, before: &Roster, after: &mut Roster) -> bool {
+        for name in before.entries.keys().filter(|name| !after.entries.contains_key(*name)) {
+            self.reconciler.stop(name);
+            tracing::info!("controller {name} is stopped, since its script is gone");
+        }
+        let mut has_failed = false;
+        let mut told = BTreeSet::new();
+        for (name, entry) in &mut after.entries {
+            let old = before.entries.get(name);
+            let running = old.and_then(|old| old.script.clone());
+            if let Some(script) =
+                entry.script.clone().filter(|new| !running.as_ref().is_some_and(|old| Arc::ptr_eq(old, new)))
+            {
+                let own: Vec<_> =
+                    script.unit.files().into_iter().filter(|file| file.origin != Origin::BuiltIn).collect();
+                if let Err(refusal) = self.reconciler.start(&script) {
+                    (entry.script, entry.error) = (running, Some(script.at_controls(refusal.message)));
+                    has_failed = true;
+                } else if old.is_some() || !own.is_empty() {
+                    tracing::info!("controller {name} runs {}", script.unit.label);
+                    own.iter()
+                        .flat_map(|file| lint::lint(file, &Default::default()))
+                        .for_each(|found| tracing::warn!("{found}"));
+                }
+            }
+            // One broken module breaks all that import it.
+            if let Some(error) =
+                entry.error.as_ref().filter(|error| old.is_none_or(|old| old.error.as_ref() != Some(error)))
+                && told.insert(error.to_string())
+            {
+                let meanwhile = if entry.script.is_some() {
+                    "the last good version keeps running"
+                } else {
+                    "the controller is not running"
+                };
+                tracing::error!("{}", error.clone().note(meanwhile).render());
+            }
+        }
+        has_failed
+    }
+
+    fn report(&self) -> Report {
+        self.refresh();
+        let loaded = self.loaded.lock();
+        let controllers =
+            describe(&loaded.sources.clone().unwrap_or_default(), &loaded.roster, &self.reconciler.load());
+        let mut errors: Vec<_> =
+            controllers.iter().filter_map(|it| it.error.clone()).chain(loaded.unreadable.clone()).collect();
+        errors.sort_by_key(Diagnostic::location);
+        errors.dedup();
+        Report { controllers, errors, busy: self.reconciler.busy(), failing: self.reconciler.failing(MOST_FAILING) }
+    }
+
+    /// Until `events` gives `false`.
+    fn follow(&self, mut watch: Watch, events: &mpsc::Receiver<bool>) {
+        loop {
+            let mut places = Places::default();
+            places.add_entry(&self.folder);
+            places.add_folder(&self.folder);
+            for path in
+                self.loaded.lock().sources.iter().flat_map(Sources::own_paths).map(|path| self.folder.join(path))
+            {
+                path.parent().into_iter().for_each(|folder| places.add_folder(folder));
+                places.add_entry(&path);
+            }
+            places.add_folder(&self.folder.join("lib"));
+            let mut wait = if watch.follow(places) || watch.failure().is_some() { GRACE } else { RESCAN };
+            loop {
+                match events.recv_timeout(wait) {
+                    Ok(true) => wait = CALM,
+                    Err(mpsc::RecvTimeoutError::Timeout) if wait == CALM && !watch.being_written().is_empty() => {}
+                    Err(mpsc::RecvTimeoutError::Timeout) => break,
+                    _ => return,
+                }
+            }
+            self.refresh();
+        }
+    }
+
+    fn metrics(&self) -> String {
+        type Reading = fn(&Load) -> f64;
+        let series: [(&str, &str, &str, Reading); 6] = [
+            ("queue_depth", "gauge", "Passes that are due and have not begun.", |load| load.queued as f64),
+            ("objects", "gauge", "Objects that the controller looks after.", |load| load.objects as f64),
+            ("passes_total", "counter", "Passes run.", |load| load.passes as f64),
+            ("pass_seconds_total", "counter", "CPU time spent in passes.", |load| load.cpu_seconds),
+            ("errors_total", "counter", "Passes that failed.", |load| load.errors as f64),
+            ("writes_total", "counter", "Writes that changed something.", |load| load.writes as f64),
+        ];
+        let (loads, mut text) = (self.reconciler.load(), String::new());
+        let mut add = |name: &str, form: &str, help: &str, rows: Vec<(String, f64)>| {
+            _ = writeln!(text, "# HELP setpoint_{name} {help}\n# TYPE setpoint_{name} {form}");
+            rows.iter().for_each(|(labels, value)| _ = writeln!(text, "setpoint_{name}{labels} {value}"));
+        };
+        for (name, form, help, read) in series {
+            let rows = loads.iter().map(|load| (format!("{{controller=\"{}\"}}", load.name), read(load)));
+            add(&format!("controller_{name}"), form, help, rows.collect());
+        }
+        let store = &self.store;
+        let counts = store
+            .kinds_in_use()
+            .into_iter()
+            .map(|kind| (format!("{{kind=\"{}\"}}", kind.as_str()), store.count(&Query::all(kind)) as f64));
+        add("store_objects", "gauge", "Objects stored.", counts.collect());
+        add("store_changes_total", "counter", "Changes committed.", vec![(String::new(), store.version() as f64)]);
+        add(
+            "store_objects_visited_total",
+            "counter",
+            "Objects that reads looked at.",
+            vec![(String::new(), store.objects_visited() as f64)],
+        );
+        text
+    }
+}
+
+pub fn as_json(report: &impl Serialize) -> Reply {
+    Reply::Json(serde_json::to_value(report).and_then(serde_json::from_value::<Value>).unwrap_or_default())
+}
+
+/// Returns once the scripts' kinds are defined.
+pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
+    let (store, settings) = (&daemon.store, &daemon.settings);
+    check_names(&Sources::read(&settings.controllers).unwrap_or_default(), &settings.disabled);
+    let controllers = Arc::new(Controllers {
+        store: store.clone(),
+        reconciler: Reconciler::new(store),
+        folder: settings.controllers.clone(),
+        disabled: settings.disabled.clone(),
+        loaded: Mutex::default(),
+    });
+    let (events, received) = mpsc::channel();
+    let (is_loaded, first_load) = tokio::sync::oneshot::channel();
+    let (own, wake, handed) = (controllers.clone(), events.clone(), Arc::new(Mutex::new(Some((received, is_loaded)))));
+    let follow = move || {
+        let Some((received, is_loaded)) = handed.lock().take() else { return };
+        own.refresh();
+        _ = is_loaded.send(());
+        own.follow(Watch::new(move || _ = wake.send(true)), &received);
+    };
+    limits::spawn("scripts", follow).map_err(StartError::new)?;
+    first_load.await.map_err(StartError::new)?;
+    let workers = Workers::start(&controllers.reconciler, settings.workers).map_err(StartError::new)?;
+
+    let mut serve = |path, answer: fn(&Controllers, &crate::object::Map) -> _| {
+        let own = controllers.clone();
+        daemon.endpoints.push(Endpoint { path, writes: false, answer: Box::new(move |query| answer(&own, query)) });
+    };
+    serve("/setpoint/v1/controllers", |own, _| Ok(as_json(&own.report())));
+    serve("/setpoint/v1/why", |own, query| Ok(as_json(&own.explain(query)?)));
+    serve("/setpoint/v1/tree", |own, query| Ok(as_json(&own.tree(query)?)));
+    serve("/metrics", |own, _| Ok(Reply::Text(own.metrics())));
+
+    let stop = move || {
+        _ = events.send(false);
+        controllers.loaded.lock().is_stopped = true;
+        workers.stop();
+    };
+    Ok(Box::pin(async move { drop(tokio::task::spawn_blocking(stop).await) }))
+}
+
+fn check_names(sources: &Sources, disabled: &[String]) {
+    let known: Vec<&str> = sources.controllers().into_iter().chain(["scheduler"]).collect();
+    for name in disabled.iter().filter(|name| !known.contains(&name.as_str())) {
+        let hint = nearest(name, known.iter().copied())
+            .map_or("`setpoint controllers list` names them".into(), |it| format!("did you mean {it}?"));
+        tracing::warn!("there is no controller {name} to disable; {hint}");
+    }
+}

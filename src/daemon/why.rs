@@ -1,0 +1,207 @@
+//! Answers `setpoint why` and `setpoint tree`: what holds an object up, down to the cause, and what was done about it.
+
+use serde::{Deserialize, Serialize};
+
+use super::controllers::Controllers;
+use crate::access::AccessError;
+use crate::folder::{FILE_ANNOTATION, Health, health};
+use crate::object::{Filter, KindId, Map, Object, ObjectKey, Selector, nearest};
+use crate::reconcile::Account;
+use crate::script::OWNER_LABEL;
+use crate::store::{Query, Store};
+
+/// Owners can form a ring.
+const DEEPEST: usize = 10;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub object: String,
+    pub file: Option<String>,
+    /// Its controlling owner first, then that one's.
+    pub owners: Vec<String>,
+    /// From the object down to the cause. Empty if nothing holds it up.
+    pub obstacles: Vec<Obstacle>,
+    pub controllers: Vec<Account>,
+    /// The passes on its owner that wrote it.
+    pub written_by: Vec<Account>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Obstacle {
+    pub object: String,
+    pub reasons: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Branch {
+    pub object: String,
+    /// `good`, `progressing` or `failed`.
+    pub health: String,
+    pub reason: String,
+    pub children: Vec<Branch>,
+}
+
+/// The object that `kind`, `namespace` and `name` name. The kind may be in any form that `get` takes.
+fn find(store: &Store, query: &Map) -> Result<(ObjectKey, Object), AccessError> {
+    let typed = query["kind"].str().to_lowercase();
+    let (short, group) = typed.split_once('.').map_or((&*typed, None), |(short, group)| (short, Some(group)));
+    let kinds = store.kinds().stored();
+    let kind = kinds.iter().filter(|kind| group.is_none_or(|group| kind.group() == group)).find(|kind| {
+        kind.name.eq_ignore_ascii_case(short)
+            || kind.plural == short
+            || kind.short_names.iter().any(|name| name == short)
+    });
+    let Some(kind) = kind else {
+        let meant =
+            nearest(short, kinds.iter().map(|kind| kind.singular.as_str())).map(|it| format!("; did you mean `{it}`?"));
+        return Err(AccessError::NotFound(format!("there is no kind {typed:?}{}", meant.unwrap_or_default())));
+    };
+    let namespace = if kind.namespaced { query["namespace"].as_str().unwrap_or("default") } else { "" };
+    let key = ObjectKey::new(kind.id, namespace, query["name"].text());
+    let object = store.fetch(&key).map_err(|refusal| AccessError::Refused(refusal.message))?;
+    let missing =
+        || AccessError::NotFound(format!("there is no {key}; if a file should make it, see `setpoint status`"));
+    object.map(|object| (key.clone(), object)).ok_or_else(missing)
+}
+
+fn owner_of(store: &Store, object: &Object) -> Option<(ObjectKey, Object)> {
+    let reference = object.controller().or(object.owners().first())?;
+    let kind = store.kinds().find(reference["apiVersion"].str(), reference["kind"].str())?;
+    let key = ObjectKey::new(kind.id, if kind.namespaced { object.namespace() } else { "" }, reference["name"].text());
+    store.get(&key).filter(|owner| reference["uid"] == owner.uid()).map(|owner| (key, owner))
+}
+
+fn children_of(store: &Store, kinds: &[KindId], owner: &Object) -> Vec<(ObjectKey, Object)> {
+    let labels = Selector::from_labels(&value!({ OWNER_LABEL: owner.uid() }));
+    let queries = kinds.iter().flat_map(|kind| {
+        [Query::all(*kind).owned_by(owner.uid()), Query { labels: labels.clone(), ..Query::all(*kind) }]
+    });
+    queries.flat_map(|query| store.list(&query).into_iter().map(move |child| (child.key(query.kind), child))).collect()
+}
+
+impl Controllers {
+    fn finalizer_advice(&self, key: &ObjectKey, finalizer: &str) -> Option<String> {
+        let (_, name) =
+            finalizer.split_once("setpoint.local/").filter(|(prefix, _)| matches!(*prefix, "" | "children."))?;
+        if self.is_running(name) {
+            return Some(format!("the finalizer {finalizer} stays until `finalize` in {name}.rhai returns true"));
+        }
+        let place = if key.namespace.is_empty() { String::new() } else { format!(" -n {}", key.namespace) };
+        Some(format!(
+            "the finalizer {finalizer} belongs to the controller {name}, which is not running; put {name}.rhai back, or skip \
+             its clean-up with: kubectl patch {} {}{place} --type merge -p '{{\"metadata\":{{\"finalizers\":null}}}}'",
+            key.kind.name().to_lowercase(),
+            key.name
+        ))
+    }
+
+    /// What is wrong with this object itself.
+    fn troubles(&self, key: &ObjectKey, object: &Object) -> Vec<String> {
+        let accounts = self.reconciler.accounts(key);
+        let mut reasons: Vec<String> =
+            accounts.iter().filter_map(|it| Some(format!("{}: {}", it.controller, it.problem.as_ref()?))).collect();
+        if reasons.is_empty()
+            && let Health::Progressing(why) | Health::Failed(why) = health(&self.store, key.kind, object)
+        {
+            reasons.push(why);
+        }
+        let held_by = object.finalizers().iter().filter(|_| object.is_terminating());
+        reasons.extend(held_by.filter_map(|finalizer| self.finalizer_advice(key, finalizer.str())));
+        reasons
+    }
+
+    fn last_warning(&self, object: &Object) -> Option<String> {
+        let fields = Filter::from_map(&map! { "involvedObject.uid": object.uid(), "type": "Warning" }).ok()?;
+        let events = self.store.list(&Query { fields, ..Query::all(KindId::EVENT) });
+        let last =
+            events.into_iter().filter(|event| event["reason"] != "ReconcileError").max_by_key(Object::version)?;
+        Some(format!("last warning: {}: {}", last["reason"].str(), last["message"].str()))
+    }
+
+    /// Follows the first child that is in trouble. A healthy workload's failed Pods are history, and hold nothing up.
+    fn obstacles(&self, kinds: &[KindId], key: &ObjectKey, object: &Object, levels: usize) -> Vec<Obstacle> {
+        let mut reasons = self.troubles(key, object);
+        let is_judged_by_children =
+            !reasons.is_empty() || self.store.kinds().by_id(key.kind).is_some_and(|kind| kind.is_custom);
+        let children =
+            if levels > 0 && is_judged_by_children { children_of(&self.store, kinds, object) } else { Vec::new() };
+        let mut chains = children.iter().map(|(key, child)| self.obstacles(kinds, key, child, levels - 1));
+        let below = chains.find(|chain| !chain.is_empty()).unwrap_or_default();
+        if reasons.is_empty() && below.is_empty() {
+            return below;
+        }
+        if let Some(cause) =
+            below.last().map(|last| format!("; {}: ", last.object.split(' ').next().unwrap_or_default()))
+        {
+            // The cause has a line of its own.
+            reasons.iter_mut().for_each(|reason| reason.truncate(reason.find(&cause).unwrap_or(reason.len())));
+        } else {
+            reasons.extend(self.last_warning(object));
+        }
+        [Obstacle { object: key.to_string(), reasons }].into_iter().chain(below).collect()
+    }
+
+    pub fn explain(&self, query: &Map) -> Result<Explanation, AccessError> {
+        let (key, object) = find(&self.store, query)?;
+        let owners: Vec<_> = std::iter::successors(owner_of(&self.store, &object), |(_, it)| owner_of(&self.store, it))
+            .take(DEEPEST)
+            .collect();
+        let name = key.to_string();
+        let mut written_by = owners.first().map(|(owner, _)| self.reconciler.accounts(owner)).unwrap_or_default();
+        for account in &mut written_by {
+            account.passes.iter_mut().for_each(|pass| pass.writes.retain(|write| write.object == name));
+            account.passes.retain(|pass| !pass.writes.is_empty());
+        }
+        written_by.retain(|account| !account.passes.is_empty());
+        Ok(Explanation {
+            object: name,
+            file: object.annotation(FILE_ANNOTATION).map(String::from),
+            owners: owners.iter().map(|(key, _)| key.to_string()).collect(),
+            obstacles: self.obstacles(&self.store.kinds_in_use(), &key, &object, DEEPEST),
+            controllers: self.reconciler.accounts(&key),
+            written_by,
+        })
+    }
+
+    fn branch(&self, kinds: &[KindId], key: &ObjectKey, object: &Object, levels: usize) -> Branch {
+        let problem = self.reconciler.accounts(key).into_iter().find_map(|account| account.problem);
+        let (health, reason) = match problem.map_or_else(|| health(&self.store, key.kind, object), Health::Failed) {
+            Health::Good => ("good", String::new()),
+            Health::Progressing(why) => ("progressing", why),
+            Health::Failed(why) => ("failed", why),
+        };
+        let children = if levels > 0 { children_of(&self.store, kinds, object) } else { Vec::new() };
+        let children = children.iter().map(|(key, child)| self.branch(kinds, key, child, levels - 1)).collect();
+        Branch { object: key.to_string(), health: health.into(), reason, children }
+    }
+
+    /// Under one object, or else under each that nothing owns and that a user would know.
+    pub fn tree(&self, query: &Map) -> Result<Vec<Branch>, AccessError> {
+        let (store, mut kinds) = (&self.store, self.store.kinds_in_use());
+        kinds.retain(|kind| *kind != KindId::EVENT);
+        if !query["kind"].is_empty() {
+            return find(store, query).map(|(key, object)| vec![self.branch(&kinds, &key, &object, DEEPEST)]);
+        }
+        let namespace = query["namespace"].as_text().cloned();
+        let mut roots = Vec::new();
+        for &kind in &kinds {
+            for object in store.list(&Query::all(kind)) {
+                let is_from_file = object.annotation(FILE_ANNOTATION).is_some();
+                let is_in_scope = namespace
+                    .as_ref()
+                    .is_none_or(|it| it == object.namespace() || (object.namespace().is_empty() && is_from_file));
+                if is_in_scope && owner_of(store, &object).is_none() && object.labels()[OWNER_LABEL].is_null() {
+                    let branch = self.branch(&kinds, &object.key(kind), &object, DEEPEST);
+                    let is_users = is_from_file
+                        || kind == KindId::POD
+                        || store.kinds().by_id(kind).is_some_and(|kind| kind.is_custom);
+                    let is_workload = matches!(kind.group(), "apps" | "batch");
+                    let has_children = !branch.children.is_empty() && kind != KindId::NODE;
+                    roots.extend((is_users || is_workload || has_children).then_some(branch));
+                }
+            }
+        }
+        Ok(roots)
+    }
+}

@@ -1,0 +1,57 @@
+//! Shows a script's failure on its object: as an Event, and on a custom kind also as a condition while it lasts.
+
+use crate::object::{KindId, Object, ObjectKey, Value, time};
+use crate::script::Script;
+use crate::script::pass::Ending;
+use crate::store::{Event, Store, Subresource};
+
+const CONDITION: &str = "ReconcileFailed";
+
+pub fn warn(store: &Store, script: &Script, about: &Object, reason: &str, message: &str) {
+    // An Event about an Event would get a pass of its own, and fail in turn.
+    if about["kind"] == KindId::EVENT.name() {
+        tracing::warn!("{}: {message}", script.name);
+    } else {
+        store.record(Event { about, is_warning: true, reason, message, source: &script.name });
+    }
+}
+
+pub fn show(store: &Store, script: &Script, key: &ObjectKey, object: &Object, ending: &Ending) {
+    let is_ours = |condition: &Value| {
+        condition["type"] == CONDITION
+            && condition["message"].str().split_once(": ").is_some_and(|(name, _)| script.name == name)
+    };
+    let message = match ending {
+        Ending::Failed(error) => Some(error.diagnostic.to_string()),
+        Ending::Done if is_ours(object.condition(CONDITION)) => None,
+        _ => return,
+    };
+    if let Some(message) = &message {
+        warn(store, script, object, "ReconcileError", message);
+    }
+    if !store
+        .kinds()
+        .by_id(key.kind)
+        .is_some_and(|kind| kind.is_custom && kind.has_status && kind.has_status_field("conditions"))
+    {
+        return;
+    }
+    let change = |held: &mut Object| {
+        let old = held.condition(CONDITION).clone();
+        // Of several controllers that fail on one object, the first keeps the condition.
+        if held.uid() != object.uid() || !(old.is_null() || is_ours(&old)) {
+            return;
+        }
+        let mut conditions = held["status"]["conditions"].items().to_vec();
+        conditions.retain(|condition| condition["type"] != CONDITION);
+        conditions.extend(message.iter().map(|message| {
+            let since = old["lastTransitionTime"].as_text().cloned().unwrap_or_else(|| time::format(store.now()));
+            let message = format!("{}: {message}", script.name);
+            value!({ "lastTransitionTime": since, "message": message, "reason": "ReconcileError", "status": "True", "type": CONDITION })
+        }));
+        held.set_at(&["status", "conditions"], Some(conditions).filter(|all| !all.is_empty()));
+    };
+    if let Err(refusal) = store.update(key, Subresource::Status, &script.name, change) {
+        tracing::debug!("can't show the failure on {key}: {refusal}");
+    }
+}

@@ -1,0 +1,77 @@
+//! Finds scripts that keep waking each other, or themselves, with no change from outside.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+
+use crate::object::{ObjectKey, Str};
+use crate::script::{Deed, changed_fields};
+use crate::store::Change;
+
+/// This many writes in a row, each caused by the one before, are a loop if they go to one field.
+pub const DEEP: u32 = 100;
+/// This many are a loop wherever they go. The gap spares controllers that only follow a loop of others.
+const ENDLESS: u32 = 2 * DEEP;
+const MOST_NOTED: usize = 32;
+const LONGEST_DELAY_SECONDS: i64 = 30;
+
+#[derive(Default)]
+pub struct Suspicion {
+    /// The deep changes that have woken the task of late: object, field and writer.
+    wakers: Vec<(ObjectKey, Str, Str)>,
+    strikes: u32,
+    pub warning: Option<String>,
+}
+
+impl Suspicion {
+    pub fn note(&mut self, change: &Change) {
+        let fields = change.old.as_ref().zip(change.new.as_ref()).map(|(old, new)| changed_fields(old, new));
+        for field in fields.unwrap_or_else(|| [Str::default()].into()) {
+            let waker = (change.key.clone(), field, change.writer.clone());
+            if self.wakers.len() < MOST_NOTED && !self.wakers.contains(&waker) {
+                self.wakers.push(waker);
+            }
+        }
+    }
+
+    /// After a pass, how long the next must wait, if this one went round a loop.
+    pub fn judge(
+        &mut self,
+        controller: &Str,
+        depth: u32,
+        deeds: &[Deed],
+        timer_is_past: bool,
+    ) -> Option<SignedDuration> {
+        self.warning = None;
+        if depth < DEEP {
+            *self = Self::default();
+            return None;
+        }
+        let writers_of = |key: &ObjectKey, field: &Str| -> BTreeSet<&str> {
+            self.wakers.iter().filter(|waker| waker.0 == *key && waker.1 == *field).map(|waker| &*waker.2).collect()
+        };
+        let written = deeds.iter().flat_map(|deed| deed.fields.iter().map(move |field| (&deed.key, field)));
+        let contested =
+            written.map(|(key, field)| (key, field, writers_of(key, field))).max_by_key(|(.., writers)| writers.len());
+        let named = |writers: BTreeSet<&str>| {
+            let all: BTreeSet<&str> = writers.into_iter().chain([controller.as_str()]).collect();
+            Vec::from_iter(all).join(" and ")
+        };
+        let what = match (contested, deeds.first()) {
+            (Some((key, field, writers)), _) if !writers.is_empty() => {
+                format!("{field} of {key} is written again and again, by {}", named(writers))
+            }
+            (_, Some(deed)) if depth >= ENDLESS => {
+                format!(
+                    "each write leads to another, by {}; this time it {deed}",
+                    named(self.wakers.iter().map(|it| &*it.2).collect())
+                )
+            }
+            _ if timer_is_past => format!("{controller} keeps setting its timer to a time that has passed"),
+            _ => return None,
+        };
+        self.warning = Some(format!("{what}; its passes are slowed down until that stops"));
+        self.strikes += 1;
+        Some(SignedDuration::from_secs((1 << (self.strikes - 1).min(8)).min(LONGEST_DELAY_SECONDS)))
+    }
+}

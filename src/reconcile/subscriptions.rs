@@ -1,0 +1,61 @@
+//! Who has read what. Tasks that made the same read share one entry, as 10,000 Pods do that look up their owner.
+
+use foldhash::{HashMap, HashSet};
+
+use super::task::TaskId;
+use crate::script::Wake;
+use crate::store::{Change, InterestId, Interests, Query};
+
+struct Subscription {
+    wake: Wake,
+    tasks: HashSet<TaskId>,
+}
+
+#[derive(Default)]
+pub struct Subscriptions {
+    interests: Interests<Subscription>,
+    by_query: HashMap<Query, Vec<InterestId>>,
+}
+
+impl Subscriptions {
+    pub fn add(&mut self, task: TaskId, query: &Query, wake: &Wake) -> InterestId {
+        let is_same = |id: &&InterestId| self.interests.get(**id).is_some_and(|(_, known)| known.wake == *wake);
+        let id = self.by_query.get(query).and_then(|ids| ids.iter().find(is_same).copied()).unwrap_or_else(|| {
+            let id = self.interests.add(query.clone(), Subscription { wake: wake.clone(), tasks: HashSet::default() });
+            self.by_query.entry(query.clone()).or_default().push(id);
+            id
+        });
+        if let Some(subscription) = self.interests.holder_mut(id) {
+            subscription.tasks.insert(task);
+        }
+        id
+    }
+
+    pub fn remove(&mut self, task: TaskId, id: InterestId) {
+        if self.interests.holder_mut(id).is_some_and(|it| it.tasks.remove(&task) && it.tasks.is_empty())
+            && let Some((query, _)) = self.interests.remove(id)
+            && let Some(ids) = self.by_query.get_mut(&query)
+        {
+            ids.retain(|known| *known != id);
+            if ids.is_empty() {
+                self.by_query.remove(&query);
+            }
+        }
+    }
+
+    pub fn query(&self, id: InterestId) -> Option<&Query> {
+        self.interests.get(id).map(|(query, _)| query)
+    }
+
+    /// Adds the tasks that this change wakes to `woken`, in an order that is the same in every run.
+    pub fn woken_by(&self, change: &Change, woken: &mut Vec<TaskId>) {
+        self.interests.matching(change, |subscription, was, is| {
+            let stayed = change.old.as_ref().zip(change.new.as_ref()).filter(|_| was && is);
+            if stayed.is_none_or(|(old, new)| subscription.wake.is_for(old, new)) {
+                woken.extend(&subscription.tasks);
+            }
+        });
+        woken.sort_unstable();
+        woken.dedup();
+    }
+}

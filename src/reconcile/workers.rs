@@ -1,0 +1,75 @@
+//! The threads that run passes in the daemon.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::{Job, Reconciler};
+use crate::script::limits;
+
+/// The wall clock can jump, and the machine can sleep, so no wait for a time lasts longer than this.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// How long a stop waits for passes that wait on the outside world.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub struct Workers {
+    reconciler: Reconciler,
+    stopping: Arc<AtomicBool>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Workers {
+    pub fn start(reconciler: &Reconciler, count: usize) -> std::io::Result<Self> {
+        let stopping = Arc::new(AtomicBool::new(false));
+        let (own, is_stopping) = (reconciler.clone(), stopping.clone());
+        let work = move || {
+            while !is_stopping.load(Ordering::Acquire) {
+                own.work_or_wait();
+            }
+            own.0.feed.nudge();
+        };
+        let threads = (0..count).map(|_| limits::spawn("worker", work.clone())).collect::<Result<_, _>>()?;
+        Ok(Self { reconciler: reconciler.clone(), stopping, threads })
+    }
+
+    /// Lets the passes that are running end.
+    pub fn stop(self) {
+        self.stopping.store(true, Ordering::Release);
+        self.reconciler.0.feed.nudge();
+        self.threads.into_iter().for_each(|thread| drop(thread.join()));
+        let started = Instant::now();
+        while self.reconciler.load().iter().any(|load| load.running > 0) && started.elapsed() < PATIENCE {
+            self.reconciler.0.feed.drain();
+            self.reconciler.0.feed.wait(Some(Duration::from_secs(1)));
+        }
+    }
+}
+
+impl Reconciler {
+    fn work_or_wait(&self) {
+        match self.next(None) {
+            Ok(job) if job.is_slow => self.run_aside(job),
+            Ok(job) => drop(self.run(job, None)),
+            Err(due) => {
+                let wait = due.map(|due| due.duration_since(self.0.store.now()).try_into().unwrap_or(Duration::ZERO));
+                self.0.feed.wait(wait.map(|wait| wait.min(LONGEST_WAIT)));
+            }
+        }
+    }
+
+    /// On a thread of its own, so that it holds up no other controller.
+    fn run_aside(&self, job: Job) {
+        let (own, job) = (self.clone(), Arc::new(Mutex::new(Some(job))));
+        let work = move || {
+            let job = job.lock().take();
+            drop(job.map(|job| own.run(job, None)));
+            own.0.feed.nudge();
+        };
+        if limits::spawn("slow-pass", work.clone()).is_err() {
+            work();
+        }
+    }
+}

@@ -1,0 +1,315 @@
+//! From a file's text to a unit that can be called: imports resolved, constants worked out.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rhai::{AST, ASTNode, Caches, Dynamic, Engine, EvalAltResult, EvalContext, Expr, FnAccess, FnCallExpr};
+use rhai::{GlobalRuntimeState, Module, ModuleResolver, Position, Scope, ScriptFuncDef, Stmt};
+
+use super::engine::ENGINE;
+use super::limits::{self, Halt};
+use super::sources::{Origin, Sources};
+use super::value::Called;
+use super::{error, shared_map};
+use crate::object::{Diagnostic, nearest};
+
+/// One compiled file.
+pub struct Unit {
+    pub path: String,
+    /// The file as messages name it.
+    pub label: String,
+    pub text: Cow<'static, str>,
+    pub origin: Origin,
+    pub ast: AST,
+    /// By the name that each is imported as.
+    pub imports: Vec<(String, Arc<Unit>)>,
+    pub module: Arc<Module>,
+    fields: Arc<Module>,
+}
+
+impl Unit {
+    /// This file and all that it imports, directly or not.
+    pub fn files(&self) -> Vec<&Self> {
+        let mut files = vec![self];
+        for file in self.imports.iter().flat_map(|(_, unit)| unit.files()) {
+            if !files.iter().any(|known| known.path == file.path) {
+                files.push(file);
+            }
+        }
+        files
+    }
+
+    pub fn has_function(&self, name: &str, parameters: usize) -> bool {
+        self.module.get_script_fn(name, parameters).is_some()
+    }
+
+    /// What a call into this file starts from.
+    pub fn runtime(&self) -> GlobalRuntimeState {
+        let mut global = ENGINE.new_global_runtime_state();
+        global.lib.extend([self.fields.clone(), self.module.clone()]);
+        global
+    }
+
+    pub fn explain(&self, error: EvalAltResult) -> error::ScriptError {
+        let files = self.files();
+        error::from_run(&self.label, error, |label| {
+            files.iter().find(|file| file.label == label).map(|file| &*file.text)
+        })
+    }
+}
+
+pub fn call(
+    global: &mut GlobalRuntimeState,
+    caches: &mut Caches,
+    name: &str,
+    args: &mut [&mut Dynamic],
+) -> Called<Dynamic> {
+    match EvalContext::new(&ENGINE, global, caches, &mut Scope::new(), None).call_fn_raw(name, false, false, args) {
+        Err(error) if matches!(*error, EvalAltResult::Exit(..)) => Ok(Dynamic::UNIT),
+        outcome => outcome,
+    }
+}
+
+/// Visits each call in a file: the call, its place, and whether it is a method's.
+pub fn for_each_call(ast: &AST, mut visit: impl FnMut(&FnCallExpr, Position, bool)) {
+    ast.walk(&mut |path: &[ASTNode]| {
+        match path.last() {
+            Some(ASTNode::Expr(Expr::FnCall(call, at)) | ASTNode::Stmt(Stmt::FnCall(call, at))) => {
+                visit(call, *at, false)
+            }
+            Some(ASTNode::Expr(Expr::MethodCall(call, at))) => visit(call, *at, true),
+            _ => {}
+        }
+        true
+    });
+}
+
+thread_local! {
+    /// The modules that the file being evaluated imports, by the paths that it gives.
+    static IMPORTS: RefCell<Vec<(String, Arc<Module>)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Rhai's own resolver would read any path, and remember it for ever.
+pub struct Imports;
+
+impl ModuleResolver for Imports {
+    fn resolve(&self, _: &Engine, _: Option<&str>, path: &str, at: Position) -> Called<Arc<Module>> {
+        let found =
+            IMPORTS.with_borrow(|all| all.iter().find(|(known, _)| known == path).map(|(_, module)| module.clone()));
+        let remedy = "write each `import` at the top of the file, with its path in quotes";
+        found.ok_or_else(|| EvalAltResult::ErrorRuntime(remedy.into(), at).into())
+    }
+}
+
+/// Compiles each file once, however many import it.
+pub struct Compiler<'a> {
+    sources: &'a Sources,
+    fields: Arc<Module>,
+    /// `None` while the file's imports are being compiled.
+    units: BTreeMap<(String, Role), Option<Result<Arc<Unit>, Diagnostic>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    Main,
+    Imported,
+}
+
+impl<'a> Compiler<'a> {
+    /// Ready for the files that pass `wanted`; others work too, only slower.
+    pub fn new(sources: &'a Sources, wanted: impl Fn(&str) -> bool) -> Self {
+        let texts: Vec<_> = sources
+            .paths()
+            .into_iter()
+            .filter(|path| wanted(path))
+            .filter_map(|path| sources.text(path)?.ok())
+            .collect();
+        Self { sources, fields: Arc::new(shared_map::fields(texts.iter().map(|text| &**text))), units: BTreeMap::new() }
+    }
+
+    pub fn compile(&mut self, path: &str) -> Result<Arc<Unit>, Diagnostic> {
+        self.build(path, Role::Main)
+    }
+
+    fn build(&mut self, path: &str, role: Role) -> Result<Arc<Unit>, Diagnostic> {
+        let label = self.sources.label(path);
+        let text = self.sources.text(path).unwrap_or_else(|| Err(Diagnostic::new(&label, "there is no such file")))?;
+        let parse = |code: &str| ENGINE.compile(code).map_err(|error| error::from_parse(&label, &text, &error));
+        let mut ast = parse(&text)?;
+        ast.set_source(label.as_str());
+
+        let mut imports = Vec::new();
+        let mut modules = Vec::new();
+        for statement in ast.statements() {
+            if let Stmt::Import(import, _) = statement
+                && let Expr::StringConstant(given, at) = &import.0
+            {
+                let unit = self.import(given, |message| error::located(&label, Some(&text), *at, message))?;
+                modules.push((given.to_string(), unit.module.clone()));
+                imports.push((import.1.name.to_string(), unit));
+            }
+        }
+
+        let mut runnable = ast.clone();
+        if role == Role::Imported {
+            runnable = with_own_calls_renamed(&ast, &text, path, parse)?;
+        } else if declaration(&ast, "CONTROLS").is_some() {
+            runnable.combine(parse("export CONTROLS;")?);
+        }
+        runnable.set_source(label.as_str());
+        let module = self.evaluate(&runnable, modules, &label, &text)?;
+        let (origin, fields) = (self.sources.origin(path), self.fields.clone());
+        Ok(Arc::new(Unit { path: path.into(), label, text, origin, ast, imports, module, fields }))
+    }
+
+    fn import(&mut self, given: &str, fault: impl Fn(String) -> Diagnostic) -> Result<Arc<Unit>, Diagnostic> {
+        let path = format!("{}.rhai", given.trim_start_matches("./").trim_end_matches(".rhai"));
+        if self.sources.text(&path).is_none() {
+            let paths = self.sources.paths();
+            let hint = match nearest(given, paths.iter().filter_map(|path| path.strip_suffix(".rhai"))) {
+                Some(meant) => format!("did you mean \"{meant}\"?"),
+                None => "the path starts in the controllers folder, as in \"lib/pods\"".into(),
+            };
+            return Err(fault(format!("there is no module {given:?}")).hint(hint));
+        }
+        let key = (path, Role::Imported);
+        match self.units.get(&key) {
+            Some(Some(unit)) => return unit.clone(),
+            Some(None) => {
+                return Err(
+                    fault(format!("{given:?} ends up importing itself")).hint("move what they share to a third file")
+                );
+            }
+            None => self.units.insert(key.clone(), None),
+        };
+        let unit = self.build(&key.0, Role::Imported);
+        self.units.insert(key, Some(unit.clone()));
+        unit
+    }
+
+    /// Runs the statements outside the functions.
+    fn evaluate(
+        &self,
+        ast: &AST,
+        imports: Vec<(String, Arc<Module>)>,
+        label: &str,
+        text: &str,
+    ) -> Result<Arc<Module>, Diagnostic> {
+        let mut global = ENGINE.new_global_runtime_state();
+        global.lib.push(self.fields.clone());
+        IMPORTS.set(imports);
+        let (module, halt) =
+            limits::metered(|| Module::eval_ast_as_new_raw(&ENGINE, &mut Scope::new(), &mut global, ast));
+        IMPORTS.take();
+        match (module, halt) {
+            (_, Some(Halt::Limit(limit))) => Err(error::from_limit(label, limit).diagnostic),
+            (Err(error), _) => Err(error::from_run(label, *error, |file| (file == label).then_some(text)).diagnostic),
+            (Ok(module), _) => Ok(Arc::new(module)),
+        }
+    }
+}
+
+/// Where a file declares this variable or constant at its top.
+pub fn declaration(ast: &AST, name: &str) -> Option<Position> {
+    ast.statements().iter().find_map(|statement| match statement {
+        Stmt::Var(variable, ..) if variable.0.name == name => Some(variable.0.pos),
+        _ => None,
+    })
+}
+
+/// Rhai remembers which function a name meant, without regard to the file that the call is in. So that a module and
+/// its importer can each have a function of one name, the module's calls to its own get names that nobody else has.
+fn with_own_calls_renamed(
+    ast: &AST,
+    text: &str,
+    path: &str,
+    parse: impl Fn(&str) -> Result<AST, Diagnostic>,
+) -> Result<AST, Diagnostic> {
+    let suffix: String = format!("/{path}").chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+    let mut ends = Vec::new();
+    for_each_call(ast, |call, at, is_method| {
+        let is_own = |own: &Arc<ScriptFuncDef>| own.name == call.name && own.params.len() == call.args.len();
+        if !is_method && !call.is_qualified() && ast.iter_fn_def().any(is_own) {
+            ends.extend(at.line().zip(at.position()).map(|(line, column)| (line - 1, column - 1 + call.name.len())));
+        }
+    });
+    if ends.is_empty() {
+        return Ok(ast.clone());
+    }
+    ends.sort_unstable();
+    ends.dedup();
+    let mut lines: Vec<String> = text.split('\n').map(String::from).collect();
+    for (line, column) in ends.into_iter().rev() {
+        if let Some((at, _)) = lines[line].char_indices().nth(column) {
+            lines[line].insert_str(at, &suffix);
+        }
+    }
+    let mut renamed = parse(&lines.join("\n"))?;
+    let mut twins = Module::new();
+    for own in renamed.iter_fn_def() {
+        let name = format!("{}{suffix}", own.name).into();
+        twins.set_script_fn(ScriptFuncDef { name, access: FnAccess::Private, ..(**own).clone() });
+    }
+    renamed.combine(AST::new_from_module(twins));
+    Ok(renamed)
+}
+
+/// Runs `code` with `m` as its one variable.
+#[cfg(test)]
+pub fn evaluate(code: &str, mut m: Dynamic) -> Result<Dynamic, Diagnostic> {
+    let sources = Sources::default().with_only([("it.rhai".into(), format!("fn it(m) {{ {code} }}"))]);
+    let unit = Compiler::new(&sources, |path| path == "it.rhai").compile("it.rhai")?;
+    let (result, _) = limits::metered(|| call(&mut unit.runtime(), &mut Caches::new(), "it", &mut [&mut m]));
+    result.map_err(|error| unit.explain(*error).diagnostic)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(files: &[(&str, &str)]) -> Result<String, String> {
+        let sources =
+            Sources::default().with_only(files.iter().map(|(path, text)| (path.to_string(), text.to_string())));
+        let unit = Compiler::new(&sources, |_| false).compile(files[0].0).map_err(|error| error.to_string())?;
+        let (result, _) = limits::metered(|| call(&mut unit.runtime(), &mut Caches::new(), "go", &mut []));
+        result.map(|value| value.to_string()).map_err(|error| unit.explain(*error).diagnostic.to_string())
+    }
+
+    #[test]
+    fn functions_and_closures_see_the_constants_of_their_own_file() {
+        let main = "import \"lib/m\" as m; const N = m::N + 1; fn go() { [N, m::n(), [0].map(|x| x + N)[0]] }";
+        assert_eq!(run(&[("a.rhai", main), ("lib/m.rhai", "export const N = 1; fn n() { N }")]).unwrap(), "[2, 1, 2]");
+    }
+
+    #[test]
+    fn a_module_and_its_importer_may_each_have_a_function_of_one_name() {
+        let main = "import \"m\" as m; fn f() { 1 } fn go() { [f(), f(), f(), m::g(), m::g(), f(), m::f()] }";
+        let module = "fn f() { 2 }\nfn g() { `${f()}`.parse_int() + [0].map(|x| f())[0] }";
+        assert_eq!(run(&[("a.rhai", main), ("m.rhai", module)]).unwrap(), "[1, 1, 1, 4, 4, 1, 2]");
+    }
+
+    #[test]
+    fn errors_name_file_line_and_remedy() {
+        let cases: [(&[(&str, &str)], &str); 7] = [
+            (&[("a.rhai", "import \"/etc/passwd\" as x;")], "a.rhai:1:8: there is no module \"/etc/passwd\""),
+            (
+                &[("a.rhai", "import \"b\" as b;"), ("b.rhai", "import \"b\" as b;")],
+                "b.rhai:1:8: \"b\" ends up importing",
+            ),
+            (&[("a.rhai", "fn go() {\n#{ default: 1 } }")], "quote it: \"default\""),
+            (&[("a.rhai", "fn go() { eval(\"1\") }")], "`eval` is off"),
+            (&[("a.rhai", "fn go() { sleep(1) }")], "a.rhai:1:11: a script can't sleep"),
+            (&[("a.rhai", "loop {}")], "a.rhai: stopped at the limit of"),
+            (
+                &[("a.rhai", "import \"b\" as b; fn go() { b::f(#{}) }"), ("b.rhai", "\nfn f(x) { x.spec.size }")],
+                "b.rhai:2:18: there is no `size`, because what stands before it is (); if it may be missing, write `?.size`",
+            ),
+        ];
+        for (files, expected) in cases {
+            let error = run(files).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! A script that is ready to run as a controller, and loading all of a folder's.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rhai::{ASTNode, Caches, Dynamic, Expr, GlobalRuntimeState};
+
+use super::compile::{self, Compiler, Unit};
+use super::controls::Controls;
+use super::sources::Sources;
+use super::value::{Called, to_map};
+use super::{engine, error};
+use crate::object::{Diagnostic, Object, Str};
+
+pub struct Script {
+    pub name: Str,
+    pub controls: Controls,
+    pub unit: Arc<Unit>,
+    pub has_finalize: bool,
+    /// Holds an object until `finalize` is done.
+    pub finalizer: Str,
+    /// Holds an object until its children in other namespaces are gone.
+    pub children_finalizer: Str,
+    /// Where its effects' relative paths start.
+    pub(super) project: PathBuf,
+    /// Left by earlier passes, with the functions that they looked up.
+    runtimes: Mutex<Vec<(GlobalRuntimeState, Caches)>>,
+}
+
+/// Each controller's name, with its script or the reason that it has none.
+pub type Loaded = Vec<(Str, Result<Arc<Script>, Diagnostic>)>;
+
+/// Compiles the controllers that pass `wanted`.
+pub fn load(sources: &Sources, wanted: impl Fn(&str) -> bool) -> Loaded {
+    std::sync::LazyLock::force(&engine::ENGINE);
+    let mut compiler = Compiler::new(sources, |path| !path.ends_with(".test.rhai"));
+    let names = sources.controllers().into_iter().filter(|name| wanted(name));
+    names.map(|name| (name.into(), Script::compile(&mut compiler, sources, name).map(Arc::new))).collect()
+}
+
+impl Script {
+    fn compile(compiler: &mut Compiler, sources: &Sources, name: &str) -> Result<Self, Diagnostic> {
+        let unit = compiler.compile(&format!("{name}.rhai"))?;
+        let fault = |message: &str, hint: &str| Diagnostic::new(&unit.label, message).hint(hint);
+        // The name goes into finalizers and labels.
+        let is_inner = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if name.len() > 63 || !name.chars().all(is_inner) || name.trim_matches(['-', '_', '.']) != name {
+            return Err(fault(
+                "this can't be a controller's name",
+                "rename the file: up to 63 letters and digits, with - _ or . between",
+            ));
+        }
+        let Some(declared) = unit.module.get_var("CONTROLS") else {
+            let example =
+                "add a line such as: const CONTROLS = #{ apiVersion: \"example.com/v1\", kind: \"Website\" };";
+            return Err(
+                fault("the script doesn't say what it controls", example).note("a shared module belongs in lib/")
+            );
+        };
+        let controls = to_map(&declared).map_err(|_| "CONTROLS must be a map of plain values".into());
+        let controls = controls.and_then(|map| Controls::parse(&map)).map_err(|message| at_controls(&unit, message))?;
+        let has_finalize = unit.has_function("finalize", 1);
+        if !unit.has_function("reconcile", 1) {
+            return Err(fault("the script has no `reconcile` with one parameter", "add: fn reconcile(object) { … }"));
+        }
+        if !has_finalize && unit.ast.iter_functions().any(|function| function.name == "finalize") {
+            return Err(fault(
+                "`finalize` must have one parameter and not be private",
+                "write: fn finalize(object) { … }",
+            ));
+        }
+        let folder = std::path::absolute(sources.folder()).unwrap_or_default();
+        Ok(Self {
+            name: name.into(),
+            controls,
+            unit,
+            has_finalize,
+            finalizer: format!("setpoint.local/{name}").into(),
+            children_finalizer: format!("children.setpoint.local/{name}").into(),
+            project: folder.parent().unwrap_or(&folder).into(),
+            runtimes: Mutex::default(),
+        })
+    }
+
+    pub fn at_controls(&self, message: String) -> Diagnostic {
+        at_controls(&self.unit, message)
+    }
+
+    /// Whether the object, which is of its kind, gets passes.
+    pub fn is_for(&self, object: &Object) -> bool {
+        let is_held =
+            || object.finalizers().iter().any(|name| *name == *self.finalizer || *name == *self.children_finalizer);
+        self.controls.selects(object) || (object.is_terminating() && is_held())
+    }
+
+    /// Whether both were compiled from the same texts.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.unit.files(), other.unit.files());
+        ours.iter().map(|file| &file.text).eq(theirs.iter().map(|file| &file.text))
+    }
+
+    /// The texts in quotes that could name a kind.
+    pub fn capitalised_words(&self) -> BTreeSet<String> {
+        let mut words = BTreeSet::new();
+        for file in self.unit.files() {
+            file.ast.walk(&mut |path: &[ASTNode]| {
+                match path.last() {
+                    Some(ASTNode::Expr(Expr::StringConstant(text, _))) => words.extend([text.to_string()]),
+                    Some(ASTNode::Expr(Expr::Map(map, _))) => words.extend(map.1.get("kind").map(Dynamic::to_string)),
+                    Some(ASTNode::Expr(Expr::DynamicConstant(value, _))) => {
+                        words.extend(to_map(value).ok().map(|map| map["kind"].str().to_owned()));
+                    }
+                    _ => {}
+                }
+                true
+            });
+        }
+        words.retain(|word| word.starts_with(char::is_uppercase) && !word.contains(' '));
+        words
+    }
+
+    pub(super) fn call(&self, function: &str, object: Object) -> Called<Dynamic> {
+        let spare = self.runtimes.lock().pop();
+        let (mut global, mut caches) = spare.unwrap_or_else(|| (self.unit.runtime(), Caches::new()));
+        let result = compile::call(&mut global, &mut caches, function, &mut [&mut Dynamic::from(object.0)]);
+        self.runtimes.lock().push((global, caches));
+        result
+    }
+}
+
+fn at_controls(unit: &Unit, message: String) -> Diagnostic {
+    let position = compile::declaration(&unit.ast, "CONTROLS").unwrap_or_default();
+    error::located(&unit.label, Some(&unit.text), position, message)
+}

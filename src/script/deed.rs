@@ -1,0 +1,100 @@
+//! The record of what a pass did, for `why` and for tests' stories. It names fields and never holds their values.
+
+use std::fmt;
+
+use rhai::NativeCallContext;
+
+use crate::object::{Map, ObjectKey, Str, Value};
+
+const MOST_DEEDS: usize = 12;
+const MOST_FIELDS: usize = 6;
+
+/// A place in a script.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub file: Str,
+    pub number: usize,
+}
+
+impl Line {
+    pub fn of(call: &NativeCallContext) -> Option<Self> {
+        Some(Self { file: call.call_source()?.into(), number: call.call_position().line()? })
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.number)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Deed {
+    /// `created`, `changed` or `deleted`.
+    pub verb: &'static str,
+    pub key: ObjectKey,
+    pub fields: Box<[Str]>,
+    /// `None` for the host's own, such as adding a finalizer.
+    pub line: Option<Line>,
+}
+
+impl fmt::Display for Deed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.key)?;
+        if self.fields.is_empty() { Ok(()) } else { write!(f, ": {}", self.fields.join(", ")) }
+    }
+}
+
+#[derive(Clone, Default, Debug)]
+pub struct Deeds {
+    /// The first few.
+    pub kept: Vec<Deed>,
+    pub writes: usize,
+    pub creates: usize,
+}
+
+impl Deeds {
+    pub fn add(&mut self, deed: impl FnOnce() -> Deed) {
+        self.writes += 1;
+        if self.kept.len() < MOST_DEEDS {
+            self.kept.push(deed());
+        }
+    }
+}
+
+/// The first few paths at which two versions of an object differ.
+pub fn changed_fields(before: &Map, after: &Map) -> Box<[Str]> {
+    let mut found = Vec::new();
+    differences(before, after, &mut String::new(), &mut |path, _, _| {
+        found.push(path.into());
+        found.len() < MOST_FIELDS
+    });
+    found.into()
+}
+
+/// Visits each difference with both values, down to lists, for as long as `visit` says so. Bookkeeping is left out.
+pub fn differences(
+    before: &Map,
+    after: &Map,
+    path: &mut String,
+    visit: &mut impl FnMut(&str, &Value, &Value) -> bool,
+) -> bool {
+    let gone = before.iter().filter(|(key, _)| !after.contains(key));
+    after.iter().chain(gone).all(|(key, _)| {
+        let (old, new) = (&before[key], &after[key]);
+        if old == new
+            || (path == "metadata" && matches!(key.as_str(), "resourceVersion" | "generation" | "managedFields"))
+        {
+            return true;
+        }
+        let length = path.len();
+        path.extend([if length == 0 { "" } else { "." }, key]);
+        let goes_on = match (old, new) {
+            (Value::Map(old), Value::Map(new)) => differences(old, new, path, visit),
+            (Value::Null, Value::Map(new)) if !new.is_empty() => differences(&Map::new(), new, path, visit),
+            _ => visit(path, old, new),
+        };
+        path.truncate(length);
+        goes_on
+    })
+}

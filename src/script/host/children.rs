@@ -1,0 +1,221 @@
+//! Objects that belong to the subject: reading them, keeping them as wanted, and removing those no longer wanted.
+
+use std::hash::BuildHasher;
+
+use rhai::Array;
+use rhai::plugin::*;
+
+use super::reads::LIST_OPTIONS;
+use super::writes::{retried_or_thrown, thrown};
+use crate::object::ownership::applied_by;
+use crate::object::{KindId, Map, Object, Selector, Str, Value, patch};
+use crate::script::controls::Wake;
+use crate::script::deed::Line;
+use crate::script::pass::{self, Pass, Subject};
+use crate::script::value::{Called, from_object, to_map};
+use crate::store::{Op, Query, Reason, Refusal};
+
+/// Stands in for an ownerReference, which can't reach out of its namespace. Its value is the owner's uid.
+pub const OWNER_LABEL: &str = "setpoint.local/owner";
+
+impl Subject {
+    fn owns(&self, object: &Object) -> bool {
+        let uid = &self.object.metadata()["uid"];
+        object.controller().is_some_and(|owner| owner["uid"] == *uid) || object.labels()[OWNER_LABEL] == *uid
+    }
+
+    fn has_distant_children(&self) -> bool {
+        self.latest.has_finalizer(&self.script.children_finalizer)
+    }
+
+    fn distant_children(&self) -> Selector {
+        Selector::from_labels(&value!({ OWNER_LABEL: self.object.uid() }))
+    }
+}
+
+/// `()` stands for a field that is left out.
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Map(map) if any_null(value) => map
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, without_nulls(value)))
+            .collect::<Map>()
+            .into(),
+        Value::List(items) if any_null(value) => {
+            items.iter().filter(|item| !item.is_null()).map(without_nulls).collect()
+        }
+        _ => value.clone(),
+    }
+}
+
+fn any_null(value: &Value) -> bool {
+    value.is_null() || value.items().iter().any(any_null) || value.entries().iter().any(|(_, value)| any_null(value))
+}
+
+/// The values that `held` has at the leaves of `shape`.
+fn kept(shape: &Map, held: &Map) -> Map {
+    let keep = |(key, wanted): &(Str, Value)| match (wanted, held.get(key)?) {
+        (Value::Map(shape), Value::Map(held)) => Some((key.clone(), kept(shape, held).into())),
+        (_, held) => Some((key.clone(), held.clone())),
+    };
+    Map::from_entries(shape.iter().filter_map(keep).collect())
+}
+
+fn fingerprint(config: &Map, stored: &Object) -> u64 {
+    foldhash::quality::FixedState::default().hash_one((config.entries(), &stored.metadata()["resourceVersion"]))
+}
+
+impl Pass {
+    fn children(&mut self, kind: &str, filter: &Map) -> Called<Vec<Object>> {
+        let subject = self.subject()?;
+        let (distant, mut filter) =
+            (subject.has_distant_children().then(|| subject.distant_children()), filter.clone());
+        filter.set("owner", &subject.object.metadata()["uid"]);
+        let mut found = self.list(kind, &filter)?;
+        if let Some(mark) = distant {
+            filter.remove("owner");
+            filter.set_default("namespace", "*");
+            let wake = Wake::parse(&filter["wake"])?;
+            for (kind, mut query) in self.queries(kind, &filter)? {
+                query.labels.0.extend(mark.0.iter().cloned());
+                found.append(&mut self.read(&kind, &query, wake.as_ref(), filter["fresh"].is_true())?);
+            }
+        }
+        let subject = self.subject()?;
+        found.retain(|child| subject.owns(child));
+        Ok(found)
+    }
+
+    fn ensure(&mut self, child: Map, once: Option<&Map>, line: Option<Line>) -> Called<Object> {
+        let mut config = without_nulls(&child.into()).map_mut().clone();
+        let mut write = self.aim(&config, &Map::new(), Op::Create(Map::new()))?;
+        if write.key.name.is_empty() {
+            return Err("`ensure` needs a `metadata.name`; for a generated name, use `create`".into());
+        }
+        let (kind, key) = (write.kind.clone(), write.key.clone());
+        self.tried.insert(key.clone());
+        let held = self.read(&kind, &Query::one(&key), Some(&Wake::Always), false)?.pop();
+        let subject = self.subject()?;
+        // What is being deleted gets no new children, or a deletion that waits for them would never end.
+        if subject.latest.is_terminating() {
+            return Ok(held.unwrap_or(Object(config)));
+        }
+        if held.as_ref().is_some_and(|held| !subject.owns(held)) {
+            let message =
+                format!("{key} exists and doesn't belong to {}; delete it, or choose another name", subject.key);
+            return Err(thrown(&Refusal::new(Reason::AlreadyExists, message)));
+        }
+        config = match (once, &held) {
+            (Some(once), Some(held)) => patch::merge(&config, &kept(once, held)),
+            (Some(once), None) => patch::merge(&config, once),
+            (None, _) => config,
+        };
+        self.mark_as_child(&mut config, &key.namespace)?;
+        config.set("apiVersion", &kind.api_version);
+        if let Some(held) = held.filter(|held| self.memory.ensured.get(&key) == Some(&fingerprint(&config, held))) {
+            return Ok(held);
+        }
+        write.op = Op::Apply { config: config.clone(), force: true };
+        let stored = self.send(write, line)?.map_err(retried_or_thrown)?.object;
+        self.memory.ensured.insert(key, fingerprint(&config, &stored));
+        Ok(stored)
+    }
+
+    fn mark_as_child(&mut self, child: &mut Map, namespace: &str) -> Called<()> {
+        let subject = self.subject()?;
+        let (owner, metadata) = (&subject.object, child.child("metadata"));
+        if subject.kind.namespaced && subject.key.namespace != namespace {
+            metadata.child("labels").set(OWNER_LABEL, owner.uid());
+            let finalizer = subject.script.children_finalizer.clone();
+            return self.hold(&finalizer).map(drop);
+        }
+        let references = metadata.entry("ownerReferences").list_mut();
+        references.retain(|reference| reference["uid"] != owner.uid());
+        references.push(value!({
+            "apiVersion": &owner["apiVersion"],
+            "blockOwnerDeletion": true,
+            "controller": true,
+            "kind": &owner["kind"],
+            "name": &owner.metadata()["name"],
+            "uid": &owner.metadata()["uid"],
+        }));
+        Ok(())
+    }
+
+    /// The kinds that may hold a child. A cluster has too many to follow, so there it is those that the script names.
+    fn child_kinds(&self) -> Called<Vec<KindId>> {
+        if self.store.has_upstream() {
+            for word in self.subject()?.script.capitalised_words() {
+                match self.store.kinds().named(&word).map(|kind| self.store.follow(kind.id)) {
+                    Some(Err(refusal)) if refusal.reason != Reason::Forbidden => return Err(thrown(&refusal)),
+                    _ => {}
+                }
+            }
+        }
+        Ok(self.store.kinds_in_use())
+    }
+
+    fn delete_ensured(&mut self, near: bool, line: Option<Line>) -> Called<()> {
+        let subject = self.subject()?;
+        let mut unwanted = Vec::new();
+        for kind in self.child_kinds()? {
+            let near = near.then(|| Query::all(kind).owned_by(subject.object.metadata()["uid"].text()));
+            let distant = subject
+                .has_distant_children()
+                .then(|| Query { labels: subject.distant_children(), ..Query::all(kind) });
+            let found = near.iter().chain(&distant).flat_map(|query| self.store.list(query));
+            let is_ours =
+                |child: &Object| subject.owns(child) && applied_by(child, &self.writer) && !child.is_terminating();
+            unwanted.extend(found.filter(|child| !self.tried.contains(&child.key(kind)) && is_ours(child)));
+        }
+        unwanted.iter().try_for_each(|child| self.delete(child, &Map::new(), Op::Delete, line.clone()))?;
+        let tried = &self.tried;
+        self.memory.ensured.retain(|key, _| tried.contains(key));
+        Ok(())
+    }
+}
+
+/// The garbage collector can't see that these are children.
+pub fn delete_distant_children(pass: &mut Pass) -> Called<()> {
+    pass.tried.clear();
+    pass.delete_ensured(false, None)
+}
+
+#[export_module]
+pub mod functions {
+    /// The objects of a kind that the controller's object controls. The filter is as for `list`.
+    #[rhai_fn(return_raw, volatile, name = "children")]
+    pub fn children_with(kind: &str, filter: Dynamic) -> Called<Array> {
+        let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
+        pass::with(|pass| Ok(pass.children(kind, &filter)?.into_iter().map(from_object).collect()))
+    }
+
+    #[rhai_fn(return_raw, volatile)]
+    pub fn children(kind: &str) -> Called<Array> {
+        children_with(kind, Dynamic::UNIT)
+    }
+
+    /// Creates or updates a child, in any namespace, and returns it as stored. A field that was given before and is
+    /// left out now goes, and others' fields stay. Throws if the name belongs to an object that is not this one's child.
+    /// Writes nothing once the owner is being deleted. The fields under the option `once` are written only when the
+    /// child is created: `#{ once: #{ stringData: #{ password: random_secret(24) } } }`.
+    #[rhai_fn(return_raw, volatile, name = "ensure")]
+    pub fn ensure_with(call: NativeCallContext, child: Dynamic, options: Dynamic) -> Called<Dynamic> {
+        let (child, options) = (to_map(&child)?, super::super::options(&options, &["once"], "ensure")?);
+        pass::with(|pass| pass.ensure(child, options["once"].as_map(), Line::of(&call)).map(from_object))
+    }
+
+    #[rhai_fn(return_raw, volatile)]
+    pub fn ensure(call: NativeCallContext, child: Dynamic) -> Called<Dynamic> {
+        ensure_with(call, child, Dynamic::UNIT)
+    }
+
+    /// Deletes the children that this controller has ensured at some time, but has not tried to in this pass.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn prune(call: NativeCallContext) -> Called<()> {
+        pass::with(|pass| {
+            if pass.subject()?.latest.is_terminating() { Ok(()) } else { pass.delete_ensured(true, Line::of(&call)) }
+        })
+    }
+}

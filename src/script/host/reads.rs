@@ -1,0 +1,218 @@
+//! Reads, each of which subscribes the pass to what it looked at.
+
+use std::sync::{Arc, LazyLock};
+
+use rhai::Array;
+use rhai::plugin::*;
+
+use super::writes::thrown;
+use crate::kinds::Kind;
+use crate::object::{KindId, Map, Object, Path, Str, Test, Value, nearest};
+use crate::script::controls::{self, Wake};
+use crate::script::pass::{self, Pass};
+use crate::script::value::{Called, from_object};
+use crate::store::Query;
+
+const LOOKUP_OPTIONS: &[&str] = &["namespace", "apiVersion", "wake", "fresh", "subresource"];
+pub const LIST_OPTIONS: &[&str] = &["namespace", "labels", "fields", "owner", "orphans", "apiVersion", "wake", "fresh"];
+
+static CONTROLLER: LazyLock<Path> =
+    LazyLock::new(|| "metadata.ownerReferences[controller=true]".parse().expect("a valid path"));
+
+impl Pass {
+    pub(super) fn subscribe(&self, query: &Query, wake: &Wake) {
+        if let Some(tracker) = &self.tracker {
+            tracker.subscribe(query, wake);
+        }
+    }
+
+    fn subscribe_to_kinds(&self) {
+        self.subscribe(&Query::all(KindId::CUSTOM_RESOURCE_DEFINITION), &Wake::Fields(Arc::new([])));
+    }
+
+    pub(super) fn kind(&self, name: &str, api_version: &Value) -> Called<Arc<Kind>> {
+        let kinds = self.store.kinds();
+        let found = match api_version.as_str() {
+            Some(api_version) => kinds.find(api_version, name),
+            // A script's own kind wins over a namesake in another group.
+            None => self
+                .subject
+                .as_ref()
+                .map(|own| &own.kind)
+                .filter(|own| own.name == name && own.is_custom)
+                .cloned()
+                .or_else(|| kinds.named(name)),
+        };
+        found.ok_or_else(|| {
+            self.subscribe_to_kinds();
+            let known = kinds.stored();
+            let meant = nearest(name, known.iter().map(|kind| kind.name.as_str())).and_then(|name| kinds.named(name));
+            let place = api_version.as_str().map(|version| format!(" in {version}")).unwrap_or_default();
+            let hint = meant.map(|it| format!("; did you mean {} in {}?", it.name, it.api_version)).unwrap_or_default();
+            thrown(&crate::store::Refusal::new(
+                crate::store::Reason::NotFound,
+                format!("there is no kind {name:?}{place}{hint}"),
+            ))
+        })
+    }
+
+    /// The namespace that calls mean unless they name one; `None` where the object is in none.
+    pub(super) fn home(&self) -> Option<Str> {
+        match self.subject.as_ref().map(|subject| &subject.key) {
+            None => Some("default".into()),
+            Some(key) if key.kind == KindId::NAMESPACE => Some(key.name.clone()),
+            Some(key) => Some(key.namespace.clone()).filter(|namespace| !namespace.is_empty()),
+        }
+    }
+
+    /// Where one object of this kind is or goes.
+    pub(super) fn namespace_for(&self, kind: &Kind, given: &Value) -> Called<Str> {
+        if !kind.namespaced {
+            return Ok(Str::default());
+        }
+        let found = given.as_text().filter(|name| !name.is_empty()).cloned().or_else(|| self.home());
+        found.ok_or_else(|| {
+            format!("give the {}'s `namespace`, since this controller's object is in none", kind.name).into()
+        })
+    }
+
+    fn prepare(&self, query: &Query, wake: Option<&Wake>) -> Called<()> {
+        self.store.follow_query(query).map_err(|refusal| thrown(&refusal))?;
+        wake.into_iter().for_each(|wake| self.subscribe(query, wake));
+        Ok(())
+    }
+
+    /// In the kind's version.
+    pub(super) fn read(&mut self, kind: &Kind, query: &Query, wake: Option<&Wake>, fresh: bool) -> Called<Vec<Object>> {
+        self.prepare(query, wake)?;
+        let found = match &self.world {
+            _ if fresh => self.store.fetch_all(query).map_err(|refusal| thrown(&refusal))?,
+            Some(world) => world.list(&self.store, query),
+            None => self.store.list(query),
+        };
+        self.secrets.note(kind.id, &found);
+        Ok(found.into_iter().map(|object| kind.present(object)).collect())
+    }
+
+    fn lookup(&mut self, kind: &str, name: &str, options: &Map) -> Called<Option<Object>> {
+        let kind = self.kind(kind, &options["apiVersion"])?;
+        let namespace = self.namespace_for(&kind, &options["namespace"])?;
+        let query = Query { namespace: Some(namespace), name: Some(name.into()), ..Query::all(kind.id) };
+        let found =
+            self.read(&kind, &query, Wake::parse(&options["wake"])?.as_ref(), options["fresh"].is_true())?.pop();
+        match options["subresource"].as_str() {
+            None => Ok(found),
+            Some("scale") if kind.has_scale() => Ok(found.and_then(|object| kind.scale_of(&object))),
+            Some(other) => Err(format!("a {} has no subresource {other:?} to read", kind.name).into()),
+        }
+    }
+
+    /// One query for each kind that `name` stands for.
+    pub(super) fn queries(&self, name: &str, options: &Map) -> Called<Vec<(Arc<Kind>, Query)>> {
+        let namespace = match options["namespace"].as_text() {
+            Some(all) if all == "*" => None,
+            Some(one) => Some(one.clone()),
+            // What a Namespace owns can be anywhere.
+            None if options.contains("owner") && self.subject.as_ref().is_some_and(|own| !own.kind.namespaced) => None,
+            None => self.home(),
+        };
+        let mut query = Query {
+            owner: options["owner"].as_text().cloned(),
+            labels: controls::selector(&options["labels"])?,
+            fields: controls::filter(&options["fields"])?,
+            ..Query::all(KindId::POD)
+        };
+        if options["orphans"].is_true() {
+            query.fields.0.push((CONTROLLER.clone(), Test::Among(vec![Value::Null])));
+        }
+        let aimed = |kind: Arc<Kind>, query: Query| {
+            let query = Query { kind: kind.id, namespace: namespace.clone().filter(|_| kind.namespaced), ..query };
+            (kind, query)
+        };
+        if name != "*" {
+            return Ok(vec![aimed(self.kind(name, &options["apiVersion"])?, query)]);
+        }
+        self.subscribe_to_kinds();
+        let in_reach = |kind: &Arc<Kind>| !kind.is_computed && (kind.namespaced || namespace.is_none());
+        Ok(self.store.kinds().stored().into_iter().filter(in_reach).map(|kind| aimed(kind, query.clone())).collect())
+    }
+
+    pub(super) fn list(&mut self, name: &str, options: &Map) -> Called<Vec<Object>> {
+        let wake = Wake::parse(&options["wake"])?;
+        let mut all = Vec::new();
+        for (kind, query) in self.queries(name, options)? {
+            all.append(&mut self.read(&kind, &query, wake.as_ref(), options["fresh"].is_true())?);
+        }
+        Ok(all)
+    }
+
+    fn count(&mut self, name: &str, options: &Map) -> Called<usize> {
+        // Only coming and going can change a count.
+        let wake = Wake::parse(&options["wake"])?.map(|_| Wake::Fields(Arc::new([])));
+        let is_plain = self.world.is_none() && !options["fresh"].is_true();
+        let mut total = 0;
+        for (kind, query) in self.queries(name, options)? {
+            total += match is_plain {
+                true => self.prepare(&query, wake.as_ref()).map(|()| self.store.count(&query))?,
+                false => self.read(&kind, &query, wake.as_ref(), options["fresh"].is_true())?.len(),
+            };
+        }
+        Ok(total)
+    }
+}
+
+#[export_module]
+pub mod functions {
+    /// The object of this kind and name, or `()`. Options: `namespace`; `apiVersion`; `wake`, which is `false`,
+    /// `"existence"` or the paths whose changes matter; `fresh: true` to ask the server and not its cache; and
+    /// `subresource: "scale"`.
+    #[rhai_fn(return_raw, volatile, name = "lookup")]
+    pub fn lookup_with(kind: &str, name: &str, options: Dynamic) -> Called<Dynamic> {
+        let options = super::super::options(&options, LOOKUP_OPTIONS, "lookup")?;
+        pass::with(|pass| Ok(pass.lookup(kind, name, &options)?.map_or(Dynamic::UNIT, from_object)))
+    }
+
+    #[rhai_fn(return_raw, volatile)]
+    pub fn lookup(kind: &str, name: &str) -> Called<Dynamic> {
+        lookup_with(kind, name, Dynamic::UNIT)
+    }
+
+    /// The objects of a kind, or of every kind for `"*"`, in order of namespace and name. The filter takes `namespace`
+    /// (`"*"` for all), `labels` (a map, a selector or text), `fields` (as for `where`), `owner` (a uid) and
+    /// `orphans: true` (no controller), and `apiVersion`, `wake` and `fresh` as for `lookup`.
+    #[rhai_fn(return_raw, volatile, name = "list")]
+    pub fn list_with(kind: &str, filter: Dynamic) -> Called<Array> {
+        let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
+        pass::with(|pass| Ok(pass.list(kind, &filter)?.into_iter().map(from_object).collect()))
+    }
+
+    #[rhai_fn(return_raw, volatile)]
+    pub fn list(kind: &str) -> Called<Array> {
+        list_with(kind, Dynamic::UNIT)
+    }
+
+    /// How many objects `list` would give. Only their coming and going wakes the pass.
+    #[rhai_fn(return_raw, volatile, name = "count")]
+    pub fn count_with(kind: &str, filter: Dynamic) -> Called<i64> {
+        let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
+        pass::with(|pass| Ok(pass.count(kind, &filter)? as i64))
+    }
+
+    #[rhai_fn(return_raw, volatile)]
+    pub fn count(kind: &str) -> Called<i64> {
+        count_with(kind, Dynamic::UNIT)
+    }
+
+    /// Every kind that is stored, as `#{ apiVersion, kind, plural, namespaced }`.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn kinds() -> Called<Array> {
+        pass::with(|pass| {
+            pass.subscribe_to_kinds();
+            let described = |kind: &Arc<Kind>| {
+                let about = map! { "apiVersion": &kind.api_version, "kind": &kind.name, "namespaced": kind.namespaced, "plural": &kind.plural };
+                Dynamic::from(about)
+            };
+            Ok(pass.store.kinds().stored().iter().filter(|kind| !kind.is_computed).map(described).collect())
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! The clock, and what outlasts a pass: its timer and its scratch value.
+
+use jiff::{SignedDuration, Timestamp};
+use rhai::plugin::*;
+
+use crate::object::{size, time};
+use crate::script::pass::{self, Pass};
+use crate::script::value::{Called, to_duration, to_dynamic, to_value};
+
+const LARGEST_SCRATCH: usize = 256 << 10;
+
+impl Pass {
+    /// Of several timers, the earliest counts.
+    fn wake_at(&mut self, time: Timestamp) -> Called<()> {
+        self.subject()?;
+        self.wake = Some(self.wake.map_or(time, |set| set.min(time)));
+        Ok(())
+    }
+}
+
+#[export_module]
+pub mod functions {
+    /// The time, in whole seconds since 1970.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn now() -> Called<i64> {
+        pass::with(|pass| Ok(pass.store.now().as_second()))
+    }
+
+    /// Runs the pass again after this many seconds, or after a time such as `"5m"` or `"250ms"`, unless something wakes
+    /// it sooner. Each pass sets its timer anew.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn wake_after(duration: Dynamic) -> Called<()> {
+        let duration = to_duration(&duration)?;
+        pass::with(|pass| pass.wake_at(pass.store.now() + duration))
+    }
+
+    /// As `wake_after`, for a time in seconds since 1970 or a timestamp.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn wake_at(time: Dynamic) -> Called<()> {
+        let given = to_value(&time)?;
+        let seconds = || Timestamp::from_duration(SignedDuration::try_from_secs_f64(given.as_float()?).ok()?).ok();
+        let time = time::parse(&given).or_else(seconds).ok_or_else(|| format!("{given} is not a time"))?;
+        pass::with(|pass| pass.wake_at(time))
+    }
+
+    /// Keeps a small value for this object's later passes. It wakes nothing, and a restart loses it.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn remember(value: Dynamic) -> Called<()> {
+        let value = to_value(&value)?;
+        if !size::measure(&map! { "": &value }).is_ok_and(|bytes| bytes <= LARGEST_SCRATCH) {
+            return Err(
+                format!("at most {} KiB can be remembered; keep more in an object", LARGEST_SCRATCH >> 10).into()
+            );
+        }
+        pass::with(|pass| {
+            pass.subject()?;
+            pass.memory.scratch = value;
+            Ok(())
+        })
+    }
+
+    /// The value last given to `remember` for this object, or `()`.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn recall() -> Called<Dynamic> {
+        pass::with(|pass| Ok(to_dynamic(&pass.memory.scratch)))
+    }
+}

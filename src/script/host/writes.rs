@@ -1,0 +1,253 @@
+//! Plain writes, and the one way by which every write of a script reaches the store.
+
+use std::sync::Arc;
+
+use rhai::plugin::*;
+
+use crate::kinds::Kind;
+use crate::object::patch::{self, Patch};
+use crate::object::{Map, Object, Str, Value};
+use crate::script::deed::{Deed, Line, changed_fields};
+use crate::script::limits::{self, Halt, Limit};
+use crate::script::pass::{self, Pass};
+use crate::script::value::{Called, from_object, to_map};
+use crate::store::{DeleteOptions, Op, Outcome, Propagation, Reason, Refusal, Subresource, Write, Written};
+
+/// A refusal as a script catches it.
+pub fn thrown(refusal: &Refusal) -> Box<EvalAltResult> {
+    let value = map! { "code": refusal.reason.code(), "message": &refusal.message, "reason": refusal.reason.name() };
+    EvalAltResult::ErrorRuntime(Dynamic::from(value), Position::NONE).into()
+}
+
+/// Only a refusal that a fresh look would not cure is the script's to handle.
+pub fn retried_or_thrown(refusal: Refusal) -> Box<EvalAltResult> {
+    if refusal.reason == Reason::Conflict { limits::halt(Halt::Conflict) } else { thrown(&refusal) }
+}
+
+impl Pass {
+    /// The outer error ends the pass. A write to an object that has gone is reported as a conflict.
+    pub(super) fn send(&mut self, mut write: Write, line: Option<Line>) -> Called<Result<Written, Refusal>> {
+        write.depth = self.depth + 1;
+        let (kind, is_delete) = (write.key.kind, matches!(write.op, Op::Delete(_) | Op::Evict(_)));
+        let is_update = matches!(write.op, Op::Patch(_) | Op::Replace(_));
+        let before =
+            (!is_delete && write.subresource != Subresource::Scale).then(|| self.store.get(&write.key)).flatten();
+        if before.is_none() && !is_delete && !is_update {
+            self.check_room()?;
+        }
+        let outcome = match &self.world {
+            Some(world) => world.write(&self.store, write).map_err(limits::halt)?,
+            None => self.store.write(write),
+        };
+        let written = match outcome {
+            Ok(written) => written,
+            Err(gone) if is_update && gone.reason == Reason::NotFound => {
+                return Ok(Err(Refusal { reason: Reason::Conflict, ..gone }));
+            }
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        self.secrets.note(kind, std::slice::from_ref(&written.object));
+        let verb = match written.outcome {
+            Outcome::Unchanged => return Ok(Ok(written)),
+            Outcome::Created => "created",
+            _ if is_delete => "deleted",
+            _ => "changed",
+        };
+        self.deeds.add(|| {
+            let fields = before.map(|before| changed_fields(&before, &written.object)).unwrap_or_default();
+            Deed { verb, key: written.object.key(kind), fields, line }
+        });
+        if written.outcome == Outcome::Created {
+            self.deeds.creates += 1;
+        } else if let Some(subject) =
+            self.subject.as_mut().filter(|subject| !is_delete && subject.object.uid() == written.object.uid())
+        {
+            subject.latest = if written.object["kind"] == subject.object["kind"] {
+                written.object.clone()
+            } else {
+                subject.latest.clone()
+            };
+        }
+        Ok(Ok(written))
+    }
+
+    fn check_room(&self) -> Called<()> {
+        match self.subject.as_ref().map(|subject| subject.script.controls.max_objects) {
+            Some(most) if self.made + self.deeds.creates >= most => {
+                Err(limits::halt(Halt::Limit(Limit::Objects(most))))
+            }
+            Some(_) if self.deeds.creates >= limits::CREATES => Err(limits::halt(Halt::Limit(Limit::Creates))),
+            _ => Ok(()),
+        }
+    }
+
+    /// A write to `object`, or to the kind that `options` names in its place.
+    pub(super) fn aim(&self, object: &Map, options: &Map, op: Op) -> Called<Write> {
+        let field = |name: &str| if options[name].is_null() { &object[name] } else { &options[name] };
+        let Some(name) = field("kind").as_str() else {
+            return Err("the object needs an `apiVersion` and a `kind`".into());
+        };
+        let kind: Arc<Kind> = self.kind(name, field("apiVersion"))?;
+        let namespace = self.namespace_for(&kind, &object["metadata"]["namespace"])?;
+        Ok(Write::new(kind, namespace, object["metadata"]["name"].text(), op, &self.writer))
+    }
+
+    /// The version that a write based on `object` holds for. The host's own writes to the subject don't outdate it.
+    fn version_read(&self, object: &Map) -> Value {
+        let version = &object["metadata"]["resourceVersion"];
+        match &self.subject {
+            Some(own) if own.object.metadata()["uid"] == object["metadata"]["uid"] => match own.outgrown.split_last() {
+                Some((current, earlier)) if earlier.contains(version) => current.clone(),
+                _ => version.clone(),
+            },
+            _ => version.clone(),
+        }
+    }
+
+    fn patch(&mut self, object: &Map, mut changes: Map, options: &Map, line: Option<Line>) -> Called<Object> {
+        let mut write = self.aim(object, options, Op::Patch(Patch::Merge(Map::new())))?;
+        write.subresource = match Subresource::named(options["subresource"].str()) {
+            Some(Subresource::Status) if !write.kind.has_status => Subresource::None,
+            Some(known) => known,
+            None => {
+                return Err(
+                    "`subresource` is \"status\", \"scale\", \"finalize\", \"resize\" or \"ephemeralcontainers\""
+                        .into(),
+                );
+            }
+        };
+        if write.subresource == Subresource::None && write.kind.has_status && changes.contains("status") {
+            return Err("status is written apart: use `set_status`, or pass #{ subresource: \"status\" }".into());
+        }
+        let held = self.store.get(&write.key).filter(|held| held.metadata()["uid"] == object["metadata"]["uid"]);
+        if let Some(held) =
+            held.map(|held| write.kind.present(held)).filter(|_| write.subresource != Subresource::Scale)
+            && patch::merge(&held, &changes) == held.0
+        {
+            return Ok(held);
+        }
+        // A test says what should happen next, and doesn't mind what controllers have done since it looked.
+        if self.subject.is_some() {
+            changes.set_at(&["metadata", "resourceVersion"], self.version_read(object));
+        }
+        write.op = Op::Patch(Patch::Merge(changes));
+        Ok(self.send(write, line)?.map_err(retried_or_thrown)?.object)
+    }
+
+    pub(super) fn delete(
+        &mut self,
+        object: &Map,
+        options: &Map,
+        op: fn(DeleteOptions) -> Op,
+        line: Option<Line>,
+    ) -> Called<()> {
+        let propagation = Propagation::named(options["propagation"].as_str().unwrap_or("Background"));
+        let delete = DeleteOptions {
+            grace_seconds: options["grace"].as_int(),
+            propagation: Some(propagation.ok_or("`propagation` is \"Background\", \"Foreground\" or \"Orphan\"")?),
+            uid: object["metadata"]["uid"].as_text().cloned(),
+            version: options["unchanged"].is_true().then(|| self.version_read(object).text()),
+        };
+        let write = self.aim(object, &Map::new(), op(delete))?;
+        match self.send(write, line)? {
+            Err(refusal) if refusal.reason != Reason::NotFound => Err(retried_or_thrown(refusal)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes a change of the host's making to the subject, as this pass last saw it.
+    pub(super) fn revise_subject(
+        &mut self,
+        base: &Object,
+        new: Object,
+        subresource: Subresource,
+        line: Option<Line>,
+    ) -> Called<Result<(), Refusal>> {
+        let subject = self.subject()?;
+        let (key, seen) = (&subject.key, subject.latest.metadata()["resourceVersion"].clone());
+        let write = Write::new(subject.kind.clone(), &key.namespace, &key.name, Op::Replace(new.0), &self.writer)
+            .to(subresource);
+        let outcome = self.send(write, line)?;
+        if let (Ok(written), Some(subject)) = (&outcome, &mut self.subject)
+            && base.metadata()["resourceVersion"] == seen
+        {
+            if subject.outgrown.last() != Some(&seen) {
+                subject.outgrown = vec![seen];
+            }
+            subject.outgrown.push(written.object.metadata()["resourceVersion"].clone());
+        }
+        Ok(outcome.map(drop))
+    }
+
+    fn set_finalizers(&mut self, change: impl FnOnce(&mut Vec<Value>)) -> Called<Object> {
+        let base = self.subject()?.latest.clone();
+        let mut names = base.finalizers().to_vec();
+        change(&mut names);
+        if names != base.finalizers() {
+            let mut new = base.clone();
+            new.metadata_mut().set_or_remove("finalizers", Some(names).filter(|names| !names.is_empty()));
+            self.revise_subject(&base, new, Subresource::None, None)?.map_err(retried_or_thrown)?;
+        }
+        Ok(self.subject()?.latest.clone())
+    }
+
+    /// Puts a finalizer on the subject.
+    pub fn hold(&mut self, finalizer: &Str) -> Called<Object> {
+        self.set_finalizers(|names| names.extend(Some(finalizer.into()).filter(|name| !names.contains(name))))
+    }
+
+    pub fn release(&mut self, finalizers: &[&Str]) -> Called<()> {
+        self.set_finalizers(|names| names.retain(|name| !finalizers.iter().any(|ours| *name == ***ours))).map(drop)
+    }
+}
+
+#[export_module]
+pub mod functions {
+    /// Creates an object, and returns it as stored. A refusal, here and in every write, is thrown as
+    /// `#{ message, reason, code }`.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn create(call: NativeCallContext, object: Dynamic) -> Called<Dynamic> {
+        let object = to_map(&object)?;
+        pass::with(|pass| {
+            let write = pass.aim(&object, &Map::new(), Op::Create(object.clone()))?;
+            Ok(from_object(pass.send(write, Line::of(&call))?.map_err(retried_or_thrown)?.object))
+        })
+    }
+
+    /// Merges `changes` into an object, and returns it as stored: maps merge, lists are replaced and `()` removes a
+    /// field. If someone else has changed the object since it was read, the pass starts over. Options: `subresource`,
+    /// and for `"scale"` the `apiVersion` and `kind` of what is scaled.
+    #[rhai_fn(return_raw, volatile, name = "patch")]
+    pub fn patch_with(call: NativeCallContext, object: Dynamic, changes: Dynamic, options: Dynamic) -> Called<Dynamic> {
+        let options = super::super::options(&options, &["subresource", "apiVersion", "kind"], "patch")?;
+        let (object, changes) = (to_map(&object)?, to_map(&changes)?);
+        pass::with(|pass| pass.patch(&object, changes, &options, Line::of(&call)).map(from_object))
+    }
+
+    #[rhai_fn(return_raw, volatile)]
+    pub fn patch(call: NativeCallContext, object: Dynamic, changes: Dynamic) -> Called<Dynamic> {
+        patch_with(call, object, changes, Dynamic::UNIT)
+    }
+
+    /// Deletes this object and no later namesake. One that is gone already is no error. Options: `grace` in seconds;
+    /// `propagation`, which is `"Background"` unless given as `"Foreground"` or `"Orphan"`; and `unchanged: true` to
+    /// delete only the version that was read.
+    #[rhai_fn(return_raw, volatile, name = "delete")]
+    pub fn delete_with(call: NativeCallContext, object: Dynamic, options: Dynamic) -> Called<()> {
+        let options = super::super::options(&options, &["grace", "propagation", "unchanged"], "delete")?;
+        let object = to_map(&object)?;
+        pass::with(|pass| pass.delete(&object, &options, Op::Delete, Line::of(&call)))
+    }
+
+    #[rhai_fn(return_raw, volatile)]
+    pub fn delete(call: NativeCallContext, object: Dynamic) -> Called<()> {
+        delete_with(call, object, Dynamic::UNIT)
+    }
+
+    /// Deletes a Pod if its disruption budget allows, and throws otherwise.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn evict(call: NativeCallContext, pod: Dynamic) -> Called<()> {
+        let pod = to_map(&pod)?;
+        pass::with(|pass| pass.delete(&pod, &Map::new(), Op::Evict, Line::of(&call)))
+    }
+}

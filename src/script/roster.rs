@@ -1,0 +1,84 @@
+//! Which scripts should be running, given what is in the folder now and what worked before.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Origin, Script, Sources, define_kinds, load};
+use crate::object::{Diagnostic, Map, Str};
+use crate::store::Store;
+
+/// The notes that keep each user's controller's last good texts, so that they outlast a restart.
+const LAST_GOOD: &str = "scripts";
+
+pub struct Entry {
+    /// The script that runs, which is an earlier one if there is an error.
+    pub script: Option<Arc<Script>>,
+    pub error: Option<Diagnostic>,
+}
+
+#[derive(Default)]
+pub struct Roster {
+    pub entries: BTreeMap<Str, Entry>,
+}
+
+impl Roster {
+    /// What follows from these sources. Scripts that have not changed are the same `Arc`s as here.
+    pub fn updated(&self, store: &Store, sources: &Sources, wanted: impl Fn(&str) -> bool) -> Self {
+        let mut entries = BTreeMap::new();
+        for (name, loaded) in load(sources, wanted) {
+            let running = self.entries.get(&name).and_then(|entry| entry.script.clone());
+            let entry = match loaded {
+                Ok(script) => {
+                    Entry { script: running.filter(|old| old.is_same(&script)).or(Some(script)), error: None }
+                }
+                Err(error) => {
+                    Entry { script: running.or_else(|| last_good(store, sources, &name)), error: Some(error) }
+                }
+            };
+            entries.insert(name, entry);
+        }
+        let mut roster = Self { entries };
+        for (name, error) in define_kinds(store, &roster.scripts()) {
+            let fallback = self.entries.get(&name).and_then(|entry| entry.script.clone());
+            if let Some(entry) = roster.entries.get_mut(&name) {
+                entry.script = fallback.or_else(|| last_good(store, sources, &name));
+                entry.error.get_or_insert(error);
+            }
+        }
+        roster.remember(store, sources);
+        roster
+    }
+
+    /// The users' files as they last worked, for a folder that can't be read.
+    pub fn last_sources(store: &Store, folder: &std::path::Path) -> Sources {
+        let kept = store.notes(LAST_GOOD);
+        let files = kept.iter().flat_map(|(_, files)| files.entries());
+        Sources::empty(folder).with_only(files.map(|(path, text)| (path.to_string(), text.str().to_owned())))
+    }
+
+    pub fn scripts(&self) -> Vec<Arc<Script>> {
+        self.entries.values().filter_map(|entry| entry.script.clone()).collect()
+    }
+
+    fn remember(&self, store: &Store, sources: &Sources) {
+        for (name, entry) in &self.entries {
+            if let (Some(script), None) = (&entry.script, &entry.error) {
+                let own = script.unit.files().into_iter().filter(|file| file.origin != Origin::BuiltIn);
+                let texts: Map = own.map(|file| (&file.path, Str::unique(&file.text))).collect();
+                store.set_note(LAST_GOOD, name, (!texts.is_empty()).then(|| texts.into()));
+            }
+        }
+        let present = sources.controllers();
+        for (name, _) in store.notes(LAST_GOOD).into_iter().filter(|(name, _)| !present.contains(&name.as_str())) {
+            store.set_note(LAST_GOOD, &name, None);
+        }
+    }
+}
+
+/// With nothing kept, this is the built-in of that name, if there is one.
+fn last_good(store: &Store, sources: &Sources, name: &str) -> Option<Arc<Script>> {
+    let kept = store.note(LAST_GOOD, name).unwrap_or_default();
+    let sources =
+        sources.with_only(kept.entries().iter().map(|(path, text)| (path.to_string(), text.str().to_owned())));
+    load(&sources, |it| it == name).pop()?.1.ok()
+}
