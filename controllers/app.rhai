@@ -58,10 +58,11 @@ fn container(app) {
     if spec.port != () && !is_on_host(spec) {
         env = #{ PORT: `${spec.port}` } + env;
     }
+    let names = env.keys();
     let container = spec.only(["image", "envFrom", "workingDir", "resources"]) + #{
         name: "app",
         command: if type_of(spec.command) == "string" { ["sh", "-c", for_shell(spec.command)] } else { spec.command },
-        env: env.keys().map(|name| #{ name: name, value: env[name] }).or_unset(),
+        env: names.map(|name| #{ name: name, value: env[name] }).or_unset(),
     };
     if spec.port != () {
         let check = if spec.health == () { #{ tcpSocket: #{ port: "http" } } } else { #{ httpGet: #{ path: spec.health, port: "http" } } };

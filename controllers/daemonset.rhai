@@ -1,163 +1,161 @@
 // Keeps one Pod of a DaemonSet on each Node that its template fits, and none on any other.
 // An update replaces them a few Nodes at a time, either in place or by starting the new Pod first.
+// The script thinks in sets of Node names, so that a pass is as quick with 5,000 Nodes as with five.
 
 import "lib/backoff" as backoff;
 import "lib/owners" as owners;
 import "lib/pods" as pods;
 import "lib/revisions" as revisions;
 
-const CONTROLS = #{ apiVersion: "apps/v1", kind: "DaemonSet" };
+const CONTROLS = #{ apiVersion: "apps/v1", kind: "DaemonSet", max_objects: 1_000_000 };
 
-const NAME = "metadata.name";
-const REQUIRED = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
 // A Pod is pinned to its Node by affinity, and left to the scheduler to bind.
-const PINNED_TO = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms.matchFields.values";
-// A large change is spread over several passes, so that other objects get their turn.
-const BURST = 500;
+const PINNED_TO = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms.matchFields.values[0]";
+
+// Daemons are part of a Node's plumbing, so they stay when it is cordoned or in trouble.
+const TROUBLES = [
+    #{ key: "node.kubernetes.io/not-ready", operator: "Exists", effect: "NoExecute" },
+    #{ key: "node.kubernetes.io/unreachable", operator: "Exists", effect: "NoExecute" },
+    #{ key: "node.kubernetes.io/disk-pressure", operator: "Exists", effect: "NoSchedule" },
+    #{ key: "node.kubernetes.io/memory-pressure", operator: "Exists", effect: "NoSchedule" },
+    #{ key: "node.kubernetes.io/pid-pressure", operator: "Exists", effect: "NoSchedule" },
+    #{ key: "node.kubernetes.io/unschedulable", operator: "Exists", effect: "NoSchedule" },
+];
+const NO_NETWORK = #{ key: "node.kubernetes.io/network-unavailable", operator: "Exists", effect: "NoSchedule" };
 
 fn reconcile(set) {
     if set.is_terminating() {
         return;
     }
-    let hash = revisions::record(set).metadata.labels[revisions::LABEL];
-    let nodes = nodes_for(set);
-    let owned = owners::claim(set, "Pod");
-
+    owners::claim(set, "Pod");
+    let plan = plan_for(set, revisions::record(set).metadata.labels[revisions::LABEL]);
     try {
-        clear_away(set, owned.where(pods::LIVE), nodes, hash);
+        clear_away(set, plan);
         // A Pod that is stopping still holds its Node, unless the strategy allows two at once.
-        let holding = if surge(set, nodes) > 0 { children("Pod").where(pods::LIVE) } else { children("Pod") };
-        start(set, nodes.wanted.except(nodes_of(holding)), hash);
+        let held = nodes_with(set, if plan.surge > 0 { pods::LIVE } else { #{} });
+        start(set, plan, plan.wanted.except(held).take(pods::BURST));
         if set.spec.updateStrategy.type == "RollingUpdate" {
-            roll(set, nodes, hash);
+            roll(set, plan);
         }
     } catch (refusal) {
-        report(set, nodes, hash);
+        report(set, plan);
         throw refusal;
     }
-    report(set, nodes, hash);
+    report(set, plan);
 }
 
-// The names of the Nodes that should get a Pod, and of those where one that is already there may stay.
-fn nodes_for(set) {
+fn plan_for(set, hash) {
     let spec = set.spec.template.spec;
-    let fitting = list("Node", #{ labels: spec.nodeSelector ?? #{}, wake: ["metadata.labels", "spec.taints"] });
-    fitting = fitting.matching_node_selector(spec.get_path(REQUIRED));
-    if spec.nodeName != () {
-        fitting = fitting.where(NAME, spec.nodeName);
-    }
-    let tolerations = tolerations_for(spec);
+    let extra = if spec.hostNetwork == true { TROUBLES + [NO_NETWORK] } else { TROUBLES };
+    let tolerations = (spec.tolerations ?? []).without(#{ any: extra }) + extra;
+    let wanted = nodes_for(spec, tolerations);
     #{
-        wanted: fitting.tolerated_by(tolerations, ["NoSchedule", "NoExecute"]).pluck(NAME),
-        allowed: fitting.tolerated_by(tolerations, ["NoExecute"]).pluck(NAME),
+        hash: hash, tolerations: tolerations,
+        // The Nodes that should get a Pod, and those where one that is already there may stay.
+        wanted: wanted,
+        allowed: nodes_for(spec, tolerations + [#{ operator: "Exists", effect: "NoSchedule" }]),
+        // Surge rounds up, so that a percentage of a few Nodes still lets one through.
+        surge: portion_up(set.spec.updateStrategy.rollingUpdate?.maxSurge ?? 0, wanted.len()),
+        // Filters for Pods.
+        updated: pods::ACTIVE + #{ "metadata.labels.controller-revision-hash": hash },
+        old: pods::ACTIVE + #{ "metadata.labels.controller-revision-hash": #{ not: hash } },
+        available: pods::available(#{ owner: set.metadata.uid }, set.spec.minReadySeconds),
     }
-}
-
-// Daemons are part of a Node's plumbing, so they stay when it is cordoned or in trouble.
-fn tolerations_for(spec) {
-    let troubles = #{
-        "not-ready": "NoExecute", "unreachable": "NoExecute", "unschedulable": "NoSchedule",
-        "disk-pressure": "NoSchedule", "memory-pressure": "NoSchedule", "pid-pressure": "NoSchedule",
-    };
-    if spec.hostNetwork == true {
-        troubles["network-unavailable"] = "NoSchedule";
-    }
-    let all = spec.tolerations ?? [];
-    for name in troubles.keys() {
-        let toleration = #{ key: `node.kubernetes.io/${name}`, operator: "Exists", effect: troubles[name] };
-        all = all.without(toleration) + [toleration];
-    }
-    all
 }
 
 // Deletes the Pods that have finished, are on the wrong Node or have a twin there.
-fn clear_away(set, live, nodes, hash) {
-    let finished = live.where(pods::FINISHED);
+fn clear_away(set, plan) {
+    let finished = children("Pod", #{ fields: pods::LIVE + pods::FINISHED });
     if backoff::may_replace(finished) {
         pods::delete_all(finished);
     }
-    let active = live.where(pods::UNFINISHED);
-    pods::delete_all(on_nodes(active, nodes_of(active).except(nodes.allowed)));
+    stop(pods::ACTIVE, nodes_with(set, pods::ACTIVE).except(plan.allowed).to_array());
 
     // While surging, a Node may have an old Pod and a new one, but never two of either.
-    let placed = on_nodes(active, nodes.allowed);
-    let surging = [placed.where(revisions::OF_POD, hash), placed.without(revisions::OF_POD, hash)];
-    for generation in if surge(set, nodes) > 0 { surging } else { [placed] } {
-        for node in nodes_of(generation).duplicates() {
-            pods::delete_all(pods::least_useful_first(on_nodes(generation, [node])).take(1));
+    for filter in if plan.surge > 0 { [plan.updated, plan.old] } else { [pods::ACTIVE] } {
+        let nodes = nodes_with(set, filter);
+        if count_children("Pod", #{ fields: filter }) > nodes.len() {
+            for twins in nodes.to_array().map(|node| pods_on(node, filter)) {
+                pods::delete_all(pods::least_useful_first(twins).take(twins.len() - 1));
+            }
         }
     }
 }
 
-fn start(set, nodes, hash) {
-    if nodes.is_empty() {
-        return;
-    }
-    let pod = pods::from_template(set, set.spec.template);
-    pod.metadata.labels[revisions::LABEL] = hash;
-    pod.spec.tolerations = tolerations_for(pod.spec);
-    pods::create_all(nodes.take(BURST).map(|node| pinned(pod, node)));
-}
-
-fn pinned(pod, node) {
-    let only_there = #{ nodeSelectorTerms: [#{ matchFields: [#{ key: NAME, operator: "In", values: [node] }] }] };
-    pod.merged(#{ spec: #{ affinity: #{ nodeAffinity: #{ requiredDuringSchedulingIgnoredDuringExecution: only_there } } } })
-}
-
-fn roll(set, nodes, hash) {
-    let active = on_nodes(pods::active(children("Pod")), nodes.allowed);
-    let old = active.without(revisions::OF_POD, hash);
+fn roll(set, plan) {
+    let old = nodes_with(set, plan.old);
     if old.is_empty() {
         return;
     }
-    let available = pods::available(active, set.spec.minReadySeconds);
-    let old_serving = available.without(revisions::OF_POD, hash);
+    let old_serving = nodes_with(set, plan.old + plan.available);
     // An old Pod that is not available serves nobody, so replacing it is free.
-    let old_broken = old.without(NAME, old_serving.pluck(NAME));
+    let old_broken = old.except(old_serving);
 
-    if surge(set, nodes) == 0 {
-        let allowed = max(portion_up(set.spec.updateStrategy.rollingUpdate.maxUnavailable, nodes.wanted.len()), 1);
-        let down = nodes.wanted.except(nodes_of(available)).len();
-        pods::delete_all(old_broken + old_serving.take(allowed - down));
+    if plan.surge == 0 {
+        let limit = max(portion_up(set.spec.updateStrategy.rollingUpdate.maxUnavailable, plan.wanted.len()), 1);
+        let down = plan.wanted.except(nodes_with(set, plan.available)).len();
+        stop(plan.old, old_broken.to_array() + old_serving.take(limit - down));
     } else {
-        let begun = nodes_of(active.where(revisions::OF_POD, hash));
-        let done = nodes_of(available.where(revisions::OF_POD, hash));
-        pods::delete_all(on_nodes(old, done + nodes.allowed.except(nodes.wanted)));
+        let done = nodes_with(set, plan.updated + plan.available);
+        stop(plan.old, (old.shared_with(done) + old.except(plan.wanted)).to_array());
 
-        let in_flight = nodes_of(old_serving).shared_with(begun.except(done)).len();
-        let to_do = nodes.wanted.except(begun);
-        let next = to_do.shared_with(nodes_of(old_serving)).take(surge(set, nodes) - in_flight);
-        start(set, to_do.shared_with(nodes_of(old_broken)) + next, hash);
+        let begun = nodes_with(set, plan.updated);
+        let in_flight = old_serving.shared_with(begun.except(done)).len();
+        let to_do = plan.wanted.except(begun);
+        start(set, plan, to_do.shared_with(old_broken).to_array() + to_do.shared_with(old_serving).take(plan.surge - in_flight));
     }
 }
 
-// Rounds up, so that a percentage of a few Nodes still lets one through.
-fn surge(set, nodes) {
-    portion_up(set.spec.updateStrategy.rollingUpdate?.maxSurge ?? 0, nodes.wanted.len())
+fn start(set, plan, nodes) {
+    if !nodes.is_empty() {
+        let pod = pods::from_template(set, set.spec.template);
+        pod.metadata.labels[revisions::LABEL] = plan.hash;
+        pod = pod.merged(#{ spec: #{ tolerations: plan.tolerations } });
+        pods::create_all(nodes.map(|node| pinned(pod, node)));
+    }
 }
 
-fn nodes_of(some_pods) {
-    some_pods.pluck("spec.nodeName") + some_pods.where("spec.nodeName", ()).pluck(PINNED_TO)
+fn pinned(pod, node) {
+    let only_there = #{ nodeSelectorTerms: [#{ matchFields: [#{ key: "metadata.name", operator: "In", values: [node] }] }] };
+    pod.merged(#{ spec: #{ affinity: #{ nodeAffinity: #{ requiredDuringSchedulingIgnoredDuringExecution: only_there } } } })
 }
 
-fn on_nodes(some_pods, nodes) {
-    some_pods.where("spec.nodeName", nodes) + some_pods.where("spec.nodeName", ()).where(PINNED_TO, nodes)
+fn stop(filter, nodes) {
+    let doomed = [];
+    for node in nodes {
+        doomed += pods_on(node, filter);
+    }
+    pods::delete_all(doomed);
 }
 
-fn report(set, nodes, hash) {
-    let owned = children("Pod");
-    let active = pods::active(owned);
-    let served = nodes.wanted.shared_with(nodes_of(pods::available(active, set.spec.minReadySeconds))).len();
-    // A Node counts as updated only once its old Pod is on the way out.
-    let updated = nodes_of(active).except(nodes_of(active.without(revisions::OF_POD, hash)));
+fn nodes_for(spec, tolerations) {
+    gather("Node", "metadata.name", #{ admitting: spec.only(["nodeName", "nodeSelector", "affinity"]) + #{ tolerations: tolerations } })
+}
+
+// The Nodes that have a Pod of the set that passes the filter.
+fn nodes_with(set, filter) {
+    gather("Pod", ["spec.nodeName", PINNED_TO], #{ owner: set.metadata.uid, fields: filter })
+}
+
+fn pods_on(node, filter) {
+    let unbound = filter + #{ "spec.nodeName": () };
+    unbound[PINNED_TO] = node;
+    children("Pod", #{ fields: filter + #{ "spec.nodeName": node }, wake: false }) + children("Pod", #{ fields: unbound, wake: false })
+}
+
+fn report(set, plan) {
+    let wanted = plan.wanted;
+    let scheduled = nodes_with(set, #{});
+    let available = wanted.shared_with(nodes_with(set, plan.available)).len();
     set_status(#{
-        desiredNumberScheduled: nodes.wanted.len(),
-        currentNumberScheduled: nodes.wanted.shared_with(nodes_of(owned)).len(),
-        numberMisscheduled: nodes_of(owned).except(nodes.wanted).distinct().len(),
-        updatedNumberScheduled: nodes.wanted.shared_with(updated).len(),
-        numberReady: nodes.wanted.shared_with(nodes_of(active.where(pods::READY))).len(),
-        numberAvailable: served,
-        numberUnavailable: nodes.wanted.len() - served,
+        desiredNumberScheduled: wanted.len(),
+        currentNumberScheduled: wanted.shared_with(scheduled).len(),
+        numberMisscheduled: scheduled.except(wanted).len(),
+        // A Node counts as updated only once its old Pod is on the way out.
+        updatedNumberScheduled: wanted.shared_with(nodes_with(set, plan.updated)).except(nodes_with(set, plan.old)).len(),
+        numberReady: wanted.shared_with(nodes_with(set, pods::SERVING)).len(),
+        numberAvailable: available,
+        numberUnavailable: wanted.len() - available,
     });
-    revisions::trim(set, #{ "metadata.labels.controller-revision-hash": owned.pluck(revisions::OF_POD).distinct() + [hash] });
+    revisions::trim(set, [plan.hash]);
 }

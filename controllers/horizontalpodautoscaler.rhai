@@ -116,7 +116,7 @@ fn read(metric, selector, current, behavior) {
 }
 
 fn propose(source, selector, current, behavior) {
-    let active = pods::active(list("Pod", #{ labels: selector, wake: false }));
+    let active = list("Pod", #{ labels: selector, fields: pods::ACTIVE, wake: false });
     let samples = list("PodMetrics", #{ labels: selector, wake: false });
     // A Pod that is starting up burns CPU that says nothing about the load.
     let counted = if source.name == "cpu" { active.where(pods::READY) } else { active.without("status.phase", "Pending") };

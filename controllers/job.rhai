@@ -5,23 +5,23 @@
 import "lib/conditions" as conditions;
 import "lib/finalizers" as finalizers;
 import "lib/jobs" as jobs;
+import "lib/owners" as owners;
 import "lib/pods" as pods;
 
 const CONTROLS = #{
-    apiVersion: "batch/v1", kind: "Job",
+    apiVersion: "batch/v1", kind: "Job", max_objects: 1_000_000,
     fields: #{ "spec.managedBy": [(), "kubernetes.io/job-controller"], "metadata.deletionTimestamp": () },
 };
 
 const UID = "metadata.uid";
 const INDEX = "metadata.annotations[batch.kubernetes.io/job-completion-index]";
-// A large change is spread over several passes, so that other objects get their turn.
-const BURST = 500;
 
 fn reconcile(job) {
     if jobs::ending(job) != () {
         release(tracked_pods());
         return;
     }
+    owners::claim(job, "Pod");
     let tracked = sort_out(job, tracked_pods());
     let counts = count_up(job, tracked);
     let verdict = jobs::verdict(job, counts, tracked.failed);
@@ -30,7 +30,7 @@ fn reconcile(job) {
     // them released and turns them into numbers. A crash in between loses none and counts none twice.
     let status = report(job, counts, verdict);
     release(tracked.succeeded + tracked.failed);
-    pods::delete_all(pods::active(children("Pod", #{ fields: pods::UNFINISHED })).without("metadata.finalizers", jobs::TRACKING));
+    pods::delete_all(pods::owned(pods::ACTIVE + #{ "metadata.finalizers": #{ not: jobs::TRACKING } }));
 
     if verdict == () {
         adjust(job, counts, tracked);
@@ -41,7 +41,7 @@ fn reconcile(job) {
 
 // A long Job has thousands of finished Pods. Only the few that are not yet counted are ever read.
 fn tracked_pods() {
-    children("Pod", #{ fields: #{ "metadata.finalizers": jobs::TRACKING } })
+    children("Pod", #{ fields: #{ "metadata.finalizers": jobs::TRACKING }, wake: ["status", "metadata.deletionTimestamp"] })
 }
 
 fn release(counted) {
@@ -62,17 +62,17 @@ fn sort_out(job, tracked) {
     let to_retry = [];
     if job.spec.backoffLimitPerIndex != () && !has_verdict(job) {
         let settled = index_set(job.status?.completedIndexes) + index_set(job.status?.failedIndexes);
-        to_retry = failed.filter(|pod| index_of(pod) < job.spec.completions && index_of(pod) !in settled
+        to_retry = failed.filter(|pod| pod_index(pod) < job.spec.completions && pod_index(pod) !in settled
             && !jobs::fails_its_index(job, pod) && jobs::action_for(job, pod) != "FailJob" && !has_successor(pod, tracked));
     }
     #{
-        all: tracked, active: pods::active(tracked), succeeded: tracked.where("status.phase", "Succeeded"),
+        all: tracked, active: tracked.where(pods::ACTIVE), succeeded: tracked.where("status.phase", "Succeeded"),
         failed: failed.without(UID, to_retry.pluck(UID)), to_retry: to_retry, stopping: stopping,
     }
 }
 
 fn has_verdict(job) { conditions::holds(job, "FailureTarget") || conditions::holds(job, "SuccessCriteriaMet") }
-fn index_of(pod) { jobs::noted(pod, jobs::INDEX) }
+fn pod_index(pod) { jobs::noted(pod, jobs::INDEX) }
 fn tries_before(pod) { jobs::noted(pod, jobs::FAILURES) + jobs::noted(pod, jobs::IGNORED_FAILURES) }
 
 fn has_successor(pod, tracked) {
@@ -96,12 +96,12 @@ fn count_up(job, tracked) {
     }
     // An index can be added to a set any number of times, so these need no such care.
     if jobs::is_indexed(job) {
-        let completed = index_set(status.completedIndexes) + index_set(tracked.succeeded.map(|pod| index_of(pod)));
+        let completed = index_set(status.completedIndexes) + index_set(tracked.succeeded.map(|pod| pod_index(pod)));
         counts.completed = completed.below(job.spec.completions);
         counts.succeeded = counts.completed.len();
     }
     if job.spec.backoffLimitPerIndex != () {
-        let lost = tracked.failed.filter(|pod| jobs::fails_its_index(job, pod)).map(|pod| index_of(pod));
+        let lost = tracked.failed.filter(|pod| jobs::fails_its_index(job, pod)).map(|pod| pod_index(pod));
         counts.given_up = (index_set(status.failedIndexes) + index_set(lost)).below(job.spec.completions).except(counts.completed);
     }
     // The deadline runs from the latest start, so time spent suspended is not held against the Job.
@@ -128,7 +128,7 @@ fn report(job, counts, verdict) {
         startTime: counts.start_time ?? if verdict != () { timestamp(now()) },
         active: counts.active.len(),
         ready: counts.active.count(pods::READY),
-        terminating: children("Pod", #{ fields: pods::UNFINISHED }).without(pods::LIVE).len(),
+        terminating: pods::how_many(pods::UNFINISHED + #{ "metadata.deletionTimestamp": #{ not: () } }),
         succeeded: counts.succeeded - counts.uncounted.succeeded.len(),
         failed: counts.failed - counts.uncounted.failed.len(),
         uncountedTerminatedPods: counts.uncounted,
@@ -155,7 +155,7 @@ fn adjust(job, counts, tracked) {
     }
     // Under the policy "Failed", a Pod keeps its place until it has really stopped.
     let holding = if job.spec.podReplacementPolicy == "Failed" { active + tracked.stopping } else { active };
-    let missing = min(wanted - holding.len(), BURST);
+    let missing = min(wanted - holding.len(), pods::BURST);
     if missing > 0 && job.spec.backoffLimitPerIndex != () {
         start_indexes(job, counts, holding, missing, tracked.to_retry);
     } else if missing > 0 && has_waited_enough() {
@@ -199,9 +199,10 @@ fn dismiss(unwanted) {
 // Each failure since the last success doubles the wait.
 fn has_waited_enough() {
     let last_success = recall() ?? 0;
-    let failed = children("Pod", #{ fields: #{ "status.phase": "Failed" } }).where(pods::LIVE);
+    let failed = pods::owned(pods::LIVE + #{ "status.phase": "Failed" });
     let in_a_row = failed.filter(|pod| jobs::finish_time(pod) >= last_success);
-    in_a_row.all(|pod| has_come(jobs::retry_time(pod, in_a_row.len())))
+    let failures = in_a_row.len();
+    in_a_row.all(|pod| has_come(jobs::retry_time(pod, failures)))
 }
 
 fn has_come(moment) {
@@ -256,7 +257,7 @@ fn with_index_variable(container) {
 fn wind_down(job, status, verdict, tracked) {
     let succeeded = verdict.type == "SuccessCriteriaMet";
     if succeeded { dismiss(tracked.active) } else { pods::delete_all(tracked.active) }
-    if !tracked.all.is_empty() || status.terminating > 0 || count("Pod", #{ owner: job.metadata.uid, fields: pods::UNFINISHED }) > 0 {
+    if !tracked.all.is_empty() || status.terminating > 0 || pods::how_many(pods::UNFINISHED) > 0 {
         return;
     }
     let ending = conditions::make(if succeeded { "Complete" } else { "Failed" }, true, verdict.reason, verdict.message);

@@ -45,5 +45,5 @@ fn report(namespace, left) {
 
 fn summary(names) {
     let counts = names.tally();
-    "Waiting for " + counts.keys().map(|name| `${name} (${counts[name]})`).join(", ")
+    "Waiting for " + names.distinct().order_by().map(|name| `${name} (${counts[name]})`).join(", ")
 }

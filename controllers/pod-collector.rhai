@@ -17,8 +17,12 @@ fn reconcile(_anchor) {
 }
 
 fn collect_stranded() {
-    let nodes = list("Node", #{ wake: "existence" }).pluck("metadata.name");
-    let stranded = pods_where(#{ "spec.nodeName": #{ not: nodes + [()] } }).group_by("spec.nodeName");
+    let nodes = list("Node", #{ wake: false }).pluck("metadata.name");
+    // Counting the known Nodes has the loss of one wake this pass. A new one need not, until it has a Pod.
+    if count("Node", #{ fields: #{ "metadata.name": nodes } }) < nodes.len() {
+        wake_after(0);
+    }
+    let stranded = pods_where(#{ "spec.nodeName": #{ above: "", not: nodes } }).group_by("spec.nodeName");
     let missing_since = (recall() ?? #{}).only(stranded.keys());
     for node in stranded.keys() {
         missing_since[node] = missing_since[node] ?? now();

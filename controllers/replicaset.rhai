@@ -6,49 +6,47 @@ import "lib/conditions" as conditions;
 import "lib/owners" as owners;
 import "lib/pods" as pods;
 
-const CONTROLS = #{ apiVersion: "apps/v1", kind: "ReplicaSet" };
+const CONTROLS = #{ apiVersion: "apps/v1", kind: "ReplicaSet", max_objects: 1_000_000 };
 
-// A large change is spread over several passes, so that other objects get their turn.
-const BURST = 500;
 // A few failed Pods stay, for their logs.
 const FAILED_PODS_KEPT = 5;
 
 fn reconcile(set) {
-    let owned = owners::claim(set, "Pod");
-    let active = pods::active(owned);
-    let missing = if set.is_terminating() { 0 } else { set.spec.replicas - active.len() };
-
+    owners::claim(set, "Pod");
+    let missing = if set.is_terminating() { 0 } else { set.spec.replicas - pods::how_many(pods::ACTIVE) };
     try {
         if missing > 0 {
-            grow(set, min(missing, BURST), owned.where(pods::LIVE + #{ "status.phase": "Failed" }));
+            grow(set, min(missing, pods::BURST));
         } else if missing < 0 {
-            pods::delete_all(pods::least_useful_first(active).take(-missing));
+            pods::delete_all(pods::least_useful_first(pods::owned(pods::ACTIVE)).take(-missing));
         }
     } catch (refusal) {
-        let reason = if missing > 0 { "FailedCreate" } else { "FailedDelete" };
-        let failure = conditions::make("ReplicaFailure", true, reason, refusal.message);
+        report(set);
         // The message names a Pod that is new each time, so the first one stands.
-        let known = conditions::of(set, "ReplicaFailure")?.reason == reason;
-        report(set, if known { set.status.conditions } else { conditions::put(set.status?.conditions, failure) });
+        if !conditions::holds(set, "ReplicaFailure") {
+            set_condition("ReplicaFailure", true, if missing > 0 { "FailedCreate" } else { "FailedDelete" }, refusal.message);
+        }
         throw refusal;
     }
-    report(set, conditions::drop(set.status?.conditions, "ReplicaFailure"));
-}
-
-fn grow(set, count, failed) {
-    if backoff::may_replace(failed) {
-        pods::create_all(repeated(pods::from_template(set, set.spec.template), count));
-        pods::delete_all(failed.order_by([#{ highest: "metadata.creationTimestamp" }]).extract(FAILED_PODS_KEPT));
+    report(set);
+    if conditions::holds(set, "ReplicaFailure") {
+        remove_condition("ReplicaFailure");
     }
 }
 
-fn report(set, conditions) {
-    let active = pods::active(children("Pod"));
-    set_status(#{
-        replicas: active.len(),
-        fullyLabeledReplicas: active.matching_labels(set.spec.template.metadata?.labels ?? #{}).len(),
-        readyReplicas: active.count(pods::READY),
-        availableReplicas: pods::available(active, set.spec.minReadySeconds).len(),
-        conditions: conditions,
-    });
+fn grow(set, count) {
+    let failed = pods::owned(pods::LIVE + #{ "status.phase": "Failed" });
+    if backoff::may_replace(failed) {
+        pods::delete_all(failed.order_by([#{ highest: "metadata.creationTimestamp" }]).skip(FAILED_PODS_KEPT));
+        pods::create_all(repeated(pods::from_template(set, set.spec.template), count));
+    }
+}
+
+fn report(set) {
+    let replicas = pods::how_many(pods::ACTIVE);
+    let labelled = count_children("Pod", #{ fields: pods::ACTIVE, labels: set.spec.template.metadata?.labels });
+    let ready = pods::how_many(pods::SERVING);
+    let available = pods::how_many(pods::available(#{ owner: set.metadata.uid }, set.spec.minReadySeconds));
+    // A Pod can turn ready between two counts.
+    set_status(#{ replicas: replicas, fullyLabeledReplicas: labelled, readyReplicas: ready, availableReplicas: min(available, ready) });
 }

@@ -3,7 +3,7 @@
 
 import "replicaset" as replicaset;
 
-const CONTROLS = #{ apiVersion: "v1", kind: "ReplicationController" };
+const CONTROLS = #{ apiVersion: "v1", kind: "ReplicationController", max_objects: 1_000_000 };
 
 fn reconcile(controller) {
     replicaset::reconcile(controller);

@@ -6,7 +6,7 @@ import "lib/owners" as owners;
 import "lib/pods" as pods;
 import "lib/revisions" as revisions;
 
-const CONTROLS = #{ apiVersion: "apps/v1", kind: "StatefulSet" };
+const CONTROLS = #{ apiVersion: "apps/v1", kind: "StatefulSet", max_objects: 1_000_000 };
 
 const NAME = "metadata.name";
 const ORDINAL = "metadata.labels[apps.kubernetes.io/pod-index]";
@@ -17,13 +17,13 @@ fn reconcile(set) {
     }
     let latest = revisions::record(set);
     let current = children("ControllerRevision").where(NAME, set.status?.currentRevision).get(0) ?? latest;
-    let owned = owners::claim(set, "Pod");
+    owners::claim(set, "Pod");
 
-    let wanted = ordinals(set).prefixed(`${set.metadata.name}-`);
+    let owned = children("Pod");
+    let wanted = numbers(first_ordinal(set), first_ordinal(set) + set.spec.replicas).prefixed(`${set.metadata.name}-`);
     let members = owned.where(NAME, wanted);
     let surplus = owned.without(NAME, wanted).order_by([#{ highest: ORDINAL }]);
-    let available = pods::available(pods::active(members), set.spec.minReadySeconds);
-    let lagging = wanted.except(available.pluck(NAME));
+    let lagging = wanted.except(members.where(available(set)).pluck(NAME));
 
     assign_claims(set, members, false);
     assign_claims(set, surplus, true);
@@ -39,10 +39,7 @@ fn reconcile(set) {
     report(set, current, latest);
 }
 
-fn ordinals(set) {
-    numbers(first_ordinal(set), first_ordinal(set) + set.spec.replicas)
-}
-
+fn available(set) { pods::available(#{ owner: set.metadata.uid }, set.spec.minReadySeconds) }
 fn first_ordinal(set) { set.spec.ordinals?.start ?? 0 }
 fn ordinal_in(name) { whole_number(name.split("-")[-1]) }
 fn is_ordered(set) { set.spec.podManagementPolicy != "Parallel" }
@@ -63,7 +60,7 @@ fn bring_up(set, lagging, by_name, current, latest) {
             missing.push(pod_for(set, name, if takes_latest(set, name) { latest } else { current }));
         }
     }
-    pods::create_all(missing);
+    pods::create_all(missing.take(pods::BURST));
     if backoff::may_replace(finished) {
         pods::delete_all(finished);
     }
@@ -83,11 +80,11 @@ fn shrink(set, surplus, lagging) {
 }
 
 fn roll(set, members, lagging, latest) {
-    let outdated = members.without(revisions::OF_POD, latest.metadata.name).order_by([#{ highest: ORDINAL }]);
+    let outdated = members.without(revisions::HASH, latest.metadata.name).order_by([#{ highest: ORDINAL }]);
     if !lagging.is_empty() {
         // An outdated Pod that is not ready may never be, as its template may be the broken one. It has
         // nothing to lose by going first, unless the latest template has yet to prove that it is any better.
-        let unproven = members.where(NAME, lagging).where(revisions::OF_POD, latest.metadata.name);
+        let unproven = members.where(NAME, lagging).where(revisions::HASH, latest.metadata.name);
         if !unproven.is_empty() || members.count(pods::LIVE) < members.len() {
             return;
         }
@@ -167,19 +164,18 @@ fn assign_claims(set, some_pods, are_surplus) {
 fn report(set, current, latest) {
     let owned = children("Pod");
     let live = owned.where(pods::LIVE);
-    let updated = live.where(revisions::OF_POD, latest.metadata.name);
+    let updated = live.where(revisions::HASH, latest.metadata.name);
     if owned.len() == set.spec.replicas && updated.count(pods::READY) == set.spec.replicas {
         current = latest;
     }
     set_status(#{
         replicas: owned.len(),
-        readyReplicas: pods::active(live).count(pods::READY),
-        availableReplicas: pods::available(pods::active(live), set.spec.minReadySeconds).len(),
+        readyReplicas: live.count(pods::SERVING),
+        availableReplicas: live.count(available(set)),
         currentRevision: current.metadata.name,
-        currentReplicas: live.where(revisions::OF_POD, current.metadata.name).len(),
+        currentReplicas: live.where(revisions::HASH, current.metadata.name).len(),
         updateRevision: latest.metadata.name,
         updatedReplicas: updated.len(),
     });
-    let in_use = owned.pluck(revisions::OF_POD).distinct() + [current.metadata.name, latest.metadata.name];
-    revisions::trim(set, #{ "metadata.name": in_use });
+    revisions::trim(set, [current.metadata.name, latest.metadata.name]);
 }

@@ -6,7 +6,6 @@ fn has(object, finalizer) {
 
 fn release(object, finalizer) {
     if has(object, finalizer) {
-        let others = object.metadata.finalizers.except([finalizer]);
-        patch(object, #{ metadata: #{ finalizers: if others.is_empty() { () } else { others } } });
+        patch(object, #{ metadata: #{ finalizers: object.metadata.finalizers.except([finalizer]).or_unset() } });
     }
 }

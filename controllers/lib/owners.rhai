@@ -17,19 +17,20 @@ fn is_controlled_by(object, owner) {
     controller_of(object)?.uid == owner.metadata.uid
 }
 
-// The children of `owner`, after it has released those that its selector no longer matches and
-// adopted the matching objects that have no controller.
+// Releases the children that the owner's selector no longer matches, and adopts the matching objects that have no controller.
 fn claim(owner, kind) {
-    if !owner.is_terminating() {
-        let selector = owner.spec.selector;
+    if owner.is_terminating() {
+        return;
+    }
+    let selector = owner.spec.selector;
+    if count_children(kind) > count_children(kind, #{ labels: selector }) {
         for stray in children(kind).not_matching_labels(selector) {
             disown(stray, [owner.metadata.uid]);
         }
-        for orphan in list(kind, #{ labels: selector, orphans: true }) {
-            adopt(owner, orphan);
-        }
     }
-    children(kind)
+    for orphan in list(kind, #{ labels: selector, orphans: true }) {
+        adopt(owner, orphan);
+    }
 }
 
 fn adopt(owner, orphan) {
@@ -45,5 +46,5 @@ fn adopt(owner, orphan) {
 // Removes the references to the owners with these uids.
 fn disown(object, uids) {
     let others = object.metadata.ownerReferences.without(#{ uid: uids });
-    patch(object, #{ metadata: #{ ownerReferences: if others.is_empty() { () } else { others } } })
+    patch(object, #{ metadata: #{ ownerReferences: others.or_unset() } })
 }

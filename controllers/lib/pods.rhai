@@ -6,29 +6,35 @@ import "lib/owners" as owners;
 export const FINISHED = #{ "status.phase": ["Succeeded", "Failed"] };
 export const UNFINISHED = #{ "status.phase": ["Pending", "Running", "Unknown"] };
 export const LIVE = #{ "metadata.deletionTimestamp": () };
-export const ACTIVE = LIVE + UNFINISHED;
 export const READY = #{ "status.conditions[type=Ready].status": "True" };
+// The Pods that count as replicas: neither finished nor on their way out.
+export const ACTIVE = LIVE + UNFINISHED;
+export const SERVING = ACTIVE + READY;
+
+// The most Pods to make in one pass. A larger change is spread over several, so that other objects get their turn.
+export const BURST = 500;
 
 const READY_SINCE = "status.conditions[type=Ready].lastTransitionTime";
 const DELETION_COST = "metadata.annotations[controller.kubernetes.io/pod-deletion-cost]";
 
-// The Pods that count as replicas: neither finished nor on their way out.
-fn active(pods) {
-    pods.where(LIVE + UNFINISHED)
-}
+// The object's own Pods that pass a filter. Only their coming and going wakes the caller.
+fn owned(filter) { children("Pod", #{ fields: filter, wake: "existence" }) }
+fn how_many(filter) { count_children("Pod", #{ fields: filter }) }
 
-// The Pods that have been ready for `min_ready_seconds`. Wakes the caller when the next one will have been.
-fn available(pods, min_ready_seconds) {
-    let ready = pods.where(READY);
-    if (min_ready_seconds ?? 0) == 0 {
-        return ready;
+// A filter for the Pods that have been ready for so many seconds.
+// Wakes the caller when the next will have been, of the Pods that `list` gives for `among`.
+fn available(among, seconds) {
+    if (seconds ?? 0) == 0 {
+        return SERVING;
     }
-    let too_young = #{};
-    too_young[READY_SINCE] = #{ above: timestamp(now() - min_ready_seconds) };
-    for next in ready.where(too_young).order_by([READY_SINCE]).take(1) {
-        wake_at(time(next.get_path(READY_SINCE)) + min_ready_seconds);
+    let too_young = #{ above: timestamp(now() - seconds) };
+    let filter = SERVING;
+    filter[READY_SINCE] = too_young;
+    for since in list("Pod", among + #{ fields: filter }).pluck(READY_SINCE).order_by().take(1) {
+        wake_at(time(since) + seconds);
     }
-    ready.without(too_young)
+    filter[READY_SINCE] = #{ not: too_young };
+    filter
 }
 
 // The order in which to give Pods up, so that the least work and service is lost.

@@ -6,11 +6,12 @@ import "lib/pods" as pods;
 
 // The label that says which revision a Pod was made from.
 export const LABEL = "controller-revision-hash";
-export const OF_POD = "metadata.labels.controller-revision-hash";
+export const HASH = "metadata.labels.controller-revision-hash";
 
 // The revision for today's template. It is made if it is new, and renumbered if it has come back.
 fn record(owner) {
-    let history = owners::claim(owner, "ControllerRevision").order_by(["revision"]);
+    owners::claim(owner, "ControllerRevision");
+    let history = children("ControllerRevision").order_by(["revision"]);
     let newest = history.get(-1);
     let known = history.filter(|revision| pods::same_template(template_in(revision), owner.spec.template)).get(-1);
     if known == () {
@@ -26,9 +27,11 @@ fn template_in(revision) {
     revision.data.spec.template.merged(#{ "$patch": () })
 }
 
-// Deletes the oldest revisions beyond the owner's limit, except those that pass the filter `in_use`.
-fn trim(owner, in_use) {
-    let unused = children("ControllerRevision").without(in_use).order_by(["revision"]);
+// Deletes the oldest revisions beyond the owner's limit, except those in `kept` and those that a Pod was made from.
+// A StatefulSet calls a revision by its name, and a DaemonSet by its hash.
+fn trim(owner, kept) {
+    let in_use = gather("Pod", HASH, #{ owner: owner.metadata.uid }).to_array() + kept;
+    let unused = children("ControllerRevision").without("metadata.name", in_use).without(HASH, in_use).order_by(["revision"]);
     for revision in unused.take(unused.len() - owner.spec.revisionHistoryLimit) {
         delete(revision);
     }

@@ -15,6 +15,8 @@ pub enum Test {
     AmongTexts(Vec<Str>),
     /// The whole object passes one of these. Its path means nothing.
     AnyOf(Vec<Filter>),
+    /// The object is a Node that a Pod with this spec may go to, room aside. Its path means nothing.
+    Admits(Value),
     /// A field selector's equality: by spelling, with a missing field read as its type's zero.
     Spelt(Str),
     Below(Value),
@@ -37,6 +39,7 @@ impl Test {
                 path.any(object, |found| found.as_text().is_some_and(|text| wanted.binary_search(text).is_ok()))
             }
             Self::AnyOf(filters) => filters.iter().any(|filter| filter.matches(object)),
+            Self::Admits(spec) => super::placement::admits(object, spec),
             Self::Spelt(text) => path.any(object, |found| spelt(found, text)) || (spells_zero(text) && missing()),
             Self::Below(bound) => path.any(object, |found| order(found, bound) == Some(Ordering::Less)),
             Self::Above(bound) => path.any(object, |found| order(found, bound) == Some(Ordering::Greater)),
@@ -147,6 +150,7 @@ impl fmt::Display for Test {
             }
             Self::AmongTexts(wanted) => write!(f, "one of {} values", wanted.len()),
             Self::AnyOf(filters) => write!(f, "one of {} filters", filters.len()),
+            Self::Admits(_) => f.write_str("open to the Pod"),
             Self::Spelt(text) => write!(f, "{text:?}"),
             Self::Below(bound) => write!(f, "below {bound}"),
             Self::Above(bound) => write!(f, "above {bound}"),

@@ -64,6 +64,15 @@ pub fn untolerated<'a>(
     taints.filter(|taint| !tolerations.iter().any(|toleration| tolerates(toleration, taint)))
 }
 
+/// Whether the Node's name, labels and taints let a Pod with this spec go there.
+pub fn admits(node: &Map, spec: &Value) -> bool {
+    let required = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    (spec["nodeName"].is_empty() || spec["nodeName"] == node["metadata"]["name"])
+        && spec["nodeSelector"].entries().iter().all(|(key, value)| node["metadata"]["labels"][key.as_str()] == *value)
+        && NodeSelector::from_value(required).matches(node)
+        && untolerated(node, spec["tolerations"].items(), &["NoSchedule", "NoExecute"]).next().is_none()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

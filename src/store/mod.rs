@@ -48,7 +48,7 @@ use self::disk::{Disk, DiskError, Snapshot};
 use self::journal::Journal;
 use self::table::Table;
 use crate::kinds::{Kind, Registry};
-use crate::object::{Clock, KindId, Object, ObjectKey, Str, Value};
+use crate::object::{Clock, Dictionary, KindId, Object, ObjectKey, Str, Value};
 
 /// Time and randomness, which tests replace.
 #[derive(Clone, Default)]
@@ -73,6 +73,7 @@ struct Shared {
     kinds: Registry,
     clock: Clock,
     random: Mutex<fastrand::Rng>,
+    dictionary: Mutex<Dictionary>,
     admission: Admission,
     providers: DashMap<KindId, Arc<dyn Provider>>,
     event_budget: events::Budget,
@@ -131,6 +132,7 @@ impl Store {
             kinds: Registry::new(),
             clock: with.clock,
             random: Mutex::new(random),
+            dictionary: Mutex::default(),
             admission: Admission::default(),
             providers: DashMap::new(),
             event_budget: events::Budget::default(),

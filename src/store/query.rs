@@ -181,7 +181,7 @@ impl Store {
         self.0.state.read().tables.values().map(Table::visited).sum()
     }
 
-    fn read_table<T>(&self, query: &Query, read: impl FnOnce(&Table) -> T) -> Option<T> {
+    pub(super) fn read_table<T>(&self, query: &Query, read: impl FnOnce(&Table) -> T) -> Option<T> {
         self.index_for(query);
         self.0.state.read().tables.get(&query.kind).map(read)
     }

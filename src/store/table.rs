@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 
 use super::query::{Term, same_terms, terms_of};
-use super::views::{Views, WORTHWHILE};
+use super::views::{Gathered, Views, WORTHWHILE};
 use super::{Change, Query};
-use crate::object::{Object, ObjectKey, Path, Str};
+use crate::object::{Dictionary, Object, ObjectKey, Path, Str, TextSet};
 
 /// How far back a watch or a page can reach, per kind.
 const HISTORY_CHANGES: usize = 8192;
@@ -193,16 +193,35 @@ impl Table {
         if *query == Query::all(query.kind) {
             return self.len();
         }
-        let (slots, most, _) = self.candidates(query, None);
-        if most < WORTHWHILE {
-            return slots.filter(|slot| self.visit(*slot, query)).count();
+        match self.candidates(query, None) {
+            (slots, ..WORTHWHILE, _) => slots.filter_map(|slot| self.visit(slot, query)).count(),
+            (slots, most, _) => self.members(query, (slots, most), BTreeSet::len),
         }
-        self.views.read(query, (slots, most), |slot| self.visit(slot, query), BTreeSet::len)
     }
 
-    fn visit(&self, slot: Slot, query: &Query) -> bool {
+    fn visit(&self, slot: Slot, query: &Query) -> Option<&Object> {
         self.visited.fetch_add(1, Ordering::Relaxed);
-        self.entry(slot).is_some_and(|entry| query.matches(&entry.object))
+        self.entry(slot).map(|entry| &entry.object).filter(|object| query.matches(object))
+    }
+
+    fn members<T>(
+        &self,
+        query: &Query,
+        candidates: (impl Iterator<Item = Slot>, usize),
+        read: impl FnOnce(&BTreeSet<Slot>) -> T,
+    ) -> T {
+        let shelf = &mut self.views.members.lock();
+        read(self.views.answer(shelf, query, BTreeSet::new, candidates, |slot| self.visit(slot, query)))
+    }
+
+    pub fn gather(&self, query: &Query, paths: &[Path], dictionary: &Dictionary) -> TextSet {
+        let (slots, most, _) = self.candidates(query, None);
+        let (shelf, question) = (&mut self.views.gathered.lock(), (query.clone(), paths.to_vec()));
+        if shelf.get(&question).is_some_and(|(known, _)| !known.texts.dictionary().is(dictionary)) {
+            shelf.clear();
+        }
+        let empty = || Gathered::new(paths, dictionary);
+        self.views.answer(shelf, &question, empty, (slots, most), |slot| self.visit(slot, query)).texts.clone()
     }
 
     /// As `list`, for a query that is likely to be asked again.
@@ -212,7 +231,7 @@ impl Table {
             return self.list(query, None, usize::MAX);
         }
         let entries = |matches: &BTreeSet<Slot>| matches.iter().filter_map(|slot| self.entry(*slot)).collect();
-        let mut found: Vec<&Entry> = self.views.read(query, (slots, most), |slot| self.visit(slot, query), entries);
+        let mut found: Vec<&Entry> = self.members(query, (slots, most), entries);
         self.visited.fetch_add(found.len() as u64, Ordering::Relaxed);
         found.sort_unstable_by_key(|entry| (&entry.namespace, &entry.name));
         found.iter().map(|entry| entry.object.clone()).collect()

@@ -1,75 +1,162 @@
-//! Answers to costly queries, kept so that asking again costs only as much as has changed since. A controller that counts
-//! ten thousand Pods after each change to one of them depends on this.
+//! Answers to costly queries, kept so that asking again costs only as much as has changed since. A controller that
+//! counts ten thousand Pods after each change to one of them depends on this.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::hash::Hash;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::Query;
 use super::table::Slot;
+use super::{Query, Store};
+use crate::object::{Dictionary, Object, Path, Str, TextSet};
 
 /// With fewer candidates than this, looking at each is as cheap as keeping track.
 pub const WORTHWHILE: usize = 256;
 const MOST_VIEWS: usize = 256;
 const LONGEST_LOG: usize = 8192;
+const LARGEST_DICTIONARY: usize = 1 << 18;
 
+/// The views of one table.
 #[derive(Default)]
 pub struct Views {
     /// The slots of the latest changes.
     log: VecDeque<Slot>,
     changes: u64,
-    views: Mutex<HashMap<Query, View>>,
+    pub members: Shelf<Query, BTreeSet<Slot>>,
+    pub gathered: Shelf<(Query, Vec<Path>), Gathered>,
 }
 
-struct View {
-    matches: BTreeSet<Slot>,
-    /// How many changes the table had seen when this was last right.
-    as_of: u64,
+/// Each answer with how many changes the table had seen when it was last right.
+pub type Shelf<Question, A> = Mutex<HashMap<Question, (A, u64)>>;
+
+pub trait Answer {
+    /// `matching` is the object in the slot, if the query matches it.
+    fn revise(&mut self, slot: Slot, matching: Option<&Object>);
+}
+
+impl Answer for BTreeSet<Slot> {
+    fn revise(&mut self, slot: Slot, matching: Option<&Object>) {
+        if matching.is_some() {
+            self.insert(slot)
+        } else {
+            self.remove(&slot)
+        };
+    }
+}
+
+/// The distinct texts that objects have at the first of some paths that leads to one.
+pub struct Gathered {
+    paths: Vec<Path>,
+    by_slot: HashMap<Slot, Str>,
+    holders: HashMap<Str, usize>,
+    pub texts: TextSet,
+}
+
+impl Gathered {
+    pub fn new(paths: &[Path], dictionary: &Dictionary) -> Self {
+        Self {
+            paths: paths.into(),
+            by_slot: HashMap::default(),
+            holders: HashMap::default(),
+            texts: TextSet::new(dictionary),
+        }
+    }
+}
+
+fn text_of<'a>(object: &'a Object, paths: &[Path]) -> Option<&'a Str> {
+    paths.iter().find_map(|path| path.first(object).as_text())
+}
+
+impl Answer for Gathered {
+    fn revise(&mut self, slot: Slot, matching: Option<&Object>) {
+        let text = matching.and_then(|object| text_of(object, &self.paths));
+        if text == self.by_slot.get(&slot) {
+            return;
+        }
+        if let Some(former) = self.by_slot.remove(&slot) {
+            self.holders.entry(former.clone()).and_modify(|holders| *holders -= 1);
+            if self.holders[&former] == 0 {
+                self.holders.remove(&former);
+                self.texts.set(&former, false);
+            }
+        }
+        if let Some(text) = text {
+            self.by_slot.insert(slot, text.clone());
+            *self.holders.entry(text.clone()).or_default() += 1;
+            self.texts.set(text, true);
+        }
+    }
 }
 
 impl Views {
     pub fn note_change(&mut self, slot: Slot) {
         self.changes += 1;
+        let (members, gathered) = (self.members.get_mut(), self.gathered.get_mut());
         if self.changes.is_multiple_of(LONGEST_LOG as u64) {
-            self.views.get_mut().retain(|_, view| self.changes - view.as_of <= LONGEST_LOG as u64);
+            let oldest = self.changes - LONGEST_LOG as u64;
+            members.retain(|_, (_, as_of)| *as_of >= oldest);
+            gathered.retain(|_, (_, as_of)| *as_of >= oldest);
         }
         if self.log.len() == LONGEST_LOG {
             self.log.pop_front();
         }
-        if !self.views.get_mut().is_empty() {
+        if !members.is_empty() || !gathered.is_empty() {
             self.log.push_back(slot);
         }
     }
 
-    /// Calls `read` with the slots that pass `test`, all of which are among `candidates`.
-    pub fn read<T>(
+    /// Brings the answer up to date and lends it. `candidates` holds every match, and comes with its length.
+    pub fn answer<'s, 'o, Question: Hash + Eq + Clone, A: Answer>(
         &self,
-        query: &Query,
+        shelf: &'s mut HashMap<Question, (A, u64)>,
+        question: &Question,
+        empty: impl FnOnce() -> A,
         candidates: (impl Iterator<Item = Slot>, usize),
-        mut test: impl FnMut(Slot) -> bool,
-        read: impl FnOnce(&BTreeSet<Slot>) -> T,
-    ) -> T {
-        let mut views = self.views.lock();
-        let behind = views.get(query).map(|view| (self.changes - view.as_of) as usize);
+        matching: impl Fn(Slot) -> Option<&'o Object>,
+    ) -> &'s A {
+        let behind = shelf.get(question).map(|(_, as_of)| (self.changes - as_of) as usize);
         if behind.is_none_or(|behind| behind > self.log.len().min(candidates.1)) {
-            if behind.is_none() && views.len() >= MOST_VIEWS {
-                let stalest = views.iter().min_by_key(|(_, view)| view.as_of).map(|(query, _)| query.clone());
-                stalest.and_then(|query| views.remove(&query));
+            if behind.is_none() && shelf.len() >= MOST_VIEWS {
+                let stalest = shelf.iter().min_by_key(|(_, (_, as_of))| *as_of).map(|(other, _)| other.clone());
+                stalest.and_then(|other| shelf.remove(&other));
             }
-            let matches = candidates.0.filter(|slot| test(*slot)).collect();
-            views.insert(query.clone(), View { matches, as_of: self.changes });
+            let mut answer = empty();
+            candidates.0.for_each(|slot| answer.revise(slot, matching(slot)));
+            shelf.insert(question.clone(), (answer, self.changes));
         }
-        let view = views.get_mut(query).expect("it is there, or has just been made");
-        for slot in self.log.range(self.log.len() - (self.changes - view.as_of) as usize..) {
-            if test(*slot) {
-                view.matches.insert(*slot)
-            } else {
-                view.matches.remove(slot)
-            };
+        let (answer, as_of) = shelf.get_mut(question).expect("it is there, or has just been made");
+        for slot in self.log.range(self.log.len() - (self.changes - *as_of) as usize..) {
+            answer.revise(*slot, matching(*slot));
         }
-        view.as_of = self.changes;
-        read(&view.matches)
+        *as_of = self.changes;
+        answer
+    }
+}
+
+impl Store {
+    /// The distinct texts that the matching objects have at the first of `paths` that leads to one.
+    pub fn gather(&self, query: &Query, paths: &[Path]) -> TextSet {
+        if self.is_computed(query.kind) {
+            return self.gather_from(&self.list(query), paths);
+        }
+        let dictionary = self.dictionary();
+        self.read_table(query, |table| table.gather(query, paths, &dictionary)).unwrap_or(TextSet::new(&dictionary))
+    }
+
+    /// As `gather`, from objects at hand.
+    pub fn gather_from(&self, objects: &[Object], paths: &[Path]) -> TextSet {
+        let mut texts = TextSet::new(&self.dictionary());
+        objects.iter().filter_map(|object| text_of(object, paths)).for_each(|text| texts.set(text, true));
+        texts
+    }
+
+    fn dictionary(&self) -> Dictionary {
+        let mut dictionary = self.0.dictionary.lock();
+        if dictionary.len() > LARGEST_DICTIONARY {
+            *dictionary = Dictionary::default();
+        }
+        dictionary.clone()
     }
 }
 
@@ -115,6 +202,9 @@ mod tests {
                 }
             }
             let fresh = store.page(&unmarked, None, None, None).unwrap().objects;
+            let mut names = store.gather(&unmarked, &["metadata.name".parse().unwrap()]).first(usize::MAX);
+            names.sort();
+            assert_eq!(names, fresh.iter().map(Object::name).collect::<Vec<_>>());
             assert_eq!((store.count(&unmarked), store.list(&unmarked)), (fresh.len(), fresh));
         }
     }

@@ -38,10 +38,11 @@ fn reconcile(canary) {
 }
 
 fn judge(canary, status) {
-    let trial = list("Pod", #{ labels: #{ canary: canary.metadata.name, track: status.version } }).where(pods::LIVE);
+    let on_trial = #{ labels: #{ canary: canary.metadata.name, track: status.version } };
+    let trial = list("Pod", on_trial).where(pods::LIVE);
     let deadline = time(status.since) + duration(canary.spec.deadline);
     let crashed = trial.count(pods::FINISHED) + trial.total("status.containerStatuses.restartCount") > 0;
-    if !crashed && !pods::available(trial, duration(canary.spec.soak)).is_empty() {
+    if !crashed && trial.count(pods::available(on_trial, duration(canary.spec.soak))) > 0 {
         event("Promoted", `Version ${status.version} stayed ready for ${canary.spec.soak}`);
         "Promoted"
     } else if crashed || now() >= deadline {

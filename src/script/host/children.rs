@@ -87,6 +87,17 @@ impl Pass {
         Ok(found)
     }
 
+    fn count_children(&mut self, kind: &str, mut filter: Map) -> Called<usize> {
+        let subject = self.subject()?;
+        if subject.has_distant_children() {
+            return Ok(self.children(kind, &filter)?.len());
+        }
+        let uid = subject.object.uid();
+        filter.set("owner", &subject.object.metadata()["uid"]);
+        filter.child("fields").set(format!("metadata.ownerReferences[uid={uid}].controller"), true);
+        self.count(kind, &filter)
+    }
+
     fn ensure(&mut self, child: Map, once: Option<&Map>, line: Option<Line>) -> Called<Object> {
         let mut config = without_nulls(&child.into()).map_mut().clone();
         let mut write = self.aim(&config, &Map::new(), Op::Create(Map::new()))?;
@@ -194,6 +205,18 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn children(kind: &str) -> Called<Array> {
         children_with(kind, Dynamic::UNIT)
+    }
+
+    /// How many objects `children` would give. Only their coming and going wakes the pass.
+    #[rhai_fn(return_raw, volatile, name = "count_children")]
+    pub fn count_children_with(kind: &str, filter: Dynamic) -> Called<i64> {
+        let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
+        pass::with(|pass| Ok(pass.count_children(kind, filter)? as i64))
+    }
+
+    #[rhai_fn(return_raw, volatile)]
+    pub fn count_children(kind: &str) -> Called<i64> {
+        count_children_with(kind, Dynamic::UNIT)
     }
 
     /// Creates or updates a child, in any namespace, and returns it as stored. A field that was given before and is

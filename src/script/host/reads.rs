@@ -7,15 +7,17 @@ use rhai::plugin::*;
 
 use super::writes::thrown;
 use crate::kinds::Kind;
-use crate::object::{KindId, Map, Object, Path, Str, Test, Value, nearest};
+use crate::object::{KindId, Map, Object, Path, Str, Test, TextSet, Value, nearest};
 use crate::script::controls::{self, Wake};
 use crate::script::pass::{self, Pass};
-use crate::script::value::{Called, from_object};
+use crate::script::value::{Called, from_object, to_value};
 use crate::store::Query;
 
 const LOOKUP_OPTIONS: &[&str] = &["namespace", "apiVersion", "wake", "fresh", "subresource"];
-pub const LIST_OPTIONS: &[&str] = &["namespace", "labels", "fields", "owner", "orphans", "apiVersion", "wake", "fresh"];
+pub const LIST_OPTIONS: &[&str] =
+    &["namespace", "labels", "fields", "owner", "orphans", "admitting", "apiVersion", "wake", "fresh"];
 
+static NAME: LazyLock<Path> = LazyLock::new(|| "metadata.name".parse().expect("a valid path"));
 static CONTROLLER: LazyLock<Path> =
     LazyLock::new(|| "metadata.ownerReferences[controller=true]".parse().expect("a valid path"));
 
@@ -125,6 +127,9 @@ impl Pass {
         if options["orphans"].is_true() {
             query.fields.0.push((CONTROLLER.clone(), Test::Among(vec![Value::Null])));
         }
+        if options["admitting"].as_map().is_some() {
+            query.fields.0.push((NAME.clone(), Test::Admits(options["admitting"].clone())));
+        }
         let aimed = |kind: Arc<Kind>, query: Query| {
             let query = Query { kind: kind.id, namespace: namespace.clone().filter(|_| kind.namespaced), ..query };
             (kind, query)
@@ -146,7 +151,7 @@ impl Pass {
         Ok(all)
     }
 
-    fn count(&mut self, name: &str, options: &Map) -> Called<usize> {
+    pub(super) fn count(&mut self, name: &str, options: &Map) -> Called<usize> {
         // Only coming and going can change a count.
         let wake = Wake::parse(&options["wake"])?.map(|_| Wake::Fields(Arc::new([])));
         let is_plain = self.world.is_none() && !options["fresh"].is_true();
@@ -158,6 +163,22 @@ impl Pass {
             };
         }
         Ok(total)
+    }
+
+    fn gather(&mut self, name: &str, paths: Arc<[Path]>, options: &Map) -> Called<TextSet> {
+        let wake = Wake::parse(&options["wake"])?.map(|_| Wake::Fields(paths.clone()));
+        let mut all = self.store.gather_from(&[], &paths);
+        for (kind, query) in self.queries(name, options)? {
+            // Secrets are read one by one, so that the pass knows which texts to hide.
+            let texts = if self.world.is_none() && !options["fresh"].is_true() && kind.id != KindId::SECRET {
+                self.prepare(&query, wake.as_ref()).map(|()| self.store.gather(&query, &paths))?
+            } else {
+                let objects = self.read(&kind, &query, wake.as_ref(), options["fresh"].is_true())?;
+                self.store.gather_from(&objects, &paths)
+            };
+            all = all.combine(&texts, |ours, theirs| ours | theirs);
+        }
+        Ok(all)
     }
 }
 
@@ -178,8 +199,9 @@ pub mod functions {
     }
 
     /// The objects of a kind, or of every kind for `"*"`, in order of namespace and name. The filter takes `namespace`
-    /// (`"*"` for all), `labels` (a map, a selector or text), `fields` (as for `where`), `owner` (a uid) and
-    /// `orphans: true` (no controller), and `apiVersion`, `wake` and `fresh` as for `lookup`.
+    /// (`"*"` for all), `labels` (a map, a selector or text), `fields` (as for `where`), `owner` (a uid),
+    /// `orphans: true` (no controller), `admitting` (a Pod's spec, for the Nodes whose labels and taints let it in), and
+    /// `apiVersion`, `wake` and `fresh` as for `lookup`.
     #[rhai_fn(return_raw, volatile, name = "list")]
     pub fn list_with(kind: &str, filter: Dynamic) -> Called<Array> {
         let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
@@ -201,6 +223,21 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn count(kind: &str) -> Called<i64> {
         count_with(kind, Dynamic::UNIT)
+    }
+
+    /// The texts at `path` in the objects that `list` would give, as a text set. Of a list of paths, each object's first
+    /// that is set counts. As with `count`, asking again costs only as much as has changed.
+    ///
+    /// ```rhai
+    /// let idle = gather("Node", "metadata.name", #{}).except(gather("Pod", "spec.nodeName", #{ namespace: "*" }));
+    /// ```
+    #[rhai_fn(return_raw, volatile)]
+    pub fn gather(kind: &str, path: Dynamic, filter: Dynamic) -> Called<TextSet> {
+        let (path, filter) = (to_value(&path)?, super::super::options(&filter, LIST_OPTIONS, "a filter")?);
+        let paths = path.as_list().map_or(std::slice::from_ref(&path), |paths| paths).iter();
+        let paths = paths.map(|path| path.str().parse::<Path>().map_err(|error| error.to_string()));
+        let paths = paths.collect::<Result<_, _>>()?;
+        pass::with(|pass| pass.gather(kind, paths, &filter))
     }
 
     /// Every kind that is stored, as `#{ apiVersion, kind, plural, namespaced }`.

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use rhai::{Array, Dynamic};
 
 use crate::object::{Filter, Map, Path, Selector, Value};
+use crate::script::controls;
 use crate::script::value::{Called, to_map, to_value};
 
 /// The longest list that a function makes out of nothing but a number.
@@ -34,15 +35,7 @@ pub fn filter(tests: &Dynamic) -> Called<Filter> {
 
 /// From text, a plain map of labels, or `matchLabels` and `matchExpressions`.
 pub fn selector(selector: &Dynamic) -> Called<Selector> {
-    let selector = to_value(selector)?;
-    let is_structured = selector["matchLabels"].as_map().is_some() || selector["matchExpressions"].as_list().is_some();
-    let read = match &selector {
-        Value::Str(text) => text.parse(),
-        Value::Map(_) if is_structured => Selector::from_value(&selector),
-        Value::Map(_) => Ok(Selector::from_labels(&selector)),
-        other => return Err(format!("a selector is a map or text such as \"app=web\", but this is {other}").into()),
-    };
-    Ok(read.map_err(|error| error.to_string())?)
+    Ok(controls::selector(&to_value(selector)?)?)
 }
 
 /// Looks at an item as a map. `()` is one with no fields, so that a lookup that found nothing can be in a list.

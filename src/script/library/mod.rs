@@ -14,6 +14,7 @@ mod sets;
 #[cfg(test)]
 mod tests;
 mod text;
+mod text_sets;
 
 use rhai::{Module, exported_module};
 
@@ -21,6 +22,8 @@ use rhai::{Module, exported_module};
 pub fn modules() -> Vec<(&'static str, Module)> {
     let mut index_sets = exported_module!(indexes::functions);
     index_sets.set_custom_type::<indexes::IndexSet>("index set");
+    let mut text_sets = exported_module!(text_sets::functions);
+    text_sets.set_custom_type::<crate::object::TextSet>("text set");
     let mut amounts = exported_module!(amounts::functions);
     amounts.set_custom_type::<crate::object::Quantity>("quantity");
     vec![
@@ -32,6 +35,7 @@ pub fn modules() -> Vec<(&'static str, Module)> {
         ("Quantities and numbers", amounts),
         ("Times and schedules", exported_module!(clock::functions)),
         ("Encodings, hashes and secrets", exported_module!(text::functions)),
+        ("Text sets", text_sets),
         ("Index sets", index_sets),
     ]
 }

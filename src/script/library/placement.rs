@@ -4,8 +4,7 @@ use rhai::Array;
 use rhai::plugin::*;
 
 use super::arguments::{self, keep, with_map};
-use crate::object::Value;
-use crate::object::placement::{self, NodeSelector};
+use crate::object::placement;
 use crate::script::value::{Called, to_value};
 
 #[export_module]
@@ -30,21 +29,6 @@ pub mod functions {
     pub fn has_labels(object: Dynamic, selector: Dynamic) -> Called<bool> {
         let selector = arguments::selector(&selector)?;
         with_map(&object, |object| selector.matches(&object["metadata"]["labels"]))
-    }
-
-    /// The Nodes that meet one of a node selector's `nodeSelectorTerms`; all of them if it is `()`.
-    #[rhai_fn(pure, return_raw)]
-    pub fn matching_node_selector(nodes: &mut Array, selector: Dynamic) -> Called<Array> {
-        let selector = NodeSelector::from_value(&to_value(&selector)?);
-        keep(nodes, |node| selector.matches(node))
-    }
-
-    /// The Nodes on which `tolerations` cover every taint that has one of these effects.
-    #[rhai_fn(pure, return_raw)]
-    pub fn tolerated_by(nodes: &mut Array, tolerations: Dynamic, effects: Dynamic) -> Called<Array> {
-        let (tolerations, effects) = (to_value(&tolerations)?, to_value(&effects)?);
-        let effects: Vec<&str> = effects.items().iter().map(Value::str).collect();
-        keep(nodes, |node| placement::untolerated(node, tolerations.items(), &effects).next().is_none())
     }
 
     /// Whether a toleration covers a taint.
