@@ -4,6 +4,7 @@ mod api;
 pub mod controllers;
 mod folder;
 pub mod log;
+mod node;
 mod overview;
 mod state;
 mod threads;
@@ -113,7 +114,9 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
     if daemon.settings.runtime == Runtime::Simulated {
         stops.push(threads::drive("simulator", &daemon.store, Simulator::new(&daemon.store))?);
     }
-    // node
+    if daemon.settings.runtime == Runtime::Local {
+        stops.push(node::start(daemon)?);
+    }
     stops.push(api::start(daemon, server)?);
     Ok(())
 }

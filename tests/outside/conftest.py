@@ -149,3 +149,12 @@ def daemon(project: Project) -> Project:
     """A running daemon with simulated Nodes."""
     project.start("--runtime", "simulated")
     return project
+
+
+@pytest.fixture(params=["root", "user"])
+def machine(request: pytest.FixtureRequest) -> Iterator[Project]:
+    """A project that runs real Pods, once as root and once as an ordinary user. Its daemon has not been started."""
+    from machine import machine_of  # It imports this module.
+
+    with machine_of(request.param) as made:
+        yield made

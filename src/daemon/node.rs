@@ -1,0 +1,22 @@
+//! Makes this machine a Node.
+
+use super::{Daemon, Interrupts, StartError, Stop};
+use crate::node::{Agent, Settings};
+
+pub fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
+    let manifests = &daemon.settings.manifests;
+    let settings =
+        Settings { state: daemon.settings.state.clone(), home: manifests.parent().unwrap_or(manifests).to_owned() };
+    let agent = Agent::start(&daemon.store, settings).map_err(StartError::new)?;
+    daemon.pods = Some(agent.access());
+    if daemon.settings.keep_pods {
+        return Ok(Box::pin(agent.leave_pods()));
+    }
+    Ok(Box::pin(agent.stop_pods(async {
+        let Ok(mut interrupts) = Interrupts::listen() else { return std::future::pending().await };
+        if tokio::time::timeout(std::time::Duration::from_secs(3), interrupts.next()).await.is_err() {
+            tracing::info!("waiting for Pods to end; interrupt again to kill them");
+            interrupts.next().await;
+        }
+    })))
+}

@@ -1,0 +1,73 @@
+//! Logs, `exec` and port forwarding for the API.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use tokio::net::TcpStream;
+
+use super::pod::{Container, Pod};
+use super::{Node, logs};
+use crate::access::{AccessError, ExecRequest, ExecSession, LogRequest, PodAccess};
+use crate::object::Object;
+
+pub struct Local(pub Arc<Node>);
+
+impl Local {
+    fn pod(&self, object: &Object) -> Result<Arc<Pod>, AccessError> {
+        let elsewhere = || AccessError::Refused(format!("pod {:?} is not running on this machine", object.name()));
+        self.0.pod(object.uid()).ok_or_else(elsewhere)
+    }
+
+    fn container(&self, object: &Object, name: &str) -> Result<(Arc<Pod>, Arc<Container>), AccessError> {
+        let pod = self.pod(object)?;
+        let container = pod.containers().into_iter().find(|container| container.name == name);
+        Ok((pod, container.ok_or_else(|| not_started(object, name, "ContainerCreating"))?))
+    }
+}
+
+fn not_started(pod: &Object, container: &str, reason: &str) -> AccessError {
+    AccessError::Refused(format!("container {container:?} in pod {:?} is waiting to start: {reason}", pod.name()))
+}
+
+impl PodAccess for Local {
+    fn logs(
+        &self,
+        object: Object,
+        request: LogRequest,
+    ) -> BoxFuture<'_, Result<BoxStream<'static, io::Result<Bytes>>, AccessError>> {
+        Box::pin(async move {
+            let name = request.container.as_str();
+            let (pod, container) = self.container(&object, name)?;
+            let state = container.state.lock().clone();
+            // While a container waits to restart, its latest run is also its previous one.
+            let back = if request.previous && state.waiting.is_none() { 2 } else { 1 };
+            let attempt = state.attempts.checked_sub(back).ok_or_else(|| match &state.waiting {
+                Some(waiting) if !request.previous => not_started(&object, name, waiting.reason),
+                _ if !request.previous => not_started(&object, name, "ContainerCreating"),
+                _ => AccessError::Refused(format!(
+                    "previous terminated container {name:?} in pod {:?} not found",
+                    object.name()
+                )),
+            })?;
+            Ok(logs::stream(pod.run_folder(name, attempt), request).await?)
+        })
+    }
+
+    fn exec(&self, object: Object, request: ExecRequest) -> BoxFuture<'_, Result<ExecSession, AccessError>> {
+        Box::pin(async move {
+            let (pod, container) = self.container(&object, &request.container)?;
+            container.exec(&pod, request).await.map_err(AccessError::Refused)
+        })
+    }
+
+    fn connect(&self, object: Object, port: u16) -> BoxFuture<'_, Result<TcpStream, AccessError>> {
+        Box::pin(async move {
+            let refused =
+                |error| AccessError::Refused(format!("cannot reach port {port} of pod {:?}: {error}", object.name()));
+            self.pod(&object)?.connect_from_inside(port).await.map_err(refused)
+        })
+    }
+}

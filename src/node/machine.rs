@@ -1,0 +1,144 @@
+//! This machine as a Node.
+
+use std::fs;
+use std::net::Ipv4Addr;
+
+use super::{Node, WRITER, os, procfs};
+use crate::object::{KindId, Map, Object, ObjectKey, Quantity, Str, time};
+use crate::store::{Refusal, Store, Subresource};
+
+const MOST_PODS: &str = "1000";
+const HEARTBEAT: &str = "setpoint.local/heartbeat";
+const VOLUMES_DIR: &str = "setpoint.local/volumes-dir";
+
+/// The host name at the first start. It is kept, because Pods and volumes are bound to it.
+pub fn name(store: &Store) -> Str {
+    if let Some(name) = store.note("node", "name") {
+        return name.text();
+    }
+    let name = label_from(&rustix::system::uname().nodename().to_string_lossy());
+    store.set_note("node", "name", Some(name.as_str().into()));
+    name.into()
+}
+
+fn label_from(host_name: &str) -> String {
+    let first = host_name.split('.').next().unwrap_or_default().to_ascii_lowercase();
+    let label: String = first.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(63).collect();
+    Some(label.trim_matches('-')).filter(|label| !label.is_empty()).unwrap_or("localhost").to_owned()
+}
+
+/// The address at which other machines most likely reach this one.
+pub fn address() -> Ipv4Addr {
+    let routes = fs::read_to_string("/proc/net/route").unwrap_or_default();
+    let outward = routes.lines().find_map(|route| Some(route.split_once("\t00000000\t")?.0));
+    let addresses = os::interface_addresses().into_iter().filter(|(_, address)| !address.is_loopback());
+    let best = addresses.min_by_key(|(interface, _)| Some(interface.as_str()) != outward);
+    best.map_or(Ipv4Addr::LOCALHOST, |(_, address)| address)
+}
+
+pub fn cores() -> i64 {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get() as i64)
+}
+
+pub fn is_registered(object: &Object) -> bool {
+    object.condition_is_true("Ready") && [HEARTBEAT, VOLUMES_DIR].iter().all(|key| object.annotation(key).is_some())
+}
+
+pub fn register(node: &Node) -> Result<(), Refusal> {
+    let key = ObjectKey::global(KindId::NODE, &node.name);
+    if node.store.get(&key).is_none() {
+        let mut new = Object(map! { "apiVersion": "v1", "kind": "Node", "metadata": { "name": &node.name } });
+        identify(node, &mut new);
+        node.store.create(KindId::NODE, new, WRITER)?;
+    }
+    node.store.update(&key, Subresource::Status, WRITER, |object| describe(node, object))?;
+    node.store.update(&key, Subresource::None, WRITER, |object| identify(node, object)).map(drop)
+}
+
+fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "x86" => "386",
+        other => other,
+    }
+}
+
+fn identify(node: &Node, object: &mut Object) {
+    // Admission taints every new Node, and this one is ready from its first moment.
+    let taints = object["spec"]["taints"].items().iter().filter(|taint| taint["key"] != "node.kubernetes.io/not-ready");
+    let taints: Vec<_> = taints.cloned().collect();
+    object.child("spec").set_or_remove("taints", (!taints.is_empty()).then_some(taints));
+    let labels = object.metadata_mut().child("labels");
+    labels.set("kubernetes.io/hostname", &node.name);
+    labels.set("kubernetes.io/os", "linux");
+    labels.set("kubernetes.io/arch", architecture());
+    let annotations = object.metadata_mut().child("annotations");
+    // The agent is part of the daemon, so nobody would be left to miss a heartbeat.
+    annotations.set(HEARTBEAT, "none");
+    annotations.set(VOLUMES_DIR, node.folder.join("volumes").to_string_lossy().into_owned());
+}
+
+fn describe(node: &Node, object: &mut Object) {
+    let now = time::format(node.store.now());
+    let conditions = [
+        ("MemoryPressure", "False", "KubeletHasSufficientMemory", "memory pressure is not watched"),
+        ("DiskPressure", "False", "KubeletHasNoDiskPressure", "disk pressure is not watched"),
+        ("PIDPressure", "False", "KubeletHasSufficientPID", "process ids are not counted"),
+        ("Ready", "True", "KubeletReady", "Setpoint runs Pods on this machine"),
+    ]
+    .map(|(name, status, reason, message)| match object.condition(name) {
+        held if held["status"] == status => held.clone(),
+        _ => value!({
+            "type": name, "status": status, "reason": reason, "message": message,
+            "lastHeartbeatTime": &now, "lastTransitionTime": &now,
+        }),
+    });
+    let disk = rustix::fs::statvfs(&node.folder).map_or(0, |disk| disk.f_blocks * disk.f_frsize);
+    let status = object.child("status");
+    for amounts in ["capacity", "allocatable"] {
+        let amounts = status.child(amounts);
+        amounts.set("cpu", Quantity::from_units(cores()));
+        amounts.set("memory", Quantity::from_bytes(procfs::machine_memory().0 as i64));
+        amounts.set("ephemeral-storage", Quantity::from_bytes(disk as i64));
+        amounts.set("pods", MOST_PODS.parse::<Quantity>().unwrap_or_default());
+    }
+    status.set("conditions", conditions.to_vec());
+    let address = node.address.to_string();
+    status.set(
+        "addresses",
+        value!([{ "type": "InternalIP", "address": address }, { "type": "Hostname", "address": &node.name }]),
+    );
+    status.set("nodeInfo", system());
+}
+
+fn system() -> Map {
+    let read = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
+    let release = read("/etc/os-release");
+    let distribution = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME=")).unwrap_or("Linux");
+    map! {
+        "architecture": architecture(),
+        "bootID": read("/proc/sys/kernel/random/boot_id"),
+        "containerRuntimeVersion": concat!("setpoint://", env!("CARGO_PKG_VERSION")),
+        "kernelVersion": read("/proc/sys/kernel/osrelease"),
+        "kubeProxyVersion": "",
+        "kubeletVersion": "v1.34.0+setpoint",
+        "machineID": read("/etc/machine-id"),
+        "operatingSystem": "linux",
+        "osImage": distribution.trim_matches('"'),
+        "systemUUID": read("/sys/class/dmi/id/product_uuid"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_host_name_gives_a_valid_node_name() {
+        assert_eq!(
+            ["Ana's_Laptop.lan", "(none)", "", "--"].map(label_from),
+            ["ana-s-laptop", "none", "localhost", "localhost"]
+        );
+    }
+}

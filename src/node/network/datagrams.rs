@@ -1,0 +1,83 @@
+//! Carries UDP to a route's backends. Each client keeps its backend while both are there.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::net::UdpSocket;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+use super::routes::{Backend, Route};
+
+const IDLE_LIMIT: Duration = Duration::from_secs(60);
+const MOST_CLIENTS: usize = 4096;
+const LARGEST: usize = 64 * 1024;
+
+pub async fn connect(to: SocketAddr) -> io::Result<UdpSocket> {
+    let from: IpAddr = match to.ip() {
+        IpAddr::V4(to) if to.is_loopback() => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(to) if to.is_loopback() => to.into(),
+        IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    };
+    let socket = UdpSocket::bind((from, 0)).await?;
+    socket.connect(to).await.map(|()| socket)
+}
+
+pub async fn serve(front: UdpSocket, route: watch::Receiver<Arc<Route>>) {
+    let front = Arc::new(front);
+    let mut clients: HashMap<SocketAddr, (Backend, mpsc::Sender<Vec<u8>>)> = HashMap::default();
+    let mut sessions = JoinSet::new();
+    let mut buffer = Vec::with_capacity(LARGEST);
+    loop {
+        buffer.clear();
+        let Ok((_, client)) = front.recv_buf_from(&mut buffer).await else { continue };
+        let current = route.borrow().clone();
+        let is_current = |(backend, queue): &(Backend, mpsc::Sender<_>)| {
+            !queue.is_closed() && backend.is_open() && current.backends.contains(backend)
+        };
+        if !clients.get(&client).is_some_and(is_current) {
+            while sessions.try_join_next().is_some() {}
+            if clients.len() >= MOST_CLIENTS {
+                // Most clients ask once from a new port. Those that are still there get a new session.
+                clients.retain(|_, session| is_current(session) && fastrand::bool());
+            }
+            let Some(backend) = current.in_turn(client.ip()).next().filter(|_| current.admits(client.ip())) else {
+                continue;
+            };
+            let (queue, datagrams) = mpsc::channel(256);
+            sessions.spawn(session(front.clone(), client, backend.clone(), datagrams));
+            clients.insert(client, (backend.clone(), queue));
+        }
+        let _ = clients[&client].1.try_send(buffer.clone());
+    }
+}
+
+async fn session(
+    front: Arc<UdpSocket>,
+    client: SocketAddr,
+    backend: Backend,
+    mut datagrams: mpsc::Receiver<Vec<u8>>,
+) -> io::Result<()> {
+    let back = match backend {
+        Backend::Pod(pod, port) => pod.connect_datagrams(port).await?,
+        Backend::Address(address) => connect(address).await?,
+    };
+    loop {
+        tokio::select! {
+            datagram = datagrams.recv() => back.send(&datagram.ok_or(io::ErrorKind::BrokenPipe)?).await?,
+            _ = back.readable() => {
+                let mut reply = Vec::with_capacity(LARGEST);
+                match back.try_recv_buf(&mut reply) {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
+                    outcome => outcome?,
+                };
+                front.send_to(&reply, client).await?
+            }
+            () = tokio::time::sleep(IDLE_LIMIT) => return Ok(()),
+        };
+    }
+}

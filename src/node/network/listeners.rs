@@ -1,0 +1,90 @@
+//! Who listens where on this machine.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::node::procfs::{self, Listener, Protocol};
+
+/// Many Pods that start together share one look at the kernel's table.
+const FRESH_FOR: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub struct Survey([Mutex<Option<(Instant, Arc<[Listener]>)>>; 2]);
+
+impl Survey {
+    pub fn on(&self, protocol: Protocol, port: u16) -> Vec<Listener> {
+        let mut held = self.0[protocol as usize].lock();
+        held.take_if(|(at, _)| at.elapsed() > FRESH_FOR);
+        let (_, all) = held.get_or_insert_with(|| {
+            let all = procfs::listeners(protocol).into();
+            (Instant::now(), all)
+        });
+        all.iter().filter(|listener| listener.address.port() == port).copied().collect()
+    }
+}
+
+/// Where a Pod listens on some port.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Binding {
+    At(IpAddr),
+    Everywhere,
+    Nowhere,
+    /// Nowhere, but another program listens everywhere and would answer in its place.
+    Shadowed,
+}
+
+impl Binding {
+    pub fn among(listeners: &[Listener], own_address: IpAddr, mut is_own: impl FnMut(&Listener) -> bool) -> Self {
+        if listeners.iter().any(|listener| listener.address.ip() == own_address) {
+            return Self::At(own_address);
+        }
+        let is_wide = |listener: &Listener| listener.address.ip().is_unspecified();
+        match listeners
+            .iter()
+            .filter(|listener| !is_of_a_pod_or_service(listener))
+            .filter(|it| is_own(it))
+            .max_by_key(|it| is_wide(it))
+        {
+            Some(listener) if is_wide(listener) => Self::Everywhere,
+            Some(listener) => Self::At(listener.address.ip()),
+            None if listeners.iter().any(is_wide) => Self::Shadowed,
+            None => Self::Nowhere,
+        }
+    }
+
+    pub fn is_found(self) -> bool {
+        matches!(self, Self::At(_) | Self::Everywhere)
+    }
+}
+
+/// Every project's addresses lie above 127.1.255.255.
+pub fn is_of_a_pod_or_service(listener: &Listener) -> bool {
+    matches!(listener.address.ip(), IpAddr::V4(address) if address.is_loopback() && address.octets()[1] >= 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn binding(listeners: &[(&str, bool)]) -> Binding {
+        let listener = |(address, is_own): &(&str, bool)| Listener {
+            address: address.parse().unwrap(),
+            inode: u64::from(*is_own),
+        };
+        Binding::among(&listeners.iter().map(listener).collect::<Vec<_>>(), [127, 9, 0, 1].into(), |found| {
+            found.inode == 1
+        })
+    }
+
+    #[test]
+    fn a_pod_is_found_only_at_its_address_or_on_a_socket_of_its_own() {
+        assert_eq!(binding(&[("127.9.0.2:80", false), ("127.9.0.1:80", true)]), Binding::At([127, 9, 0, 1].into()));
+        assert_eq!(binding(&[("127.0.0.1:80", true)]), Binding::At([127, 0, 0, 1].into()));
+        assert_eq!(binding(&[("[::]:80", true)]), Binding::Everywhere);
+        assert_eq!(binding(&[("0.0.0.0:80", false)]), Binding::Shadowed);
+        assert_eq!(binding(&[("127.0.0.1:80", false)]), Binding::Nowhere);
+    }
+}

@@ -1,0 +1,241 @@
+//! What is known about one container of a Pod, now and after a restart of the daemon.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::Pod;
+use crate::access::{ExecRequest, ExecSession};
+use crate::node::metrics::Meter;
+use crate::node::run::{self, Run};
+use crate::node::runtime::Runtime;
+use crate::node::{exec, logs};
+use crate::object::{Object, Str, Value, time};
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Role {
+    Init,
+    Sidecar,
+    Main,
+    Debug,
+}
+
+pub struct Container {
+    pub name: Str,
+    pub(super) role: Role,
+    pub state: Mutex<State>,
+    pub(super) stop: watch::Sender<Option<Stop>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stop {
+    /// When to kill what is left.
+    pub deadline: Instant,
+    /// The daemon is stopping, and the Pod is not over.
+    pub interrupts: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct State {
+    /// How many runs have begun.
+    pub attempts: u32,
+    pub run: Option<Arc<Run>>,
+    /// How the latest run ended, if it has.
+    pub end: Option<End>,
+    pub previous_end: Option<End>,
+    pub waiting: Option<Waiting>,
+    /// The image of the latest run.
+    pub image: Str,
+    pub image_id: Str,
+    /// Its `postStart` hook and start-up probe have passed.
+    pub has_started: bool,
+    pub is_ready: bool,
+    /// This daemon will not run it again.
+    pub is_done: bool,
+    pub meter: Meter,
+}
+
+/// Why a container isn't running.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Waiting {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct End {
+    pub code: i32,
+    pub reason: Str,
+    pub message: String,
+    pub started: Timestamp,
+    pub finished: Timestamp,
+    /// It was cut short because the daemon or the machine stopped.
+    pub interrupted: bool,
+}
+
+impl Role {
+    pub fn spec_field(self) -> &'static str {
+        match self {
+            Self::Init | Self::Sidecar => "initContainers",
+            Self::Main => "containers",
+            Self::Debug => "ephemeralContainers",
+        }
+    }
+
+    pub fn status_field(self) -> &'static str {
+        match self {
+            Self::Init | Self::Sidecar => "initContainerStatuses",
+            Self::Main => "containerStatuses",
+            Self::Debug => "ephemeralContainerStatuses",
+        }
+    }
+}
+
+impl Waiting {
+    pub fn new(reason: &'static str, message: impl ToString) -> Self {
+        Self { reason, message: message.to_string() }
+    }
+
+    /// The container's spec asks for something that isn't there or can't be done.
+    pub fn config(message: impl ToString) -> Self {
+        Self::new("CreateContainerConfigError", message)
+    }
+}
+
+impl State {
+    pub fn has_succeeded(&self) -> bool {
+        self.waiting.is_none() && self.end.as_ref().is_some_and(|end| end.code == 0 && !end.interrupted)
+    }
+}
+
+impl End {
+    /// `was_watched` tells a shim that was killed from one that went down with the machine.
+    pub fn of(run: &Run, spec: &Value, was_watched: bool) -> Self {
+        let record = run::read_record(&run.folder);
+        let Some((code, at)) = record.exited.or(was_watched.then(|| (137, crate::node::shim::output::now()))) else {
+            return Self::lost(run.started);
+        };
+        let reason = match code {
+            0 => "Completed",
+            _ if record.out_of_memory => "OOMKilled",
+            _ => "Error",
+        };
+        let mut message = termination_message(run);
+        if message.is_empty() && code != 0 && spec["terminationMessagePolicy"] == "FallbackToLogsOnError" {
+            message = logs::last_words(&run.folder);
+        }
+        let (started, finished) = (run.started, run::timestamp(at));
+        Self { code, reason: reason.into(), message, started, finished, interrupted: record.interrupted }
+    }
+
+    fn lost(started: Timestamp) -> Self {
+        let message = "The container was gone when Setpoint started, as after a reboot".to_owned();
+        Self { code: 255, reason: "Unknown".into(), message, started, finished: Timestamp::now(), interrupted: true }
+    }
+
+    fn from_status(terminated: &Value) -> Option<Self> {
+        Some(Self {
+            code: terminated["exitCode"].as_int()? as i32,
+            reason: terminated["reason"].text(),
+            message: terminated["message"].str().to_owned(),
+            started: time::parse(&terminated["startedAt"])?,
+            finished: time::parse(&terminated["finishedAt"])?,
+            interrupted: false,
+        })
+    }
+}
+
+fn termination_message(run: &Run) -> String {
+    let mut bytes = Vec::new();
+    // The container decides what is at this path, and a pipe must not stall the daemon.
+    let file = fs::OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(run.folder.join(Runtime::TERMINATION_LOG));
+    let _ = file.and_then(|file| file.take(4096).read_to_end(&mut bytes));
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// The runs in a Pod's folder, each as its container's name and its attempt.
+pub fn runs_in(folder: &std::path::Path) -> impl Iterator<Item = (String, u32)> + use<> {
+    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| {
+        let name = entry.ok()?.file_name().into_string().ok()?;
+        let (container, attempt) = name.split_once('.')?;
+        Some((container.to_owned(), attempt.parse().ok()?))
+    })
+}
+
+impl Container {
+    /// The disk knows best what became of a run. The status fills in what a power cut took from the disk.
+    pub(super) fn recover(pod: &Pod, object: &Object, spec: &Value, role: Role) -> Self {
+        let name = spec["name"].text();
+        let status = object["status"][role.status_field()].item_with("name", &name);
+        let [now, before] = ["state", "lastState"].map(|field| End::from_status(&status[field]["terminated"]));
+        let running_since = time::parse(&status["state"]["running"]["startedAt"]);
+        let (end, previous_end) = match (now, running_since) {
+            (Some(end), _) => (Some(end), before),
+            (None, Some(since)) => (Some(End::lost(since)), before),
+            (None, None) => (before, None),
+        };
+        let attempts = if end.is_some() { status["restartCount"].int() as u32 + 1 } else { 0 };
+        let image = if attempts > 0 { &status["image"] } else { &spec["image"] }.text();
+        let mut state =
+            State { attempts, end, previous_end, image, image_id: status["imageID"].text(), ..State::default() };
+
+        let mut on_disk: Vec<_> =
+            runs_in(&pod.folder).filter(|(of, _)| name == of.as_str()).map(|(_, attempt)| attempt).collect();
+        on_disk.sort_unstable();
+        let latest = on_disk
+            .into_iter()
+            .rev()
+            .find_map(|attempt| Some((attempt + 1, Run::find(&pod.run_folder(&name, attempt))?)));
+        if let Some((attempts, run)) = latest.filter(|(attempts, _)| *attempts >= state.attempts) {
+            let was_reported = attempts == state.attempts;
+            if !was_reported {
+                let earlier = attempts.checked_sub(2).and_then(|attempt| Run::find(&pod.run_folder(&name, attempt)));
+                state.previous_end = earlier.map(|run| End::of(&run, spec, false)).or(state.end.take());
+                state.image = spec["image"].text();
+            }
+            state.attempts = attempts;
+            if run.shim().is_some() {
+                state.has_started = was_reported && status["started"].is_true();
+                state.is_ready = was_reported && status["ready"].is_true();
+                (state.run, state.end) = (Some(Arc::new(run)), None);
+            } else if let Some(reported) = state.end.as_mut().filter(|end| was_reported && !end.interrupted) {
+                reported.interrupted = run::read_record(&run.folder).interrupted;
+            } else {
+                state.end = Some(End::of(&run, spec, false));
+            }
+        }
+        Self { name, role, state: Mutex::new(state), stop: watch::Sender::new(None) }
+    }
+
+    pub fn spec(&self, pod: &Pod) -> Value {
+        pod.object.borrow()["spec"][self.role.spec_field()].item_with("name", &self.name).clone()
+    }
+
+    pub fn run(&self) -> Option<Arc<Run>> {
+        self.state.lock().run.clone()
+    }
+
+    pub fn runtime(&self) -> Runtime {
+        Runtime::for_image(&self.state.lock().image)
+    }
+
+    pub async fn exec(&self, pod: &Pod, request: ExecRequest) -> Result<ExecSession, String> {
+        let run = self.run().ok_or_else(|| format!("container {:?} is not running", self.name))?;
+        if request.command.is_empty() {
+            return Err("there is no command to run".to_owned());
+        }
+        let stdin = request.stdin;
+        let launch = self.runtime().beside(&run, request).map_err(|error| error.to_string())?;
+        let handle = run.handle().map_err(|error| error.to_string())?;
+        exec::start(&pod.node.keeper, handle, &launch, stdin).await.map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,124 @@
+//! Watches a running container's health: its `postStart` hook, and then its three probes.
+
+use std::future::pending;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::action::{self, Failure};
+use super::seconds;
+use super::supervisor::{Complaint, Supervisor};
+use crate::node::run::Run;
+use crate::object::Value;
+
+/// Keeps the container's readiness up to date, and returns once it should be restarted.
+pub async fn monitor(of: Supervisor<'_>, run: &Run) -> Complaint {
+    let spec = of.spec();
+    if !of.container.state.lock().has_started
+        && let Err(complaint) = Box::pin(start_up(of, run, &spec)).await
+    {
+        return complaint;
+    }
+    if spec["readinessProbe"].is_null() && spec["livenessProbe"].is_null() {
+        return pending().await;
+    }
+    let readiness = async {
+        let is_ready = of.container.state.lock().is_ready;
+        let Some(mut probe) = Probe::new(of, run, "Readiness", &spec["readinessProbe"], !is_ready) else {
+            return pending().await;
+        };
+        loop {
+            let verdict = probe.next_verdict().await;
+            if verdict != of.container.state.lock().is_ready {
+                of.change(|state| state.is_ready = verdict);
+            }
+        }
+    };
+    let liveness = async {
+        let Some(mut probe) = Probe::new(of, run, "Liveness", &spec["livenessProbe"], false) else {
+            return pending().await;
+        };
+        while probe.next_verdict().await {}
+        probe.complaint()
+    };
+    Box::pin(async {
+        tokio::select! { complaint = readiness => complaint, complaint = liveness => complaint }
+    })
+    .await
+}
+
+async fn start_up(of: Supervisor<'_>, run: &Run, spec: &Value) -> Result<(), Complaint> {
+    let hook = &spec["lifecycle"]["postStart"];
+    if !hook.is_null()
+        && let Err(failure) = action::perform(of, hook).await
+    {
+        of.pod.warn("FailedPostStartHook", &format!("PostStartHook failed: {failure}"));
+        return Err(Complaint { message: "FailedPostStartHook".to_owned(), grace_seconds: None, is_failure: true });
+    }
+    if let Some(mut probe) = Probe::new(of, run, "Startup", &spec["startupProbe"], true)
+        && !probe.next_verdict().await
+    {
+        return Err(probe.complaint());
+    }
+    of.change(|state| (state.has_started, state.is_ready) = (true, spec["readinessProbe"].is_null()));
+    Ok(())
+}
+
+struct Probe<'a> {
+    of: Supervisor<'a>,
+    name: &'static str,
+    spec: &'a Value,
+    due: Instant,
+    /// Until its first success, a probe waits for a closed port to open, so a Pod is ready as soon as it listens.
+    awaits_port: bool,
+    /// The latest outcome, and how often in a row it came.
+    streak: (bool, i64),
+}
+
+impl<'a> Probe<'a> {
+    fn new(of: Supervisor<'a>, run: &Run, name: &'static str, spec: &'a Value, awaits_port: bool) -> Option<Self> {
+        let age = Duration::try_from(Timestamp::now().duration_since(run.started)).unwrap_or_default();
+        let due = Instant::now() + seconds(spec["initialDelaySeconds"].int()).saturating_sub(age);
+        (!spec.is_null()).then_some(Self { of, name, spec, due, awaits_port, streak: (true, 0) })
+    }
+
+    /// Probes until an outcome has come as often as its threshold asks.
+    async fn next_verdict(&mut self) -> bool {
+        loop {
+            sleep_until(self.due).await;
+            self.due = Instant::now() + seconds(self.spec["periodSeconds"].int().max(1));
+            let outcome = Box::pin(self.attempt()).await;
+            let passed = outcome.is_ok();
+            if let Err(failure) = outcome {
+                self.of.pod.warn("Unhealthy", &format!("{} probe failed: {failure}", self.name));
+            }
+            self.awaits_port &= !passed;
+            self.streak = (passed, if self.streak.0 == passed { self.streak.1 + 1 } else { 1 });
+            if self.streak.1 >= self.spec[if passed { "successThreshold" } else { "failureThreshold" }].int() {
+                return passed;
+            }
+        }
+    }
+
+    async fn attempt(&self) -> Result<(), Failure> {
+        let allowed = seconds(self.spec["timeoutSeconds"].int().max(1));
+        let mut pause = Duration::from_millis(20);
+        loop {
+            match timeout(allowed, action::perform(self.of, self.spec)).await {
+                Ok(Err(Failure::Closed(..))) if self.awaits_port && Instant::now() + pause < self.due => {
+                    sleep(pause).await
+                }
+                Ok(outcome) => return outcome,
+                Err(_) => return Err(Failure::Other(format!("timed out after {}s", allowed.as_secs()))),
+            }
+            pause = pause.mul_f32(1.3).min(Duration::from_secs(1));
+        }
+    }
+
+    fn complaint(&self) -> Complaint {
+        let (container, probe) = (&self.of.container.name, self.name.to_lowercase());
+        let message = format!("Container {container} failed {probe} probe, will be restarted");
+        Complaint { message, grace_seconds: self.spec["terminationGracePeriodSeconds"].as_int(), is_failure: true }
+    }
+}

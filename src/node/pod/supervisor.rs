@@ -1,0 +1,341 @@
+//! The life of one container: start, hooks, probes, stop, and restarts with back-off.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::container::{End, Role, State, Stop};
+use super::worker::fails_when_interrupted;
+use super::{Container, Pod, Waiting, action, env, probe, seconds, volumes};
+use crate::node::metrics::Meter;
+use crate::node::network::clash;
+use crate::node::run::{self, Run};
+use crate::node::runtime::{Image, Plan, Runtime};
+use crate::node::shim::START_FAILED;
+use crate::node::shim::record::Entry;
+use crate::object::Value;
+
+const FIRST_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_DELAY: Duration = Duration::from_secs(300);
+/// A run that lasts this long wipes out earlier failures.
+const HEALTHY_RUN: Duration = Duration::from_secs(600);
+/// What a container gets between SIGTERM and SIGKILL if its `preStop` hook used up the grace period.
+const AFTER_SLOW_HOOK: Duration = Duration::from_secs(2);
+
+/// The first retry comes at once, and each later one waits twice as long as the last.
+fn delay(failures: u32) -> Duration {
+    failures
+        .checked_sub(2)
+        .map_or(Duration::ZERO, |doublings| (FIRST_DELAY * (1 << doublings.min(16))).min(LONGEST_DELAY))
+}
+
+pub async fn supervise(pod: Arc<Pod>, container: Arc<Container>) {
+    let supervisor = Supervisor { pod: &pod, container: &container };
+    supervisor.run().await;
+    supervisor.change(|state| {
+        state.is_done = true;
+        state.waiting.take_if(|_| state.end.is_some());
+    });
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Supervisor<'a> {
+    pub pod: &'a Arc<Pod>,
+    pub container: &'a Container,
+}
+
+/// Why a container is to be stopped although its Pod goes on.
+pub(super) struct Complaint {
+    pub message: String,
+    pub grace_seconds: Option<i64>,
+    pub is_failure: bool,
+}
+
+impl Supervisor<'_> {
+    pub fn change(self, change: impl FnOnce(&mut State)) {
+        change(&mut self.container.state.lock());
+        self.pod.progress.notify_one();
+    }
+
+    pub fn spec(self) -> Value {
+        self.container.spec(self.pod)
+    }
+
+    async fn run(self) {
+        let (mut failures, mut complaint) = (0, None);
+        loop {
+            if let Some(run) = self.container.run() {
+                complaint = self.watch(&run).await;
+            }
+            let end = self.container.state.lock().end.clone();
+            if let Some(end) = end {
+                if self.container.stop.borrow().is_some() || !self.restarts_after(&end, complaint.take()) {
+                    return;
+                }
+                let lasted = end.finished.duration_since(end.started).unsigned_abs();
+                failures = if lasted >= HEALTHY_RUN || end.interrupted { 1 } else { failures + 1 };
+                if !end.interrupted && self.unless_stopped(self.back_off(delay(failures))).await.is_none() {
+                    return;
+                }
+            }
+            if Box::pin(self.start_when_possible()).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    fn restarts_after(self, end: &End, complaint: Option<Complaint>) -> bool {
+        let object = self.pod.object();
+        let failed = end.code != 0 || complaint.as_ref().is_some_and(|complaint| complaint.is_failure);
+        match (self.container.role, object["spec"]["restartPolicy"].str()) {
+            (Role::Debug, _) => false,
+            (Role::Sidecar, _) => true,
+            _ if end.interrupted => !fails_when_interrupted(&object),
+            _ if complaint.is_some_and(|complaint| !complaint.is_failure) => true,
+            (_, "Never") => false,
+            (Role::Main, "Always") => true,
+            _ => failed,
+        }
+    }
+
+    async fn back_off(self, delay: Duration) {
+        if delay.is_zero() {
+            return;
+        }
+        let (name, pod) = (&self.container.name, &self.pod.key.name);
+        let message = format!("back-off {}s restarting failed container={name} pod={pod}", delay.as_secs());
+        self.change(|state| state.waiting = Some(Waiting::new("CrashLoopBackOff", message)));
+        self.pod.warn("BackOff", &format!("Back-off restarting failed container {name} in pod {pod}"));
+        let image = self.container.state.lock().image.clone();
+        let _ = timeout(delay, self.image_differs_from(&image)).await;
+    }
+
+    async fn unless_stopped<T>(self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            _ = self.stop_order() => None,
+            outcome = work => Some(outcome),
+        }
+    }
+
+    async fn stop_order(self) -> Stop {
+        let mut orders = self.container.stop.subscribe();
+        let order = orders.wait_for(Option::is_some).await.ok().and_then(|order| *order);
+        order.expect("the container holds the sender")
+    }
+
+    async fn image_differs_from(self, image: &str) {
+        let mut object = self.pod.object.subscribe();
+        while self.spec()["image"] == image && object.changed().await.is_ok() {}
+    }
+
+    /// Keeps trying until a run has begun, or gives `None` if the container is stopped first.
+    async fn start_when_possible(self) -> Option<()> {
+        let place = self.pod.containers().iter().position(|other| other.name == self.container.name)?;
+        let mut turn = self.pod.turn.subscribe();
+        self.unless_stopped(async { turn.wait_for(|open| *open > place).await.is_ok() }).await?;
+        let mut changes = self.pod.object.subscribe();
+        for failures in 2.. {
+            let spec = self.spec();
+            changes.mark_unchanged();
+            let obstacle = match self.unless_stopped(self.prepare(&spec)).await? {
+                Ok(image) => match self.start(&spec, image).await {
+                    Ok(()) => break,
+                    Err(obstacle) => obstacle,
+                },
+                Err(obstacle) => obstacle,
+            };
+            self.pod.warn("Failed", &format!("Error: {}", obstacle.message));
+            let is_pull = obstacle.reason == "ErrImagePull";
+            self.change(|state| state.waiting = Some(obstacle.clone()));
+            let pause = async {
+                if !is_pull {
+                    return drop(timeout(delay(failures).min(Duration::from_secs(10)), changes.changed()).await);
+                }
+                sleep(FIRST_DELAY * 2).await;
+                let message = format!("Back-off pulling image {}", spec["image"]);
+                self.pod.event("BackOff", &message);
+                self.change(|state| {
+                    state.waiting = Some(Waiting::new("ImagePullBackOff", format!("{message}: {}", obstacle.message)))
+                });
+                let _ = timeout(delay(failures + 3), changes.changed()).await;
+            };
+            self.unless_stopped(pause).await?;
+        }
+        Some(())
+    }
+
+    /// The part of a start that may take long, and can be dropped at any point.
+    async fn prepare(self, spec: &Value) -> Result<Image, Waiting> {
+        let progress =
+            |message| self.change(|state| state.waiting = Some(Waiting { reason: "ContainerCreating", message }));
+        let image = Runtime::for_image(spec["image"].str()).fetch(self.pod, spec, &progress).await?;
+        self.pod.node.store.durable().await.map_err(|refusal| Waiting::new("CreateContainerError", refusal))?;
+        Ok(image)
+    }
+
+    async fn start(self, spec: &Value, image: Image) -> Result<(), Waiting> {
+        let (pod, name) = (self.pod, &self.container.name);
+        let runtime = Runtime::for_image(spec["image"].str());
+        let attempt = self.container.state.lock().attempts;
+        let failed = |error: std::io::Error| Waiting::new("CreateContainerError", error);
+
+        let mounts = volumes::mounts(pod, spec, runtime)?;
+        let env = env::resolve(pod, spec, runtime.variables(pod, spec, attempt, &mounts)).map_err(Waiting::config)?;
+        let mounts = volumes::narrow(mounts, &env).map_err(Waiting::config)?;
+        let folder = pod.run_folder(name, attempt);
+        Run::make_folder(&folder).map_err(failed)?;
+        let launch = runtime.create(Plan { pod, spec, image: &image, env, mounts, folder: &folder }).await?;
+        pod.event("Created", &format!("Created container: {name}"));
+        let (run, error) = Run::start(&pod.node.keeper, &folder, &launch).await.map_err(failed)?;
+        let error = match error {
+            None => runtime.confirm(&run).await.err(),
+            error => error,
+        };
+        let end = match error {
+            None => None,
+            Some(message) => {
+                run.ended().await;
+                runtime.collect(&run).await;
+                pod.warn("Failed", &format!("Error: {message}"));
+                Some(End { code: START_FAILED, reason: "StartError".into(), message, ..End::of(&run, spec, true) })
+            }
+        };
+        if end.is_none() {
+            pod.event("Started", &format!("Started container {name}"));
+        }
+        if let Some(stale) = attempt.checked_sub(2) {
+            let _ = std::fs::remove_dir_all(pod.run_folder(name, stale));
+        }
+        // Where nothing is left to check, one report says it all.
+        let has_started = end.is_none() && spec["startupProbe"].is_null() && spec["lifecycle"]["postStart"].is_null();
+        self.change(|state| {
+            *state = State {
+                attempts: attempt + 1,
+                run: end.is_none().then(|| Arc::new(run)),
+                previous_end: state.end.take(),
+                end,
+                image: spec["image"].text(),
+                image_id: image.id,
+                has_started,
+                is_ready: has_started && spec["readinessProbe"].is_null(),
+                meter: Meter::from_zero(),
+                ..State::default()
+            }
+        });
+        if pod.network.is_apart {
+            pod.reroute();
+        }
+        Ok(())
+    }
+
+    /// Stays with a run until it has ended.
+    async fn watch(self, run: &Run) -> Option<Complaint> {
+        let mut complaint = None;
+        let runtime = self.container.runtime();
+        let stopping = async {
+            let deadline = tokio::select! {
+                order = self.stop_order() => {
+                    if order.interrupts {
+                        run.note(Entry::Interrupted);
+                    }
+                    self.pod.event("Killing", &format!("Stopping container {}", self.container.name));
+                    order.deadline
+                }
+                found = self.find_fault(run) => {
+                    self.pod.event("Killing", &found.message);
+                    self.change(|state| state.is_ready = false);
+                    let grace = found.grace_seconds.unwrap_or(self.pod.object()["spec"]["terminationGracePeriodSeconds"].int());
+                    complaint = Some(found);
+                    Instant::now() + seconds(grace)
+                }
+            };
+            Box::pin(self.stop(run, deadline)).await;
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            () = run.ended() => {}
+            () = stopping => {}
+            () = runtime.enforce_limits(self.pod, self.spec(), run) => {}
+        }
+        Box::pin(runtime.collect(run)).await;
+        let end = End::of(run, &self.spec(), true);
+        self.pod.forget_listeners();
+        let has_failed = end.code != 0 && complaint.is_none() && self.container.stop.borrow().is_none();
+        self.change(|state| {
+            (state.run, state.end, state.has_started, state.is_ready) = (None, Some(end), false, false)
+        });
+        if has_failed && runtime == Runtime::Host {
+            Box::pin(clash::explain(self.pod, &self.spec(), &run.folder)).await;
+        }
+        complaint
+    }
+
+    async fn find_fault(self, run: &Run) -> Complaint {
+        let name = &self.container.name;
+        let blameless = |message| Complaint { message, grace_seconds: None, is_failure: false };
+        if run::read_record(&run.folder).interrupted {
+            return blameless(format!("Container {name} was being stopped when Setpoint ended, will be restarted"));
+        }
+        let image = self.container.state.lock().image.clone();
+        tokio::select! {
+            () = self.image_differs_from(&image) => blameless(format!("Container {name} definition changed, will be restarted")),
+            complaint = probe::monitor(self, run) => complaint,
+        }
+    }
+
+    async fn stop(self, run: &Run, deadline: Instant) {
+        let runtime = self.container.runtime();
+        let hook = self.spec()["lifecycle"]["preStop"].clone();
+        let courtesies = async {
+            self.pod.network.drain(deadline).await;
+            if !hook.is_null()
+                && let Err(failure) = action::perform(self, &hook).await
+            {
+                self.pod.warn("FailedPreStopHook", &format!("PreStopHook failed: {failure}"));
+            }
+        };
+        let deadline = tokio::select! {
+            () = courtesies => Some(deadline),
+            () = self.time_runs_out(deadline) => None,
+        };
+        let grace = async {
+            match deadline {
+                Some(deadline) => self.time_runs_out(deadline).await,
+                None if hook.is_null() => {}
+                None => sleep(AFTER_SLOW_HOOK).await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = async { runtime.terminate(run).await; pending().await } => {}
+            () = grace => {}
+        }
+        runtime.kill(run).await;
+    }
+
+    /// A later order may bring the deadline forward.
+    async fn time_runs_out(self, deadline: Instant) {
+        let mut orders = self.container.stop.subscribe();
+        loop {
+            let deadline = orders.borrow_and_update().map_or(deadline, |order| order.deadline.min(deadline));
+            tokio::select! {
+                () = sleep_until(deadline) => return,
+                _ = orders.changed() => {}
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn restarts_begin_at_once_and_slow_down_to_five_minutes() {
+        assert_eq!([1, 2, 3, 6, 11, u32::MAX].map(|failures| delay(failures).as_secs()), [0, 1, 2, 16, 300, 300]);
+    }
+}

@@ -1,0 +1,215 @@
+//! One Pod from its arrival to its removal: what starts when, when all of it stops, and what that means for the Pod.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::container::{Role, Stop};
+use super::status::{self, Report, Verdict};
+use super::supervisor::supervise;
+use super::{Pod, leftovers, volumes};
+use crate::kinds::pod::is_finished;
+use crate::node::{Mood, WRITER, runtime};
+use crate::object::{Object, time};
+use crate::store::{DeleteOptions, Reason};
+
+const RETRY: Duration = Duration::from_secs(2);
+/// The grace of a Pod whose object is gone, so that nothing says how long it may take.
+pub(super) const LAST_GRACE: Duration = Duration::from_secs(2);
+/// A daemon that is stopping doesn't wait for a disk that takes no more writes.
+const DISK_PATIENCE: Duration = Duration::from_secs(2);
+
+pub async fn work(pod: Arc<Pod>) {
+    if !is_finished(&pod.object()) || pod.is_running() {
+        Box::pin(Worker::new(pod.clone()).run()).await;
+    }
+    Box::pin(runtime::clean_up(&pod.folder)).await;
+    pod.detach();
+
+    // The logs of a finished Pod stay for as long as its object.
+    let (mut object, mut mood) = (pod.object.subscribe(), pod.node.mood.subscribe());
+    while !pod.is_gone() {
+        let failed = pod.object().is_terminating() && !release_object(&pod);
+        tokio::select! {
+            biased;
+            _ = object.changed() => {}
+            () = sleep(RETRY), if failed => {}
+            _ = mood.wait_for(|mood| *mood != Mood::Working) => return,
+        }
+    }
+    // Without its folder, a Pod that came back after a crash would look as if it had never run.
+    if pod.node.store.durable().await.is_ok() {
+        leftovers::remove_folder(&pod.node, pod.folder.clone()).await;
+    }
+    pod.node.pods.write().remove(&pod.uid);
+}
+
+/// Says whether the store took the word that nothing of the Pod runs any more.
+fn release_object(pod: &Pod) -> bool {
+    let options = DeleteOptions { grace_seconds: Some(0), uid: Some(pod.uid.clone()), ..DeleteOptions::default() };
+    let outcome = pod.node.store.delete(&pod.key, options, WRITER);
+    outcome.err().is_none_or(|refusal| matches!(refusal.reason, Reason::NotFound | Reason::Conflict))
+}
+
+struct Worker {
+    pod: Arc<Pod>,
+    report: Report,
+    supervisors: JoinSet<()>,
+    stop: Option<Stop>,
+    /// When the stop began.
+    stopping_since: Option<Instant>,
+    is_set_up: bool,
+}
+
+impl Worker {
+    fn new(pod: Arc<Pod>) -> Self {
+        let started = time::parse(&pod.object()["status"]["startTime"]).unwrap_or_else(Timestamp::now);
+        let report = Report { started, is_initialized: false, obstacle: None, verdict: None, is_over: false };
+        Self { pod, report, supervisors: JoinSet::new(), stop: None, stopping_since: None, is_set_up: false }
+    }
+
+    async fn run(mut self) {
+        let pod = self.pod.clone();
+        let (mut object, mut mood) = (pod.object.subscribe(), pod.node.mood.subscribe());
+        self.resume();
+        Box::pin(runtime::reattach(&pod)).await;
+        for container in pod.containers() {
+            self.supervisors.spawn(supervise(pod.clone(), container));
+        }
+        let mut must_set_up = true;
+        loop {
+            self.decide_to_stop().await;
+            if must_set_up && self.stop.is_none() {
+                self.set_up();
+            }
+            let turn = self.next_turn();
+            let all_done = self.pass_on_stop();
+            self.report.is_over =
+                all_done && (self.report.verdict.is_some() || self.stop.is_some_and(|stop| !stop.interrupts));
+            // The Pod's address must be on record before any process has it.
+            let is_reported = status::write(&pod, &self.report);
+            if is_reported && self.is_set_up {
+                pod.turn.send_if_modified(|open| std::mem::replace(open, turn.max(*open)) < turn);
+            }
+            if all_done && (is_reported || *mood.borrow() != Mood::Working) {
+                return;
+            }
+            let retry = (!is_reported || self.report.obstacle.is_some()).then(|| Instant::now() + RETRY);
+            let alarm = retry.into_iter().chain(self.time_left().map(|left| Instant::now() + left)).min();
+            must_set_up = tokio::select! {
+                () = pod.progress.notified() => false,
+                _ = object.changed() => true,
+                _ = mood.changed() => false,
+                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => true,
+            };
+        }
+    }
+
+    /// A Pod that the daemon or the machine stopped starts over, init containers included. Any other carries on.
+    fn resume(&mut self) {
+        let containers = self.pod.containers();
+        let was_interrupted =
+            containers.iter().any(|it| it.state.lock().end.as_ref().is_some_and(|end| end.interrupted));
+        if was_interrupted && !self.pod.is_running() && !fails_when_interrupted(&self.pod.object()) {
+            for container in containers.iter().filter(|container| container.role == Role::Init) {
+                container.state.lock().end.iter_mut().for_each(|end| end.interrupted = true);
+            }
+        } else {
+            self.report.is_initialized =
+                containers.iter().any(|it| it.role == Role::Main && it.state.lock().attempts > 0);
+        }
+    }
+
+    /// Also brings the volumes of a running Pod up to date.
+    fn set_up(&mut self) {
+        for container in self.pod.add_new_containers() {
+            self.supervisors.spawn(supervise(self.pod.clone(), container));
+        }
+        let attached = self.pod.attach().map_err(|why| ("FailedCreatePodSandBox", why));
+        let outcome = attached.and_then(|()| volumes::set_up(&self.pod).map_err(|why| ("FailedMount", why)));
+        if let Err((reason, why)) = &outcome
+            && self.report.obstacle.as_ref() != Some(why)
+        {
+            self.pod.warn(reason, why);
+        }
+        self.is_set_up |= outcome.is_ok();
+        self.report.obstacle = outcome.err().map(|(_, why)| why);
+    }
+
+    /// How many containers may have started by now: init containers go one at a time.
+    fn next_turn(&mut self) -> usize {
+        let holds_up = self.pod.containers().iter().position(|container| match container.role {
+            Role::Init => !container.state.lock().has_succeeded(),
+            Role::Sidecar => !container.state.lock().has_started,
+            Role::Main | Role::Debug => false,
+        });
+        self.report.is_initialized |= holds_up.is_none();
+        holds_up.filter(|_| !self.report.is_initialized).map_or(usize::MAX, |index| index + 1)
+    }
+
+    /// Until `activeDeadlineSeconds` runs out.
+    fn time_left(&self) -> Option<Duration> {
+        let allowed = self.pod.object()["spec"]["activeDeadlineSeconds"].as_int().filter(|_| self.stop.is_none())?;
+        let used = Duration::try_from(Timestamp::now().duration_since(self.report.started)).unwrap_or_default();
+        Some(super::seconds(allowed).saturating_sub(used))
+    }
+
+    async fn decide_to_stop(&mut self) {
+        let (object, mood) = (self.pod.object(), *self.pod.node.mood.borrow());
+        let containers = self.pod.containers();
+        let states = |role| containers.iter().filter(move |it| it.role == role).map(|it| it.state.lock().clone());
+        let was_interrupted =
+            states(Role::Init).chain(states(Role::Main)).any(|state| state.end.is_some_and(|end| end.interrupted));
+        if was_interrupted && fails_when_interrupted(&object) {
+            self.report.verdict.get_or_insert(Verdict::Disrupted);
+        } else if self.time_left() == Some(Duration::ZERO) {
+            self.pod.warn("DeadlineExceeded", status::PAST_DEADLINE);
+            self.report.verdict = Some(Verdict::PastDeadline);
+        }
+        let has_run_its_course = self.stop.is_none()
+            && (states(Role::Main).all(|state| state.is_done)
+                || states(Role::Init).any(|state| state.is_done && !state.has_succeeded()));
+        let is_deleted = object.is_terminating() || self.pod.is_gone();
+        let is_over = is_deleted || has_run_its_course || is_finished(&object) || self.report.verdict.is_some();
+        if !is_over && mood == Mood::Working && self.stop.is_none() {
+            return;
+        }
+        if self.stop.is_none() && is_deleted {
+            let _ = timeout(DISK_PATIENCE, self.pod.node.store.durable()).await;
+        }
+        let asked = object.metadata()["deletionGracePeriodSeconds"].as_int();
+        let grace = super::seconds(asked.unwrap_or(object["spec"]["terminationGracePeriodSeconds"].int()));
+        let mut deadline = *self.stopping_since.get_or_insert_with(Instant::now) + grace;
+        if mood == Mood::Hurrying {
+            deadline = Instant::now();
+        } else if self.pod.is_gone() {
+            deadline = deadline.min(Instant::now() + LAST_GRACE);
+        }
+        let earlier = self.stop.unwrap_or(Stop { deadline, interrupts: true });
+        self.stop = Some(Stop { deadline: deadline.min(earlier.deadline), interrupts: earlier.interrupts && !is_over });
+        self.pod.network.close();
+    }
+
+    /// Sidecars stop after the others, last first, unless time runs out. Says whether all have stopped.
+    fn pass_on_stop(&self) -> bool {
+        let Some(stop) = self.stop else { return false };
+        let containers = self.pod.containers();
+        let is_done = |container: &super::Container| container.state.lock().is_done;
+        for (index, container) in containers.iter().enumerate() {
+            let is_needed =
+                container.role == Role::Sidecar && !containers[index + 1..].iter().all(|later| is_done(later));
+            if !is_needed {
+                container.stop.send_if_modified(|held| held.replace(stop) != Some(stop));
+            }
+        }
+        containers.iter().all(|container| is_done(container))
+    }
+}
+
+/// Whether to fail the Pod, as on a Node that is lost, and leave a retry to its owner.
+pub(super) fn fails_when_interrupted(pod: &Object) -> bool {
+    pod["spec"]["restartPolicy"] == "Never" || pod.controller().is_some_and(|owner| owner["kind"] == "Job")
+}

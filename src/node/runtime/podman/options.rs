@@ -1,0 +1,263 @@
+//! A Pod's spec as options of `podman pod create` and `podman create`.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use super::PID_FILE;
+use crate::node::pod::{Pod, Waiting};
+use crate::node::runtime::{Plan, limits};
+use crate::object::{Quantity, Value};
+
+#[derive(Default)]
+pub struct Options {
+    pub arguments: Vec<String>,
+    /// Values that an env file can't hold. Podman takes them from its own environment.
+    pub long_variables: Vec<(String, String)>,
+}
+
+impl Options {
+    fn add(&mut self, option: &str, value: impl std::fmt::Display) {
+        self.arguments.push(format!("--{option}={value}"));
+    }
+
+    fn mount(&mut self, source: &Path, target: &str, is_read_only: bool) -> Result<(), Waiting> {
+        let source = source.to_string_lossy();
+        if source.contains(':') || target.contains(':') {
+            return Err(Waiting::config(format!("Podman can't mount {source} at {target}, because of the colon")));
+        }
+        self.add(
+            "volume",
+            format_args!("{source}:/{}:{}", target.trim_start_matches('/'), if is_read_only { "ro" } else { "rw" }),
+        );
+        Ok(())
+    }
+}
+
+fn cannot_honour(field: &str, why: &str) -> Waiting {
+    Waiting::config(format!("{field} restricts the container, and can't be honoured: {why}"))
+}
+
+pub fn of_sandbox(pod: &Pod) -> Result<Vec<String>, Waiting> {
+    let (object, mut options) = (pod.object(), Options::default());
+    let spec = &object["spec"];
+    if spec["hostUsers"].as_bool() == Some(false) && rustix::process::geteuid().is_root() {
+        return Err(cannot_honour("hostUsers: false", "run Setpoint as an ordinary user to have user namespaces"));
+    }
+    let has_tunnels = OpenOptions::new().read(true).write(true).open("/dev/net/tun").is_ok();
+    if pod.network.is_apart && !has_tunnels {
+        pod.warn_once(
+            "NoNetwork",
+            "The Pod can be reached but can't connect to anything, because this user may not open /dev/net/tun",
+        );
+    }
+    options.add(
+        "network",
+        match (pod.network.is_apart, has_tunnels) {
+            (true, true) => "slirp4netns:allow_host_loopback=true",
+            (true, false) => "none",
+            (false, _) => "host",
+        },
+    );
+    options.add("share", if spec["shareProcessNamespace"].is_true() { "net,uts,ipc,pid" } else { "net,uts,ipc" });
+    options.add("share-parent", false);
+    options.add("hostname", pod.host_name());
+    options.add("label", format_args!("setpoint.local/pod={}/{}", pod.key.namespace, pod.key.name));
+    if pod.network.hosts_file().is_some() {
+        options.add("no-hosts", true);
+    }
+    for sysctl in spec["securityContext"]["sysctls"].items() {
+        options.add("sysctl", format_args!("{}={}", sysctl["name"].str(), sysctl["value"].str()));
+    }
+    let is_unprivileged_port_set = !spec["securityContext"]["sysctls"].item_with("name", UNPRIVILEGED_PORTS).is_null();
+    if pod.network.is_apart && !is_unprivileged_port_set {
+        options.add("sysctl", format_args!("{UNPRIVILEGED_PORTS}=0"));
+    }
+    for (field, option) in [("nameservers", "dns"), ("searches", "dns-search")] {
+        spec["dnsConfig"][field].items().iter().for_each(|entry| options.add(option, entry.str()));
+    }
+    Ok(options.arguments)
+}
+
+/// As on most clusters, any user of a container may listen on port 80.
+const UNPRIVILEGED_PORTS: &str = "net.ipv4.ip_unprivileged_port_start";
+
+pub fn of_container(plan: &Plan) -> Result<Options, Waiting> {
+    let (spec, mut options) = (plan.spec, Options::default());
+    let failed = |error: io::Error| Waiting::new("CreateContainerError", error);
+    // The shim keeps the log and the agent checks health, and the daemon's own settings are none of the container's business.
+    options.arguments.extend(
+        ["--log-driver=none", "--no-healthcheck", "--http-proxy=false", "--image-volume=ignore"].map(String::from),
+    );
+    options.add("pidfile", plan.folder.join(PID_FILE).display());
+    variables(plan, &mut options).map_err(failed)?;
+
+    for mount in &plan.mounts {
+        // A `subPath` is a link in a generated volume, which Podman must not follow by itself.
+        options.mount(&fs::canonicalize(&mount.source).map_err(failed)?, &mount.target, mount.is_read_only)?;
+    }
+    let is_mounted = |target: &str| plan.mounts.iter().any(|mount| mount.target == target);
+    if let Some(hosts) = plan.pod.network.hosts_file().filter(|_| !is_mounted("/etc/hosts")) {
+        options.mount(&hosts, "/etc/hosts", true)?;
+    }
+    if let Some(target) = spec["terminationMessagePath"].as_str().filter(|target| !is_mounted(target)) {
+        options.mount(&plan.termination_log().map_err(failed)?, target, false)?;
+    }
+    identity(plan, &mut options)?;
+    confinement(plan, &mut options)?;
+    resources(plan, &mut options).map_err(failed)?;
+    warn_of_unhonoured_fields(plan);
+
+    if let Some(folder) = spec["workingDir"].as_str() {
+        options.add("workdir", folder);
+    }
+    if let Some(signal) = spec["lifecycle"]["stopSignal"].as_str() {
+        options.add("stop-signal", signal);
+    }
+    if !spec["command"].is_empty() {
+        options.add("entrypoint", Value::from(plan.env.expand_all(&spec["command"])));
+    }
+    options.arguments.push(plan.image.id.to_string());
+    options.arguments.extend(plan.env.expand_all(&spec["args"]));
+    Ok(options)
+}
+
+/// Values stay off the command line, which every user of the machine can read.
+fn variables(plan: &Plan, options: &mut Options) -> io::Result<()> {
+    let mut lines = String::new();
+    for (name, value) in &plan.env.0 {
+        if value.len() > 32_000 || value.contains(['\n', '\r']) {
+            options.add("env", name);
+            options.long_variables.push((name.clone(), value.clone()));
+        } else {
+            lines.extend([name, "=", value, "\n"]);
+        }
+    }
+    let path = plan.folder.join("env");
+    options.add("env-file", path.display());
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?.write_all(lines.as_bytes())
+}
+
+fn identity(plan: &Plan, options: &mut Options) -> Result<(), Waiting> {
+    let of_image = plan.image.user.split(':').next().filter(|user| !user.is_empty()).unwrap_or("0");
+    let asked = plan.security("runAsUser").as_int();
+    let user = asked.map_or_else(|| of_image.to_owned(), |uid| uid.to_string());
+    if plan.security("runAsNonRoot").is_true() {
+        match user.parse::<u32>() {
+            Ok(0) => return Err(Waiting::config("container has runAsNonRoot and image will run as root")),
+            Ok(_) => {}
+            Err(_) => {
+                return Err(Waiting::config(format!(
+                    "container has runAsNonRoot and image has non-numeric user ({user}); set runAsUser"
+                )));
+            }
+        }
+    }
+    match plan.security("runAsGroup").as_int() {
+        Some(group) => options.add("user", format_args!("{user}:{group}")),
+        None if asked.is_some() => options.add("user", user),
+        None => {}
+    }
+    plan.extra_groups().into_iter().for_each(|group| options.add("group-add", group));
+    Ok(())
+}
+
+fn confinement(plan: &Plan, options: &mut Options) -> Result<(), Waiting> {
+    let object = plan.pod.object();
+    let is_on = |path, expected: &str| fs::read_to_string(path).is_ok_and(|text| text.trim() == expected);
+    for (field, option) in [("add", "cap-add"), ("drop", "cap-drop")] {
+        plan.security("capabilities")[field].items().iter().for_each(|name| options.add(option, name.str()));
+    }
+    let flags = [
+        (plan.security("privileged").is_true(), "--privileged"),
+        (plan.security("readOnlyRootFilesystem").is_true(), "--read-only"),
+        (plan.security("readOnlyRootFilesystem").is_true(), "--read-only-tmpfs=false"),
+        (plan.security("allowPrivilegeEscalation").as_bool() == Some(false), "--security-opt=no-new-privileges"),
+        (plan.security("procMount") == "Unmasked", "--security-opt=unmask=ALL"),
+        (plan.security("seccompProfile")["type"] == "Unconfined", "--security-opt=seccomp=unconfined"),
+        (object["spec"]["hostPID"].is_true(), "--pid=host"),
+    ];
+    options.arguments.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned()));
+
+    if let Some(profile) = plan.security("seccompProfile")["localhostProfile"].as_str() {
+        let path = plan.pod.node.home.join(profile);
+        if !path.is_file() {
+            return Err(cannot_honour("seccompProfile", &format!("{} is not a file", path.display())));
+        }
+        options.add("security-opt", format_args!("seccomp={}", path.display()));
+    }
+    let armour = plan.security("appArmorProfile");
+    let has_app_armor = is_on("/sys/module/apparmor/parameters/enabled", "Y") && rustix::process::geteuid().is_root();
+    match armour["type"].str() {
+        "Unconfined" if has_app_armor => options.add("security-opt", "apparmor=unconfined"),
+        "Localhost" if has_app_armor => {
+            options.add("security-opt", format_args!("apparmor={}", armour["localhostProfile"].str()))
+        }
+        "Localhost" | "RuntimeDefault" if !has_app_armor => {
+            return Err(cannot_honour("appArmorProfile", "it takes AppArmor and root"));
+        }
+        _ => {}
+    }
+    match plan.security("seLinuxOptions").entries() {
+        // Volumes carry the labels of the state folder, which a labelled container could not read.
+        [] => options.add("security-opt", "label=disable"),
+        _ if !is_on("/sys/fs/selinux/enforce", "1") => {
+            return Err(cannot_honour("seLinuxOptions", "SELinux is not enforcing"));
+        }
+        labels => labels
+            .iter()
+            .for_each(|(part, label)| options.add("security-opt", format_args!("label={part}:{}", label.str()))),
+    }
+    if plan.security("supplementalGroupsPolicy") == "Strict" {
+        return Err(cannot_honour(
+            "supplementalGroupsPolicy: Strict",
+            "Podman always adds the groups that the image lists",
+        ));
+    }
+    Ok(())
+}
+
+fn resources(plan: &Plan, options: &mut Options) -> io::Result<()> {
+    let uid = rustix::process::geteuid();
+    let delegated =
+        format!("/sys/fs/cgroup/user.slice/user-{0}.slice/user@{0}.service/cgroup.controllers", uid.as_raw());
+    let has_cgroup = uid.is_root()
+        || fs::read_to_string(delegated).is_ok_and(|names| names.contains("memory") && names.contains("cpu"));
+    limits::warn_of_the_rest(plan.pod, plan.spec, has_cgroup);
+    if !has_cgroup {
+        return Ok(());
+    }
+    let limit = |name: &str| {
+        Some(Quantity::or_zero(&plan.spec["resources"]["limits"][name])).filter(|amount| !amount.is_zero())
+    };
+    if let Some(memory) = limit("memory") {
+        options.add("memory", memory.units());
+        options.add("memory-swap", memory.units());
+    }
+    if let Some(cpu) = limit("cpu") {
+        options.add("cpus", cpu.as_float().max(0.01));
+    }
+    limits::leave_to_the_kernel(plan.folder)
+}
+
+fn warn_of_unhonoured_fields(plan: &Plan) {
+    let (spec, object) = (plan.spec, plan.pod.object());
+    let any =
+        |list: &str, field: &str| spec[list].items().iter().any(|item| !item[field].is_null() && item[field] != "None");
+    let fields = [
+        ("hostPort", any("ports", "hostPort") && plan.pod.network.is_apart),
+        ("mountPropagation", any("volumeMounts", "mountPropagation")),
+        ("stdin", spec["stdin"].is_true()),
+        ("tty", spec["tty"].is_true()),
+        ("restartPolicyRules", !spec["restartPolicyRules"].is_empty()),
+        ("targetContainerName", !spec["targetContainerName"].is_null()),
+        ("hostIPC", object["spec"]["hostIPC"].is_true()),
+        ("dnsConfig.options", !object["spec"]["dnsConfig"]["options"].is_empty()),
+    ];
+    let fields: Vec<_> = fields.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field).collect();
+    if !fields.is_empty() {
+        plan.pod
+            .warn_once("NotEnforced", &format!("Container {} runs without {}", spec["name"].str(), fields.join(", ")));
+    }
+}

@@ -1,0 +1,107 @@
+//! The shim of one run of one container.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::Signal;
+
+use super::descendants::Descendants;
+use super::keeper::Inherited;
+use super::launch;
+use super::message::Message;
+use super::output::{self, Writer};
+use super::record::{self, Entry};
+use crate::node::os;
+
+/// Tells a shim to send SIGTERM to its command, and to what is left once the command has ended.
+pub const TERMINATE: Signal = Signal::USR1;
+/// Tells a shim to kill every descendant.
+pub const KILL: Signal = Signal::USR2;
+
+/// How long descendants may outlive a command that ended by itself.
+const LEFTOVER_GRACE: Duration = Duration::from_secs(1);
+/// Killing is repeated, in case a process changed parents without a signal to the shim.
+const KILL_AGAIN: Duration = Duration::from_millis(100);
+
+pub fn hold(mut request: Message, inherited: &Inherited, buffer: &mut Vec<u8>) -> io::Result<()> {
+    let (launch, errors, folder, record) = (request.take()?, request.take()?, request.take()?, request.take()?);
+    let mut log = Writer::create(&folder)?;
+    let (output, output_end) = pipe_with(PipeFlags::CLOEXEC)?;
+    rustix::io::ioctl_fionbio(&output, true)?;
+    let _ = os::signal_removals(folder.as_fd());
+    record::append(&record, Entry::Started { shim: rustix::process::getpid(), at: output::now() })?;
+
+    let stdio = [rustix::stdio::stdin(), output_end.as_fd(), output_end.as_fd()];
+    let mut descendants = Descendants::of(launch::spawn(inherited, launch, errors, stdio)?);
+    // `output_end` stays open here, so that a command which closes its output doesn't make `poll` spin.
+
+    let mut stopping = false;
+    let mut kill_at: Option<Instant> = None;
+    loop {
+        let timeout = kill_at.map(|at| at.checked_duration_since(Instant::now()).unwrap_or(KILL_AGAIN));
+        let timeout = timeout.and_then(|left| Timespec::try_from(left).ok());
+        let mut waits = [PollFd::new(inherited.signals.fd(), PollFlags::IN), PollFd::new(&output, PollFlags::IN)];
+        let _ = poll(&mut waits, timeout.as_ref());
+        copy(&output, buffer, &mut log);
+        if waits[0].revents().is_empty() && kill_at.is_none() {
+            continue;
+        }
+
+        while let Some(signal) = inherited.signals.next() {
+            if signal == libc::SIGTERM {
+                // Only a machine that is shutting down sends this.
+                let _ = record::append(&record, Entry::Interrupted);
+            }
+            if (signal == TERMINATE.as_raw() || signal == libc::SIGTERM) && !stopping {
+                stopping = true;
+                descendants.terminate_command();
+            }
+            // With its record gone, no daemon could ever find this container again.
+            if signal == KILL.as_raw() || (signal == libc::SIGIO && is_removed(&record)) {
+                kill_at = Some(Instant::now());
+            }
+        }
+        if !descendants.reap() {
+            break;
+        }
+        if kill_at.is_some_and(|at| at <= Instant::now()) {
+            descendants.kill();
+        } else if descendants.exit_code().is_some() {
+            descendants.terminate_rest();
+            if !stopping {
+                kill_at.get_or_insert_with(|| Instant::now() + LEFTOVER_GRACE);
+            }
+        }
+    }
+
+    while copy(&output, buffer, &mut log) {}
+    let code = descendants.exit_code().unwrap_or(launch::START_FAILED);
+    record::append(&record, Entry::Exited { code, at: output::now() })?;
+    if code == 0 && !stopping {
+        // Work that is done must not look interrupted after a power cut, or it would run again.
+        rustix::fs::fdatasync(&record)?;
+    }
+    Ok(())
+}
+
+/// Moves one read's worth of output to the log, and says whether there may be more.
+fn copy(output: &OwnedFd, buffer: &mut Vec<u8>, log: &mut Writer) -> bool {
+    buffer.clear();
+    match rustix::io::read(output, spare_capacity(buffer)) {
+        Ok(0) => false,
+        Ok(_) => {
+            log.append(buffer);
+            true
+        }
+        Err(error) => error == Errno::INTR,
+    }
+}
+
+fn is_removed(file: &OwnedFd) -> bool {
+    rustix::fs::fstat(file).is_ok_and(|stat| stat.st_nlink == 0)
+}
