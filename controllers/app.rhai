@@ -2,7 +2,7 @@
 // The Pods roll when a ConfigMap or Secret that they take their variables from changes.
 
 const CONTROLS = #{
-    apiVersion: "setpoint.local/v1", kind: "App",
+    apiVersion: "setpoint.local/v1", kind: "App", scale: true,
     schema: #{
         command: #{ "x-kubernetes-preserve-unknown-fields": true, description: "A line for `sh -c`, or a list of words." },
         image: #{ type: "string", "default": "host", description: "`host` runs the command on this machine." },
@@ -31,9 +31,11 @@ fn reconcile(app) {
         ensure(#{ apiVersion: "v1", kind: "Service", metadata: metadata, spec: #{ selector: labels, ports: ports } })
     };
     let template = #{ metadata: #{ labels: labels, annotations: notes(app) }, spec: #{ containers: [container(app)] } };
+    // Each revision keeps this note, and `setpoint rollout undo` restores the App from it.
+    metadata.annotations = #{ "setpoint.local/owner-spec": app.spec.merged(#{ replicas: () }).to_json() };
     let deployment = ensure(#{
         apiVersion: "apps/v1", kind: "Deployment", metadata: metadata,
-        spec: #{ replicas: app.spec.replicas, selector: #{ matchLabels: labels }, template: template }.without_unset(),
+        spec: #{ replicas: app.spec.replicas, selector: #{ matchLabels: labels }, template: template },
     });
     prune();
     report(deployment, service);
@@ -69,7 +71,7 @@ fn container(app) {
         container.ports = [#{ name: "http", containerPort: spec.port }];
         container.readinessProbe = check + #{ periodSeconds: 1 };
     }
-    container.without_unset()
+    container
 }
 
 // In a Pod's command `$$` stands for `$`, and the shell is to see the line as it was written.
@@ -95,13 +97,17 @@ fn report(deployment, service) {
     let ready = status.readyReplicas ?? 0;
     let done = status.observedGeneration == deployment.metadata.generation
         && [status.replicas ?? 0, status.updatedReplicas ?? 0, ready] == [wanted, wanted, wanted];
-    set_status(#{ ready: `${ready}/${wanted}`, url: if service != () { url_of(service) } });
     set_condition("Ready", done, if done { "RolledOut" } else { "RollingOut" }, `${ready} of ${wanted} replicas are ready`);
+    set_status(#{
+        ready: `${ready}/${wanted}`, url: if service != () { url_of(service) },
+        replicas: status.replicas ?? 0, selector: `app=${deployment.metadata.name}`,
+    });
 }
 
 // Where this user may not open the Service's port, the Node names the one that it opened instead, as in "80=30080".
 fn url_of(service) {
     let port = service.spec.ports[0].port;
-    let moved = service.metadata.annotations?["setpoint.local/ports"]?.split("=")?.get(1);
+    let moves = service.metadata.annotations?["setpoint.local/ports"] ?? "";
+    let moved = moves.split(",").find(|pair| pair.starts_with(`${port}=`))?.split("=")?.get(1);
     `http://${service.spec.clusterIP}:${moved ?? port}`
 }

@@ -15,7 +15,7 @@ fn test_an_app_becomes_pods_behind_a_url() {
     assert_eq([container.readinessProbe.httpGet.path, pod.metadata.annotations["setpoint.local/port"]], ["/up", "assigned"]);
     let address = lookup("Service", "web").spec.clusterIP;
     assert_eq([status().ready, status().url], ["2/2", `http://${address}:80`]);
-    t::annotate("Service", "web", #{ "setpoint.local/ports": "80=30080" });
+    t::annotate("Service", "web", #{ "setpoint.local/ports": "81=30081,80=30080" });
     settle();
     assert_eq(status().url, `http://${address}:30080`);
 }
@@ -40,6 +40,19 @@ fn test_without_replicas_the_deployment_can_be_scaled_by_others() {
     t::change("Deployment", "web", #{ spec: #{ replicas: 3 } });
     settle();
     assert_eq(status().ready, "3/3");
+}
+
+fn test_a_revision_remembers_the_app_that_it_came_from() {
+    start(#{ replicas: 2 });
+    start(#{ replicas: 2, command: "other" });
+    let noted = list("ReplicaSet").pluck("metadata.annotations[setpoint.local/owner-spec]").order_by();
+    assert_eq(noted.map(|text| text.parse_json()), [#{ command: "other", image: "host" }, #{ command: "serve --pid $$", image: "host" }]);
+}
+
+fn test_an_app_has_a_scale() {
+    start(#{ replicas: 2 });
+    let scale = lookup("App", "web", #{ subresource: "scale" });
+    assert_eq([scale.spec.replicas, scale.status], [2, #{ replicas: 2, selector: "app=web" }]);
 }
 
 fn test_an_app_with_nothing_to_run_says_so() {

@@ -180,7 +180,8 @@ fn keep_history(deployment, sets) {
         let notes = revision_notes(deployment, sets);
         let spec = #{ minReadySeconds: deployment.spec.minReadySeconds };
         patch(sets.current, #{ metadata: #{ annotations: notes }, spec: spec });
-        patch(deployment, #{ metadata: #{ annotations: notes.only([REVISION]) } });
+        // Written as status, the annotation is not a new generation.
+        patch(deployment, #{ metadata: #{ annotations: notes.only([REVISION]) } }, #{ subresource: "status" });
     }
     let kept = sets.old.where(pods::LIVE);
     for set in kept.take(kept.len() - deployment.spec.revisionHistoryLimit) {
