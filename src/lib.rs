@@ -13,6 +13,7 @@ mod folder;
 mod kinds;
 mod node;
 mod reconcile;
+mod sandbox;
 mod scheduler;
 mod script;
 mod store;

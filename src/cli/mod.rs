@@ -4,6 +4,7 @@ mod client;
 mod objects;
 mod output;
 mod run;
+mod scripts;
 mod setup;
 mod state;
 
@@ -50,6 +51,8 @@ enum Command {
     Run(run::Run),
     #[command(flatten)]
     Objects(objects::Command),
+    #[command(flatten)]
+    Scripts(scripts::Command),
     #[command(flatten)]
     Setup(setup::Command),
     #[command(flatten)]
@@ -104,6 +107,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(command) => command.run(&folders),
         Command::Objects(command) => command.run(&folders),
+        Command::Scripts(command) => command.run(&folders),
         Command::Setup(command) => command.run(&folders),
         Command::State(command) => command.run(&folders),
     };

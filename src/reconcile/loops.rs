@@ -15,6 +15,10 @@ const ENDLESS: u32 = 2 * DEEP;
 const MOST_NOTED: usize = 32;
 const LONGEST_DELAY_SECONDS: i64 = 30;
 
+pub fn with_consequence(warning: &str) -> String {
+    format!("{warning}; its passes are slowed down until that stops")
+}
+
 #[derive(Default)]
 pub struct Suspicion {
     /// The deep changes that have woken the task of late: object, field and writer.
@@ -70,7 +74,7 @@ impl Suspicion {
             _ if timer_is_past => format!("{controller} keeps setting its timer to a time that has passed"),
             _ => return None,
         };
-        self.warning = Some(format!("{what}; its passes are slowed down until that stops"));
+        self.warning = Some(what);
         self.strikes += 1;
         Some(SignedDuration::from_secs((1 << (self.strikes - 1).min(8)).min(LONGEST_DELAY_SECONDS)))
     }

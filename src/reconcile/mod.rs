@@ -129,9 +129,14 @@ impl Reconciler {
         let (script, ended) = (script.clone(), ending.clone());
         let warning = self.0.queue.lock().finish(job, Some(Ran { pass, ending, cost }), store.now());
         if let Some(warning) = warning {
-            failure::warn(store, &script, &object, "NeverSettles", &warning);
+            failure::warn(store, &script, &object, "NeverSettles", &loops::with_consequence(&warning));
         }
         ended
+    }
+
+    /// Why a pass was throttled, if one has been since the last call.
+    pub fn take_loop_warning(&self) -> Option<String> {
+        self.0.queue.lock().loop_warning.take()
     }
 
     /// Gives an object another pass at once, whatever its back-off.

@@ -73,6 +73,8 @@ pub struct Queue {
     front: Duration,
     last_now: Timestamp,
     is_paced: bool,
+    /// The latest, of any task.
+    pub loop_warning: Option<String>,
 }
 
 impl Queue {

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rhai::{AST, ASTNode, Caches, Dynamic, Engine, EvalAltResult, EvalContext, Expr, FnAccess, FnCallExpr};
-use rhai::{GlobalRuntimeState, Module, ModuleResolver, Position, Scope, ScriptFuncDef, Stmt};
+use rhai::{
+    FnPtr, GlobalRuntimeState, Module, ModuleResolver, NativeCallContext, Position, Scope, ScriptFuncDef, Stmt,
+};
 
 use super::engine::ENGINE;
 use super::limits::{self, Halt};
@@ -52,6 +54,18 @@ impl Unit {
         global
     }
 
+    /// A message about a place in this file, or in the import that `label` names.
+    pub fn at(&self, label: Option<&str>, position: Position, message: impl Into<String>) -> Diagnostic {
+        let file = self.files().into_iter().find(|file| Some(file.label.as_str()) == label).unwrap_or(self);
+        error::located(&file.label, Some(&file.text), position, message)
+    }
+
+    pub fn at_function(&self, name: &str, message: String) -> Diagnostic {
+        let function = self.ast.iter_fn_def().find(|function| function.name == name);
+        let line = function.and_then(|function| function.body.start_position().line()?.try_into().ok());
+        self.at(None, line.map_or(Position::NONE, |line| Position::new(line, 1)), message)
+    }
+
     pub fn explain(&self, error: EvalAltResult) -> error::ScriptError {
         let files = self.files();
         error::from_run(&self.label, error, |label| {
@@ -70,6 +84,11 @@ pub fn call(
         Err(error) if matches!(*error, EvalAltResult::Exit(..)) => Ok(Dynamic::UNIT),
         outcome => outcome,
     }
+}
+
+pub fn call_closure(global: &GlobalRuntimeState, closure: &FnPtr, args: Vec<Dynamic>) -> Called<Dynamic> {
+    let context = NativeCallContext::new_with_all_fields(&ENGINE, closure.fn_name(), None, global, Position::NONE);
+    closure.call_raw(&context, None, args)
 }
 
 /// Visits each call in a file: the call, its place, and whether it is a method's.
@@ -204,7 +223,7 @@ impl<'a> Compiler<'a> {
             limits::metered(|| Module::eval_ast_as_new_raw(&ENGINE, &mut Scope::new(), &mut global, ast));
         IMPORTS.take();
         match (module, halt) {
-            (_, Some(Halt::Limit(limit))) => Err(error::from_limit(label, limit).diagnostic),
+            (_, Some(Halt::Limit(limit))) => Err(error::ScriptError::at_limit(label, limit).diagnostic),
             (Err(error), _) => Err(error::from_run(label, *error, |file| (file == label).then_some(text)).diagnostic),
             (Ok(module), _) => Ok(Arc::new(module)),
         }
@@ -273,19 +292,19 @@ mod tests {
         let sources =
             Sources::default().with_only(files.iter().map(|(path, text)| (path.to_string(), text.to_string())));
         let unit = Compiler::new(&sources, |_| false).compile(files[0].0).map_err(|error| error.to_string())?;
-        let (result, _) = limits::metered(|| call(&mut unit.runtime(), &mut Caches::new(), "go", &mut []));
+        let (result, _) = limits::metered(|| call(&mut unit.runtime(), &mut Caches::new(), "it", &mut []));
         result.map(|value| value.to_string()).map_err(|error| unit.explain(*error).diagnostic.to_string())
     }
 
     #[test]
     fn functions_and_closures_see_the_constants_of_their_own_file() {
-        let main = "import \"lib/m\" as m; const N = m::N + 1; fn go() { [N, m::n(), [0].map(|x| x + N)[0]] }";
+        let main = "import \"lib/m\" as m; const N = m::N + 1; fn it() { [N, m::n(), [0].map(|x| x + N)[0]] }";
         assert_eq!(run(&[("a.rhai", main), ("lib/m.rhai", "export const N = 1; fn n() { N }")]).unwrap(), "[2, 1, 2]");
     }
 
     #[test]
     fn a_module_and_its_importer_may_each_have_a_function_of_one_name() {
-        let main = "import \"m\" as m; fn f() { 1 } fn go() { [f(), f(), f(), m::g(), m::g(), f(), m::f()] }";
+        let main = "import \"m\" as m; fn f() { 1 } fn it() { [f(), f(), f(), m::g(), m::g(), f(), m::f()] }";
         let module = "fn f() { 2 }\nfn g() { `${f()}`.parse_int() + [0].map(|x| f())[0] }";
         assert_eq!(run(&[("a.rhai", main), ("m.rhai", module)]).unwrap(), "[1, 1, 1, 4, 4, 1, 2]");
     }
@@ -298,12 +317,12 @@ mod tests {
                 &[("a.rhai", "import \"b\" as b;"), ("b.rhai", "import \"b\" as b;")],
                 "b.rhai:1:8: \"b\" ends up importing",
             ),
-            (&[("a.rhai", "fn go() {\n#{ default: 1 } }")], "quote it: \"default\""),
-            (&[("a.rhai", "fn go() { eval(\"1\") }")], "`eval` is off"),
-            (&[("a.rhai", "fn go() { sleep(1) }")], "a.rhai:1:11: a script can't sleep"),
+            (&[("a.rhai", "fn it() {\n#{ default: 1 } }")], "quote it: \"default\""),
+            (&[("a.rhai", "fn it() { eval(\"1\") }")], "`eval` is off"),
+            (&[("a.rhai", "fn it() { sleep(1) }")], "a.rhai:1:11: a script can't sleep"),
             (&[("a.rhai", "loop {}")], "a.rhai: stopped at the limit of"),
             (
-                &[("a.rhai", "import \"b\" as b; fn go() { b::f(#{}) }"), ("b.rhai", "\nfn f(x) { x.spec.size }")],
+                &[("a.rhai", "import \"b\" as b; fn it() { b::f(#{}) }"), ("b.rhai", "\nfn f(x) { x.spec.size }")],
                 "b.rhai:2:18: there is no `size`, because what stands before it is (); if it may be missing, write `?.size`",
             ),
         ];

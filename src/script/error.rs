@@ -40,18 +40,27 @@ pub fn from_parse(file: &str, text: &str, error: &ParseError) -> Diagnostic {
         ParseErrorType::BadInput(LexError::ImproperSymbol(..)) | ParseErrorType::Reserved(_) if word == "eval" => {
             diagnostic.hint("`eval` is off, so that scripts can be checked")
         }
-        ParseErrorType::Reserved(_) | ParseErrorType::PropertyExpected | ParseErrorType::VariableExpected
+        ParseErrorType::VariableExpected if word == "_" => {
+            diagnostic.hint("Rhai has no `_`; give it a name, such as `_step`")
+        }
+        ParseErrorType::Reserved(_)
+        | ParseErrorType::PropertyExpected
+        | ParseErrorType::VariableExpected
+        | ParseErrorType::FnMissingName
             if is_reserved =>
         {
-            diagnostic.hint(format!("Rhai reserves this word; as a key, quote it: \"{word}\": … or x[\"{word}\"]"))
+            let as_key = format!("as a key, quote it: \"{word}\": … or x[\"{word}\"]");
+            diagnostic.hint(format!("Rhai reserves this word; {as_key}; as a name, choose another"))
         }
         _ => diagnostic,
     }
 }
 
-pub fn from_limit(file: &str, limit: Limit) -> ScriptError {
-    let diagnostic = Diagnostic::new(file, format!("stopped at the limit of {limit}")).hint(limit.remedy());
-    ScriptError { blame: Blame::Limit, diagnostic }
+impl ScriptError {
+    pub fn at_limit(file: &str, limit: Limit) -> Self {
+        let diagnostic = Diagnostic::new(file, format!("stopped at the limit of {limit}")).hint(limit.remedy());
+        Self { blame: Blame::Limit, diagnostic }
+    }
 }
 
 /// `file` is where the call began, and `text_of` finds any file's text.
@@ -67,7 +76,7 @@ pub fn from_run<'a>(file: &str, mut error: EvalAltResult, text_of: impl Fn(&str)
     }
     let position = error.take_position();
     let (blame, message, hint) = match &error {
-        EvalAltResult::ErrorStackOverflow(_) => return from_limit(&file, Limit::Calls),
+        EvalAltResult::ErrorStackOverflow(_) => return ScriptError::at_limit(&file, Limit::Calls),
         EvalAltResult::ErrorRuntime(thrown, _) => (Blame::Thrown, describe(to_value(thrown).unwrap_or_default()), None),
         EvalAltResult::ErrorDotExpr(message, _) if message.contains("type '()'") => {
             let field = message.split('\'').nth(1).unwrap_or_default();

@@ -111,7 +111,7 @@ mod tests {
 
     fn findings(code: &str) -> Vec<String> {
         let files = [
-            ("a.rhai".into(), format!("import \"m\" as m; fn own(x) {{}}\nfn go(x) {{ {code} }}")),
+            ("a.rhai".into(), format!("import \"m\" as m; fn own(x) {{}}\nfn it(x) {{ {code} }}")),
             ("m.rhai".into(), "fn open() {} private fn shut() {}".into()),
         ];
         let unit = Compiler::new(&Sources::default().with_only(files), |_| false).compile("a.rhai").unwrap();

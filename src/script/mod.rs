@@ -12,6 +12,7 @@ mod library;
 pub mod limits;
 pub mod lint;
 pub mod pass;
+pub mod reference;
 mod roster;
 mod secrets;
 mod shared_map;
@@ -20,7 +21,7 @@ pub mod value;
 
 pub use controller::{Loaded, Script, load};
 pub use controls::Wake;
-pub use deed::{Deed, Deeds, changed_fields, differences};
+pub use deed::{Deed, Deeds, Line, changed_fields, differences};
 pub use definition::{define_kinds, plural_of};
 pub use error::{Blame, ScriptError};
 pub use host::{Effect, OWNER_LABEL};

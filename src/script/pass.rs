@@ -10,8 +10,8 @@ use jiff::Timestamp;
 
 use super::Script;
 use super::controls::Wake;
-use super::deed::Deeds;
-use super::error::{self, Blame, ScriptError};
+use super::deed::{Deeds, Line};
+use super::error::{Blame, ScriptError};
 use super::host::{self, Effect};
 use super::limits::{self, Halt};
 use super::secrets::Secrets;
@@ -31,7 +31,7 @@ pub trait World {
     fn list(&self, store: &Store, query: &Query) -> Vec<Object>;
 
     /// An error stands for a crash.
-    fn write(&self, store: &Store, write: Write) -> Result<Result<Written, Refusal>, Halt>;
+    fn write(&self, store: &Store, write: Write, line: Option<&Line>) -> Result<Result<Written, Refusal>, Halt>;
 
     fn perform(&self, effect: &Effect) -> Called<Value>;
 
@@ -174,7 +174,7 @@ impl Pass {
             (Some(Halt::Conflict), _) => return (pass, Ending::Conflict),
             (Some(Halt::Crash), _) => return (pass, Ending::Crash),
             (None, Ok(Ok(()))) => return (pass, Ending::Done),
-            (Some(Halt::Limit(limit)), _) => error::from_limit(&script.unit.label, limit),
+            (Some(Halt::Limit(limit)), _) => ScriptError::at_limit(&script.unit.label, limit),
             (None, Ok(Err(error))) => script.unit.explain(*error),
             (None, Err(_)) => {
                 let diagnostic =

@@ -49,6 +49,7 @@ impl Queue {
         if task.woken.is_some() {
             self.line_up(id, now);
         }
+        self.loop_warning = warning.clone().or(self.loop_warning.take());
         warning
     }
 

@@ -32,6 +32,20 @@ pub enum Effect {
     ListFiles(PathBuf),
 }
 
+/// Without a query, arguments or contents, which may hold a key.
+impl std::fmt::Display for Effect {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Http { method, url, .. } => write!(f, "send {method} {}", url.split('?').next().unwrap_or_default()),
+            Self::Run { program, .. } => write!(f, "run {program}"),
+            Self::ReadFile(path) => write!(f, "read {}", path.display()),
+            Self::WriteFile(path, _) => write!(f, "write {}", path.display()),
+            Self::RemoveFile(path) => write!(f, "remove {}", path.display()),
+            Self::ListFiles(path) => write!(f, "list {}", path.display()),
+        }
+    }
+}
+
 fn origin_of(url: &str) -> Option<String> {
     let url: http::Uri = url.parse().ok()?;
     let usual_port = [("http", 80), ("https", 443)].into_iter().find(|(scheme, _)| url.scheme_str() == Some(scheme))?;

@@ -36,7 +36,7 @@ impl Pass {
             self.check_room()?;
         }
         let outcome = match &self.world {
-            Some(world) => world.write(&self.store, write).map_err(limits::halt)?,
+            Some(world) => world.write(&self.store, write, line.as_ref()).map_err(limits::halt)?,
             None => self.store.write(write),
         };
         let written = match outcome {

@@ -29,6 +29,12 @@ pub mod functions {
         Ok(json::to_string(&to_value(&value)?))
     }
 
+    // Rhai has its own for maps, which knows nothing of stored ones.
+    #[rhai_fn(return_raw, pure, name = "to_json")]
+    pub fn map_to_json(value: &mut rhai::Map) -> Called<String> {
+        to_json(value.clone().into())
+    }
+
     /// The value that a JSON text stands for.
     #[rhai_fn(return_raw)]
     pub fn parse_json(text: &str) -> Called<Dynamic> {

@@ -1,0 +1,103 @@
+//! `setpoint check`.
+
+use clap::Args;
+use serde::Serialize;
+
+use super::{counted, plan, sources};
+use crate::cli::output::{Output, print_json, print_line};
+use crate::cli::{Failure, Folders, Outcome};
+use crate::folder::{self, Remark};
+use crate::object::Diagnostic;
+use crate::sandbox::testing;
+use crate::script::compile::Compiler;
+use crate::script::{Origin, Sources, define_kinds, lint, load, reference};
+use crate::store::{Environment, Store};
+
+/// Find the errors in manifests, scripts and tests, with no daemon
+///
+/// Manifests go through the same defaults and validation as in the daemon. No controller runs.
+#[derive(Args)]
+#[command(after_help = "Example:\n  setpoint check && git push")]
+pub struct Check {
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    errors: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Check {
+    pub fn run(self, folders: &Folders) -> Outcome {
+        let (sources, store) = (sources(folders)?, Store::in_memory(Environment::default()));
+        if !folders.manifests.exists() && sources.own_paths().next().is_none() {
+            let missing = format!("there is no folder {} and no script", folders.manifests.display());
+            return Err(Failure::new(format!("{missing}; name the folders with --manifests and --controllers")));
+        }
+        let mut errors = check_scripts(&sources, &store);
+        let (_, report) = folder::apply_folder(&store, &folders.manifests);
+        errors.extend(report.errors);
+        errors.extend(never_applied(folders, report.waiting));
+        let findings = Findings { errors, warnings: report.warnings };
+        if self.output.is_json() {
+            print_json(&findings);
+        } else {
+            findings
+                .warnings
+                .iter()
+                .for_each(|it| print_line(format_args!("{}\n", it.render().replacen("error", "warning", 1))));
+            findings.errors.iter().for_each(|error| print_line(format_args!("{}\n", error.render())));
+            let found =
+                if findings.errors.is_empty() { "no errors".into() } else { counted(findings.errors.len(), "error") };
+            let (files, scripts) = (counted(report.files, "manifest"), counted(sources.own_paths().count(), "script"));
+            print_line(format_args!("{found} in {files} and {scripts}"));
+        }
+        if findings.errors.is_empty() { Ok(()) } else { Err(Failure::Exit(1)) }
+    }
+}
+
+/// Defines the scripts' kinds in `store` on the way.
+fn check_scripts(sources: &Sources, store: &Store) -> Vec<Diagnostic> {
+    let (mut errors, mut scripts) = (Vec::new(), Vec::new());
+    for (_, script) in load(sources, |_| true) {
+        script.map_or_else(|error| errors.push(error), |script| scripts.push(script));
+    }
+    errors.extend(define_kinds(store, &scripts).into_iter().map(|(_, error)| error));
+
+    let test_functions = reference::functions_of(testing::functions());
+    let in_tests = test_functions.iter().flat_map(|it| it.forms.iter().map(|form| (it.name.clone(), form.len())));
+    let (in_tests, in_controllers) = (lint::collect(in_tests), lint::Signatures::new());
+    let running: Vec<_> = scripts.iter().flat_map(|script| script.unit.files()).collect();
+    // A built-in can be broken by the user's version of a module that it imports.
+    let is_affected = sources.own_paths().any(|path| sources.origin(path) == Origin::Replacement);
+    errors.extend(running.iter().filter(|_| is_affected).flat_map(|file| lint::lint(file, &in_controllers)));
+    let mut compiler = Compiler::new(sources, |_| false);
+    for path in sources.own_paths() {
+        let is_controllers = running.iter().any(|file| file.path == path)
+            || sources.controllers().contains(&path.trim_end_matches(".rhai"));
+        match compiler.compile(path) {
+            Ok(unit) => {
+                errors.extend(lint::lint(&unit, if is_controllers { &in_controllers } else { &in_tests }));
+                errors.extend(testing::is_test_file(path).then(|| testing::tests_in(&unit).err()).flatten());
+            }
+            Err(error) => errors.push(error),
+        }
+    }
+    errors.sort_by_key(|error| (error.file.clone(), error.place.as_ref().map(|place| (place.line, place.column))));
+    errors.dedup();
+    errors
+}
+
+/// An object that waits for what no file makes is an error, unless the state shows that something else has made it.
+fn never_applied(folders: &Folders, mut waiting: Vec<Remark>) -> Vec<Diagnostic> {
+    if !waiting.is_empty()
+        && let Ok(Some(state)) = plan::present_state(folders)
+    {
+        let (_, report) =
+            folder::apply_folder(&Store::from_snapshot(state, Environment::default()), &folders.manifests);
+        waiting.retain(|wait| report.waiting.iter().any(|still| still.object == wait.object));
+    }
+    waiting.into_iter().map(|wait| Diagnostic::new(wait.file, format!("{}: {}", wait.object, wait.reason))).collect()
+}

@@ -1,0 +1,109 @@
+//! Commands for writing, testing and understanding controllers.
+
+mod check;
+mod controllers;
+mod eject;
+mod functions;
+mod new;
+mod plan;
+mod test;
+mod tree;
+mod why;
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use clap::{Args, Subcommand};
+use parking_lot::Mutex;
+
+use super::client::Client;
+use super::output::{clean, print_line};
+use super::{Failure, Folders, Outcome};
+use crate::script::{Sources, limits};
+
+#[derive(Subcommand)]
+pub enum Command {
+    Why(why::Why),
+    Tree(tree::Tree),
+    Check(check::Check),
+    Plan(plan::Plan),
+    Test(test::Test),
+    Controllers(controllers::Controllers),
+}
+
+impl Command {
+    pub fn run(self, folders: &Folders) -> Outcome {
+        let folders = folders.clone();
+        with_room_for_scripts(move || match self {
+            Self::Why(command) => command.run(&folders),
+            Self::Tree(command) => command.run(&folders),
+            Self::Check(command) => command.run(&folders),
+            Self::Plan(command) => command.run(&folders),
+            Self::Test(command) => command.run(&folders),
+            Self::Controllers(command) => command.run(&folders),
+        })
+    }
+}
+
+/// The main thread's stack is too small for what the limits allow a script.
+fn with_room_for_scripts(work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
+    let (work, (done, outcome)) = (Arc::new(Mutex::new(Some(work))), std::sync::mpsc::channel());
+    limits::spawn("scripts", move || drop(work.lock().take().map(|work| done.send(work()))))?;
+    outcome.recv().unwrap_or(Err(Failure::Exit(1)))
+}
+
+fn sources(folders: &Folders) -> Result<Sources, Failure> {
+    Sources::read(&folders.controllers).map_err(|error| Failure::Located(Box::new(error)))
+}
+
+/// Writes all of the files, or none if any exists.
+fn write_new(files: &[(impl AsRef<Path>, impl AsRef<str>)], remedy: &str) -> Outcome {
+    if let Some((path, _)) = files.iter().find(|(path, _)| path.as_ref().symlink_metadata().is_ok()) {
+        return Err(Failure::new(format!("{} exists, so nothing was written; {remedy}", path.as_ref().display())));
+    }
+    for (path, text) in files.iter().map(|(path, text)| (path.as_ref(), text.as_ref())) {
+        let write = || {
+            path.parent().into_iter().try_for_each(std::fs::create_dir_all)?;
+            std::fs::File::create_new(path)?.write_all(text.as_bytes())
+        };
+        write().map_err(|error| Failure::new(format!("can't write {}: {error}", path.display())))?;
+        print_line(format_args!("wrote {}", clean(&path.to_string_lossy())));
+    }
+    Ok(())
+}
+
+fn ask<T: serde::de::DeserializeOwned>(client: &Client, path: &str, query: &[(&str, &str)]) -> Result<T, Failure> {
+    let answer = serde_json::to_value(client.get(path, query)?).and_then(serde_json::from_value);
+    answer.map_err(|error| Failure::new(format!("the daemon is of another release, so restart it: {error}")))
+}
+
+/// `1 test`, `2 tests`.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// One object, as `KIND/NAME` or `KIND NAME`.
+#[derive(Args)]
+struct Named {
+    /// The object, such as deployment/web
+    #[arg(value_name = "KIND/NAME", num_args = 1..=2)]
+    words: Vec<String>,
+    /// The namespace to look in
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+}
+
+impl Named {
+    fn query(&self) -> Result<[(&str, &str); 3], Failure> {
+        let parts = match &self.words[..] {
+            [kind, name] => Some((kind.as_str(), name.as_str())),
+            [both] => both.split_once('/'),
+            _ => None,
+        };
+        let (kind, name) = parts
+            .filter(|(kind, name)| !kind.is_empty() && !name.is_empty())
+            .ok_or_else(|| Failure::Usage("name one object, as in deployment/web".into()))?;
+        Ok([("kind", kind), ("name", name), ("namespace", &self.namespace)])
+    }
+}

@@ -1,0 +1,144 @@
+//! `setpoint test`.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use clap::Args;
+
+use super::{counted, sources};
+use crate::cli::output::{Output, Painter, Style, clean, print_json, print_line};
+use crate::cli::{Failure, Folders, Outcome};
+use crate::sandbox::testing::{Suite, Verdict, is_test_file};
+use crate::script::limits;
+
+const EXAMPLES: &str = "\
+Examples:
+  setpoint test                    Run every test in the controllers folder
+  setpoint test website            Run website.test.rhai
+  setpoint test --faults 200       Run each test 200 more times, with crashes, refused writes and stale reads
+  setpoint test it_scales --seed 7 Repeat one failure";
+
+/// Run the NAME.test.rhai files, on a virtual clock and with no daemon
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Test {
+    /// Only these controllers' tests, or else the tests with this in their name
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Also run each test under the faults of seeds 1 to N
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    faults: u64,
+    /// Also run each test under the faults of this seed
+    #[arg(long, value_name = "N", conflicts_with = "faults")]
+    seed: Option<u64>,
+    /// Run the built-in controllers' tests too
+    #[arg(long)]
+    built_in: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Test {
+    pub fn run(self, folders: &Folders) -> Outcome {
+        let started = Instant::now();
+        let suite = self.suite(folders)?;
+        let seeds = self.seed.map_or(1..=self.faults, |seed| seed..=seed);
+        let mut verdicts: Vec<Verdict> = Vec::new();
+        for verdict in run_all(Arc::new(suite), seeds.clone())? {
+            let verdict = verdict?;
+            if !self.output.is_json() {
+                print(&verdict, verdicts.last());
+            }
+            verdicts.push(verdict);
+        }
+        let failed = verdicts.iter().filter(|verdict| verdict.failure.is_some()).count();
+        if self.output.is_json() {
+            print_json(&verdicts);
+        } else {
+            let under =
+                if seeds.is_empty() { String::new() } else { format!(" under {}", counted(seeds.count(), "seed")) };
+            let (passed, time) = (verdicts.len() - failed, started.elapsed().as_secs_f64());
+            print_line(format_args!("\n{passed} passed{under}, {failed} failed, in {time:.2} s"));
+        }
+        if failed == 0 { Ok(()) } else { Err(Failure::Exit(1)) }
+    }
+
+    fn suite(&self, folders: &Folders) -> Result<Suite, Failure> {
+        let sources = sources(folders)?;
+        let mut files = if self.built_in { sources.paths() } else { sources.own_paths().collect() };
+        files.retain(|path| is_test_file(path));
+        if files.is_empty() {
+            let folder = folders.controllers.display();
+            return Err(Failure::new(format!(
+                "{folder} has no NAME.test.rhai; `setpoint controllers new KIND` writes one"
+            )));
+        }
+        let mut suite = Suite::load(&sources, &files).map_err(|errors| {
+            errors.iter().for_each(|error| print_line(error.render()));
+            Failure::Exit(1)
+        })?;
+        let chooses = |name: &str, test: &crate::sandbox::testing::Test| {
+            let subject = name.rsplit('/').next().unwrap_or(name).trim_end_matches(".rhai").trim_end_matches(".test");
+            let is_file = files.iter().any(|file| file.strip_suffix(".test.rhai") == Some(subject));
+            if is_file { test.subject() == subject } else { test.name.contains(name) }
+        };
+        if let Some(name) = self.names.iter().find(|name| !suite.tests.iter().any(|test| chooses(name, test))) {
+            return Err(Failure::new(format!("no test file or test is named like {name:?}")));
+        }
+        suite.tests.retain(|test| self.names.is_empty() || self.names.iter().any(|name| chooses(name, test)));
+        Ok(suite)
+    }
+}
+
+/// Runs the tests on every core, and gives their verdicts in the tests' order.
+fn run_all(
+    suite: Arc<Suite>,
+    seeds: std::ops::RangeInclusive<u64>,
+) -> Result<impl Iterator<Item = Result<Verdict, Failure>>, Failure> {
+    let (count, next, (sender, verdicts)) = (suite.tests.len(), Arc::new(AtomicUsize::new(0)), mpsc::channel());
+    let work = move || {
+        loop {
+            let at = next.fetch_add(1, Ordering::Relaxed);
+            let Some(test) = suite.tests.get(at) else { return };
+            drop(sender.send((at, suite.run(test, seeds.clone()))));
+        }
+    };
+    for _ in 0..std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(count) {
+        limits::spawn("test", work.clone())?;
+    }
+    let mut early = BTreeMap::new();
+    Ok((0..count).map(move |at| {
+        loop {
+            if let Some(verdict) = early.remove(&at) {
+                return Ok(verdict);
+            }
+            early.extend([verdicts
+                .recv()
+                .map_err(|_| Failure::new("Setpoint itself failed in a test; please report it"))?]);
+        }
+    }))
+}
+
+fn print(verdict: &Verdict, previous: Option<&Verdict>) {
+    let painter = Painter::stdout();
+    if previous.is_none_or(|previous| previous.file != verdict.file) {
+        print_line(painter.paint(Style::Bold, clean(&verdict.file)));
+    }
+    let mark =
+        verdict.failure.as_ref().map_or(painter.paint(Style::Green, "ok  "), |_| painter.paint(Style::Red, "FAIL"));
+    print_line(format_args!("  {mark}  {}", verdict.name));
+    let indented = |line: &str| print_line(format!("        {}", clean(line)).trim_end());
+    verdict.printed.iter().flat_map(|text| text.lines()).for_each(indented);
+    let Some(failure) = &verdict.failure else { return };
+    failure.error.render().lines().for_each(indented);
+    if !failure.story.is_empty() {
+        indented("how it came to that:");
+        failure.story.iter().for_each(|line| indented(line));
+    }
+    if let Some(seed) = failure.seed {
+        indented(&format!("it fails under seed {seed}; to see it again: setpoint test {} --seed {seed}", verdict.name));
+    }
+}

@@ -1,0 +1,151 @@
+//! The real store, controllers and scheduler on one thread and a virtual clock: what `test` and `plan` run on.
+//! Depends on `reconcile`, `scheduler`, `folder` and the simulated Nodes.
+
+mod faults;
+mod history;
+pub mod plan;
+mod surroundings;
+pub mod testing;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use self::surroundings::Surroundings;
+use crate::node::simulated::Simulator;
+use crate::object::Diagnostic;
+use crate::reconcile::{Job, Reconciler};
+use crate::scheduler::Scheduler;
+use crate::script::pass::Ending;
+use crate::script::{Blame, Script};
+use crate::store::{Actor, Store};
+
+/// Far above what any test needs, and reached within seconds by one that would never end.
+const MOST_STEPS: usize = 500_000;
+
+/// A part other than a script, by its name and the way to start it.
+type Part = (&'static str, fn(&Store) -> Box<dyn Actor>);
+
+const SCHEDULER: Part = ("scheduler", |store| Box::new(Scheduler::new(store)));
+const SIMULATOR: Part = ("simulator", |store| Box::new(Simulator::new(store)));
+
+/// Why the sandbox can't go on.
+#[derive(Debug)]
+pub enum Trouble {
+    /// A script made a mistake or reached a limit, or a test's own check failed.
+    At(Box<Diagnostic>),
+    NeverSettles(String),
+}
+
+impl From<Diagnostic> for Trouble {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::At(Box::new(diagnostic))
+    }
+}
+
+/// Called after each pass, and after each step of another part.
+type Check<'a> = &'a dyn Fn() -> Result<(), Trouble>;
+
+struct Running {
+    name: &'static str,
+    actor: Box<dyn Actor>,
+    due: Option<Timestamp>,
+}
+
+struct Sandbox {
+    store: Store,
+    surroundings: Rc<Surroundings>,
+    scripts: Vec<Arc<Script>>,
+    parts: Vec<Part>,
+    reconciler: Reconciler,
+    running: Vec<Running>,
+    /// Whether a script's mistake ends the run, where the daemon would report it and carry on.
+    is_strict: bool,
+}
+
+impl Sandbox {
+    /// The scripts' kinds must be defined already.
+    fn start(surroundings: Rc<Surroundings>, scripts: &[Arc<Script>], parts: &[Part], is_strict: bool) -> Self {
+        let store = surroundings.store.clone();
+        let (scripts, parts, reconciler) = (scripts.to_vec(), parts.to_vec(), Reconciler::new(&store));
+        let mut sandbox = Self { store, surroundings, scripts, parts, reconciler, running: Vec::new(), is_strict };
+        sandbox.restart();
+        sandbox
+    }
+
+    /// As after a crash, only the store is left.
+    fn restart(&mut self) {
+        self.reconciler = Reconciler::new(&self.store);
+        for script in &self.scripts {
+            self.reconciler.start(script).expect("only a cluster can refuse to follow a kind");
+        }
+        let start = |&(name, start): &Part| Running { name, actor: start(&self.store), due: Some(self.store.now()) };
+        self.running = self.parts.iter().map(start).collect();
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.scripts.iter().map(|script| script.name.as_str()).chain(self.parts.iter().map(|part| part.0))
+    }
+
+    fn disable(&mut self, name: &str) {
+        self.reconciler.stop(name);
+        self.scripts.retain(|script| script.name != name);
+        self.parts.retain(|part| part.0 != name);
+        self.running.retain(|part| part.name != name);
+    }
+
+    /// Does all that is due up to `end`, each thing at its time, and leaves the clock there.
+    fn run_until(&mut self, end: Timestamp, check: Check) -> Result<(), Trouble> {
+        check()?;
+        for _ in 0..MOST_STEPS {
+            let Err(next) = self.step(check)? else { continue };
+            self.surroundings.rest();
+            if let Some(warning) = self.reconciler.take_loop_warning().filter(|_| self.is_strict) {
+                return Err(Trouble::NeverSettles(warning));
+            }
+            if self.store.now() >= end {
+                return Ok(());
+            }
+            self.store.clock().set(next.map_or(end, |next| next.min(end)));
+        }
+        Err(Trouble::NeverSettles(format!("there is still work after {MOST_STEPS} passes")))
+    }
+
+    /// Does one thing that is due, or else says when the next is.
+    fn step(&mut self, check: Check) -> Result<Result<(), Option<Timestamp>>, Trouble> {
+        let now = self.store.now();
+        let has_work = |part: &Running| !part.actor.feed().is_empty() || part.due.is_some_and(|due| due <= now);
+        let busy: Vec<usize> = (0..self.running.len()).filter(|at| has_work(&self.running[*at])).collect();
+        let (part, job) = {
+            let mut faults = self.surroundings.faults.borrow_mut();
+            let mut random = faults.as_mut().map(|faults| &mut faults.random);
+            let part = random.as_mut().map_or(busy.first(), |random| random.choice(&busy)).copied();
+            let goes_first = part.is_some() && random.as_mut().is_none_or(|random| random.bool());
+            (part, if goes_first { Err(None) } else { self.reconciler.next(random) })
+        };
+        match (job, part) {
+            (Ok(job), _) => self.run(job)?,
+            (Err(_), Some(at)) => self.running[at].due = self.running[at].actor.step(),
+            (Err(timer), None) => return Ok(Err(self.running.iter().filter_map(|part| part.due).chain(timer).min())),
+        }
+        check().map(Ok)
+    }
+
+    fn run(&mut self, job: Job) -> Result<(), Trouble> {
+        let (script, key) = (job.script.clone(), job.key.clone());
+        self.surroundings.begin_pass(&script.name, &key);
+        let ending = self.reconciler.run(job, Some(self.surroundings.clone()));
+        let was_hindered = self.surroundings.end_pass();
+        match ending {
+            Ending::Crash => self.restart(),
+            Ending::Failed(error) if self.is_strict && error.blame != Blame::Thrown => {
+                return Err(error.diagnostic.note(format!("in {}'s pass on {key}", script.name)).into());
+            }
+            // A fault costs no time, so that a test's times mean the same with faults as without.
+            _ if was_hindered || matches!(ending, Ending::Conflict) => self.reconciler.again(&script.name, &key),
+            _ => {}
+        }
+        Ok(())
+    }
+}

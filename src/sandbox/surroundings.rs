@@ -1,0 +1,135 @@
+//! What stands between a sandbox's controllers and everything else. It keeps the history, and lets the faults in.
+
+use std::cell::{Cell, RefCell};
+
+use foldhash::HashMap;
+
+use super::faults::{Faults, WriteFault};
+use super::history::History;
+use crate::object::{KindId, Object, ObjectKey, Str, Value};
+use crate::script::limits::Halt;
+use crate::script::pass::World;
+use crate::script::value::Called;
+use crate::script::{Effect, Line};
+use crate::store::{Query, Reason, Refusal, Store, Write, Written};
+
+pub const REFUSED: &str = "the test refused this write, as a fault";
+
+type Outside = Box<dyn Fn(&Effect) -> Called<Value>>;
+
+pub struct Surroundings {
+    pub store: Store,
+    pub history: RefCell<History>,
+    pub faults: RefCell<Option<Faults>>,
+    /// How many writes controllers have tried.
+    pub writes: Cell<usize>,
+    pub printed: RefCell<Vec<String>>,
+    outside: Outside,
+    controller: RefCell<Str>,
+    was_hindered: Cell<bool>,
+    /// As on a cluster, each kind has a cache that may lag but never goes back. All catch up when work stops.
+    seen: RefCell<HashMap<KindId, u64>>,
+    rested_at: Cell<u64>,
+}
+
+impl Surroundings {
+    pub fn new(store: &Store, outside: impl Fn(&Effect) -> Called<Value> + 'static) -> Self {
+        Self {
+            store: store.clone(),
+            history: History::begin(store).into(),
+            faults: None.into(),
+            writes: 0.into(),
+            printed: RefCell::default(),
+            outside: Box::new(outside),
+            controller: RefCell::default(),
+            was_hindered: false.into(),
+            seen: RefCell::default(),
+            rested_at: store.version().into(),
+        }
+    }
+
+    pub fn begin_pass(&self, controller: &Str, subject: &ObjectKey) {
+        self.controller.replace(controller.clone());
+        self.seen.borrow_mut().insert(subject.kind, self.store.version());
+    }
+
+    /// Returns whether a fault kept the pass from doing all that it would have.
+    pub fn end_pass(&self) -> bool {
+        self.was_hindered.take()
+    }
+
+    pub fn rest(&self) {
+        self.history.borrow_mut().catch_up(None);
+        self.rested_at.set(self.store.version());
+    }
+
+    /// A write that no fault touches.
+    pub fn commit(&self, write: Write, line: Option<&Line>) -> Result<Written, Refusal> {
+        let mut history = self.history.borrow_mut();
+        history.catch_up(None);
+        let outcome = self.store.write(write);
+        history.catch_up(line);
+        outcome
+    }
+
+    fn hinder(&self, how: String) {
+        self.was_hindered.set(true);
+        self.history.borrow_mut().remark(format!("FAULT: {how}"));
+    }
+}
+
+impl World for Surroundings {
+    fn list(&self, store: &Store, query: &Query) -> Vec<Object> {
+        let current = store.list(query);
+        let mut faults = self.faults.borrow_mut();
+        let Some(faults) = faults.as_mut() else { return current };
+        let mut seen = self.seen.borrow_mut();
+        let seen = seen.entry(query.kind).or_default();
+        *seen = faults.version_read(self.rested_at.get().max(*seen), store.version());
+        if *seen == store.version() {
+            return current;
+        }
+        // Controllers share one cache, and it holds whatever they wrote.
+        let is_scripts = |change: &crate::store::Change| change.depth > 0 && change.writer != super::testing::WRITER;
+        let stale = self.history.borrow_mut().list_at(query, *seen, is_scripts);
+        if stale != current {
+            self.hinder(format!("{} read an old state of {query}", self.controller.borrow()));
+        }
+        stale
+    }
+
+    fn write(&self, _: &Store, write: Write, line: Option<&Line>) -> Result<Result<Written, Refusal>, Halt> {
+        self.writes.set(self.writes.get() + 1);
+        let Some(fault) = self.faults.borrow_mut().as_mut().and_then(Faults::of_write) else {
+            return Ok(self.commit(write, line));
+        };
+        let object =
+            if write.key.name.is_empty() { format!("a new {}", write.key.kind) } else { write.key.to_string() };
+        let place = line.map(|line| format!(" ({line})")).unwrap_or_default();
+        let what = format!("{}'s write to {object}{place}", write.writer);
+        match fault {
+            WriteFault::Refusal => {
+                self.hinder(format!("{what} was refused"));
+                return Ok(Err(Refusal::new(Reason::ServiceUnavailable, REFUSED)));
+            }
+            WriteFault::CrashBefore => self.hinder(format!("a crash and a restart, just before {what}")),
+            WriteFault::CrashAfter => {
+                drop(self.commit(write, line));
+                self.hinder(format!("a crash and a restart, just after {what}"));
+            }
+        }
+        Err(Halt::Crash)
+    }
+
+    fn perform(&self, effect: &Effect) -> Called<Value> {
+        (self.outside)(effect)
+    }
+
+    fn print(&self, text: &str) {
+        const MOST_LINES: usize = 200;
+        let mut printed = self.printed.borrow_mut();
+        if printed.len() < MOST_LINES {
+            printed.push(text.into());
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The functions that only tests have. Their doc comments are the function reference.
+
+use std::rc::Rc;
+
+use rhai::plugin::*;
+use rhai::{Array, FnPtr};
+
+use super::invariants::Invariant;
+use super::rig::Rig;
+use crate::folder;
+use crate::object::{Diagnostic, Filter, KindId, Object, ObjectKey, Value, nearest, yaml};
+use crate::sandbox::surroundings::REFUSED;
+use crate::script::value::{Called, from_object, to_duration, to_map, to_value};
+use crate::store::Query;
+
+const LONGEST_SHOWN: usize = 2000;
+
+impl Rig {
+    fn at(&self, call: &NativeCallContext, message: impl Into<String>) -> Diagnostic {
+        self.unit.at(call.call_source(), call.call_position(), message)
+    }
+
+    fn apply(&self, name: &str, text: &str) -> Called<Dynamic> {
+        folder::apply_text(&self.store, name, text).map_err(|errors| refusal(&errors))?;
+        let stored = |given: &Value| {
+            let kind = self.store.kinds().find(given["apiVersion"].str(), given["kind"].str())?;
+            let namespace = given["metadata"]["namespace"].as_str().unwrap_or("default");
+            let key =
+                ObjectKey::new(kind.id, if kind.namespaced { namespace } else { "" }, given["metadata"]["name"].text());
+            Some(from_object(kind.present(self.store.get(&key)?)))
+        };
+        Ok(yaml::read_all(text).unwrap_or_default().iter().rev().find_map(stored).unwrap_or_default())
+    }
+}
+
+fn refusal(errors: &[Diagnostic]) -> Box<EvalAltResult> {
+    let message = errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
+    EvalAltResult::ErrorRuntime(
+        Dynamic::from(map! { "code": 422, "message": message, "reason": "Invalid" }),
+        Position::NONE,
+    )
+    .into()
+}
+
+/// As a script would write it.
+fn shown(value: &Value) -> String {
+    let mut text = if value.is_null() { "()".into() } else { value.to_string() };
+    text.truncate(text.floor_char_boundary(LONGEST_SHOWN));
+    text
+}
+
+/// Equal as `==` has it, for which 1 is 1.0.
+fn is_equal(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Int(_), Value::Float(_)) | (Value::Float(_), Value::Int(_)) => a.as_float() == b.as_float(),
+        (Value::List(a), Value::List(b)) => a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| is_equal(a, b)),
+        (Value::Map(a), Value::Map(b)) => {
+            a.keys().chain(b.keys()).all(|key| is_equal(&a[key.as_str()], &b[key.as_str()]))
+        }
+        _ => a == b,
+    }
+}
+
+#[export_module]
+pub mod functions {
+    /// Applies a map, or YAML text with any number of documents, as a manifest is applied. Returns the last object as
+    /// stored. No controller runs until `settle` or `advance`.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn apply(manifest: Dynamic) -> Called<Dynamic> {
+        match to_value(&manifest)? {
+            Value::Str(text) => Rig::current()?.apply("applied.yaml", &text),
+            _ => Rig::current()?.apply("applied.yaml", &Value::from(to_map(&manifest)?).to_string()),
+        }
+    }
+
+    /// As `apply`, for a file or a whole folder of manifests. The path starts beside the controllers folder, as in
+    /// `"manifests/web.yaml"`.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn apply_file(path: &str) -> Called<Dynamic> {
+        let rig = Rig::current()?;
+        let path = rig.project.join(path);
+        if path.is_dir() {
+            let (_, report) = folder::apply_folder(&rig.store, &path);
+            let waits = report
+                .waiting
+                .iter()
+                .map(|wait| Diagnostic::new(&wait.file, format!("{}: {}", wait.object, wait.reason)));
+            let errors: Vec<_> = report.errors.iter().cloned().chain(waits).collect();
+            return if errors.is_empty() { Ok(Dynamic::UNIT) } else { Err(refusal(&errors)) };
+        }
+        let text = std::fs::read_to_string(&path).map_err(|error| format!("can't read {}: {error}", path.display()))?;
+        rig.apply(&path.file_name().unwrap_or_default().to_string_lossy(), &text)
+    }
+
+    /// Runs the controllers, the scheduler and the simulated Nodes until none has anything to do. The clock stands still.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn settle(call: NativeCallContext) -> Called<()> {
+        advance(call, Dynamic::ZERO)
+    }
+
+    /// Moves the clock on by seconds, or by a time such as `"5m"`, and settles at each timer on the way. Every test
+    /// starts at 2030-01-01T00:00:00Z.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn advance(call: NativeCallContext, duration: Dynamic) -> Called<()> {
+        let (rig, duration) = (Rig::current()?, to_duration(&duration)?);
+        let end = rig.store.now().checked_add(duration).ok().filter(|_| !duration.is_negative());
+        rig.run_until(end.ok_or("the clock can only go forward, and not past the year 9999")?, |message| {
+            rig.at(&call, message)
+        })
+    }
+
+    /// Fails the test unless `ok` is true.
+    #[rhai_fn(return_raw, volatile, name = "assert")]
+    pub fn assert_with(call: NativeCallContext, ok: Dynamic, message: &str) -> Called<()> {
+        let rig = Rig::current()?;
+        let error =
+            || rig.at(&call, format!("assertion failed{}{message}", if message.is_empty() { "" } else { ": " }));
+        match ok.as_bool() {
+            Ok(true) => Ok(()),
+            Ok(false) => rig.fail(error()),
+            Err(_) => rig.fail(error().hint(format!("it needs true or false, but got {}", shown(&to_value(&ok)?)))),
+        }
+    }
+
+    #[rhai_fn(return_raw, volatile)]
+    pub fn assert(call: NativeCallContext, ok: Dynamic) -> Called<()> {
+        assert_with(call, ok, "")
+    }
+
+    /// Fails the test, and shows both values, unless they are equal.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn assert_eq(call: NativeCallContext, actual: Dynamic, expected: Dynamic) -> Called<()> {
+        let (rig, actual, expected) = (Rig::current()?, to_value(&actual)?, to_value(&expected)?);
+        if is_equal(&actual, &expected) {
+            return Ok(());
+        }
+        rig.fail(rig.at(&call, format!("expected {}, but got {}", shown(&expected), shown(&actual))))
+    }
+
+    /// From now on, `holds` must give true after every single write, whoever makes it.
+    ///
+    /// ```rhai
+    /// invariant("never more than three Pods", || count("Pod") <= 3);
+    /// ```
+    #[rhai_fn(return_raw, volatile)]
+    pub fn invariant(call: NativeCallContext, name: &str, holds: FnPtr) -> Called<()> {
+        let rig = Rig::current()?;
+        let breach = rig.at(&call, format!("the invariant {name:?} is broken"));
+        rig.invariants.borrow_mut().push(Rc::new(Invariant::new(holds, breach, rig.store.version())));
+        Ok(())
+    }
+
+    /// The Events about an object, from the oldest to the last recorded.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn events(object: Dynamic) -> Called<Array> {
+        let about = map! { "involvedObject.uid": &to_map(&object)?["metadata"]["uid"] };
+        let fields = Filter::from_map(&about).map_err(|error| error.to_string())?;
+        let mut events = Rig::current()?.store.list(&Query::all(KindId::EVENT).filtered(fields));
+        events.retain(|event| !event["message"].str().contains(REFUSED));
+        events.sort_by_key(Object::version);
+        Ok(events.into_iter().map(from_object).collect())
+    }
+
+    /// A line of text for each object whose last pass threw. Throwing fails no test; any other error in a script does.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn errors() -> Called<Array> {
+        Ok(Rig::current()?.errors().into_iter().map(Dynamic::from).collect())
+    }
+
+    /// Stops a controller, the `"scheduler"` or the `"simulator"` for the rest of the test, which can then play its part.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn disable(name: &str) -> Called<()> {
+        let rig = Rig::current()?;
+        let mut sandbox = rig.sandbox()?;
+        if !sandbox.names().any(|known| known == name) {
+            let hint = nearest(name, sandbox.names()).map(|meant| format!("; did you mean {meant:?}?"));
+            return Err(format!("no controller {name:?} is running{}", hint.unwrap_or_default()).into());
+        }
+        sandbox.disable(name);
+        Ok(())
+    }
+
+    /// Restarts every controller, as a crash would: objects stay, and timers and remembered values go.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn restart() -> Called<()> {
+        let rig = Rig::current()?;
+        rig.sandbox()?.restart();
+        rig.surroundings.history.borrow_mut().remark("the test restarted the controllers".into());
+        Ok(())
+    }
+
+    /// Answers the controllers' `http` calls. `answer` gets `#{ method, url, headers, body, json }` and gives
+    /// `#{ status, headers, body, json }` or any part of it, or throws for a server that doesn't answer. Files need no
+    /// fake: in a test they are kept in memory, where the test's own `read_file` and `write_file` reach them too.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn fake_http(answer: FnPtr) -> Called<()> {
+        Rig::current().map(|rig| drop(rig.fakes.http.replace(Some(answer))))
+    }
+
+    /// Answers the controllers' `run` calls. `answer` gets the program and its arguments, and gives
+    /// `#{ code, stdout, stderr }` or any part of it.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn fake_run(answer: FnPtr) -> Called<()> {
+        Rig::current().map(|rig| drop(rig.fakes.run.replace(Some(answer))))
+    }
+
+    /// Under `--faults` a test must end with as many objects of each kind as it does without. This exempts one kind.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn may_vary(kind: &str) -> Called<()> {
+        let rig = Rig::current()?;
+        let kind = rig.store.kinds().named(kind).ok_or_else(|| format!("there is no kind {kind:?}"))?;
+        rig.may_vary.borrow_mut().push(kind.id);
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! What a test says must always hold. Each is checked on the store as it was after each write.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use rhai::FnPtr;
+
+use super::rig::Rig;
+use crate::object::{Diagnostic, KindId, Object, Value};
+use crate::sandbox::Trouble;
+use crate::sandbox::surroundings::Surroundings;
+use crate::script::limits::Halt;
+use crate::script::pass::World;
+use crate::script::value::Called;
+use crate::script::{Effect, Line};
+use crate::store::{Query, Reason, Refusal, Store, Write, Written};
+
+pub struct Invariant {
+    holds: FnPtr,
+    /// What to report if it doesn't.
+    breach: Diagnostic,
+    /// The version up to which it has been checked.
+    checked: Cell<u64>,
+    /// The kinds that it read last time. A write to any other can't change its answer.
+    kinds: RefCell<Option<Vec<KindId>>>,
+    is_in_doubt: Cell<bool>,
+}
+
+impl Invariant {
+    pub fn new(holds: FnPtr, breach: Diagnostic, version: u64) -> Self {
+        Self { holds, breach, checked: version.into(), kinds: None.into(), is_in_doubt: false.into() }
+    }
+
+    /// Has it checked again, since something outside the store may have changed.
+    pub fn doubt(&self) {
+        self.is_in_doubt.set(true);
+    }
+
+    fn depends_on(&self, kind: KindId) -> bool {
+        self.kinds.borrow().as_ref().is_none_or(|kinds| kinds.is_empty() || kinds.contains(&kind))
+    }
+}
+
+impl Rig {
+    pub fn check_invariants(&self) -> Result<(), Trouble> {
+        let (invariants, latest) = (self.invariants.borrow().clone(), self.store.version());
+        let Some(oldest) = invariants.iter().map(|invariant| invariant.checked.get()).min() else { return Ok(()) };
+        let changes = self.surroundings.history.borrow_mut().changes_after(oldest);
+        for change in changes {
+            let is_due = |it: &&Rc<Invariant>| it.checked.get() < change.version && it.depends_on(change.key.kind);
+            invariants.iter().filter(is_due).try_for_each(|invariant| self.check(invariant, change.version))?;
+        }
+        for invariant in &invariants {
+            invariant.checked.set(latest);
+            if invariant.is_in_doubt.take() {
+                self.check(invariant, latest)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, invariant: &Invariant, version: u64) -> Result<(), Trouble> {
+        let past = Rc::new(Past { surroundings: self.surroundings.clone(), version, kinds: RefCell::default() });
+        let answer = self.call(past.clone(), &invariant.holds, Vec::new());
+        invariant.kinds.replace(Some(past.kinds.take()));
+        let error = match answer.map(|answer| answer.as_bool()) {
+            Ok(Ok(true)) => return Ok(()),
+            Ok(Ok(false)) => invariant.breach.clone(),
+            Ok(Err(other)) => invariant.breach.clone().note(format!("it must give true or false, but gave {other}")),
+            Err(error) => error.diagnostic.note("in an invariant, which is checked after every write"),
+        };
+        self.story_end.set(version);
+        Err(error.into())
+    }
+}
+
+/// The world as it was at one version.
+struct Past {
+    surroundings: Rc<Surroundings>,
+    version: u64,
+    kinds: RefCell<Vec<KindId>>,
+}
+
+impl World for Past {
+    fn list(&self, _: &Store, query: &Query) -> Vec<Object> {
+        self.kinds.borrow_mut().push(query.kind);
+        self.surroundings.history.borrow_mut().list_at(query, self.version, |_| false)
+    }
+
+    fn write(&self, _: &Store, _: Write, _: Option<&Line>) -> Result<Result<Written, Refusal>, Halt> {
+        Ok(Err(Refusal::new(Reason::Forbidden, "an invariant can only read")))
+    }
+
+    fn perform(&self, effect: &Effect) -> Called<Value> {
+        self.surroundings.perform(effect)
+    }
+
+    fn print(&self, text: &str) {
+        self.surroundings.print(text);
+    }
+}

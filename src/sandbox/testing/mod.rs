@@ -1,0 +1,140 @@
+//! Runs the functions of `NAME.test.rhai` files, each in a sandbox of its own.
+
+mod fakes;
+mod functions;
+mod invariants;
+mod rig;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use rhai::{Module, exported_module};
+use serde::Serialize;
+
+use self::rig::Rig;
+use super::faults::Faults;
+use crate::object::{Diagnostic, KindId};
+use crate::script::compile::{Compiler, Unit};
+use crate::script::{Script, Sources, load};
+use crate::store::disk::Snapshot;
+
+/// The field manager of a test's own writes.
+pub const WRITER: &str = "test";
+
+static FUNCTIONS: LazyLock<Arc<Module>> = LazyLock::new(|| Arc::new(functions()));
+
+/// The functions that only tests have.
+pub fn functions() -> Module {
+    exported_module!(functions::functions)
+}
+
+pub fn is_test_file(path: &str) -> bool {
+    path.ends_with(".test.rhai")
+}
+
+pub struct Test {
+    unit: Arc<Unit>,
+    pub name: String,
+}
+
+pub struct Suite {
+    scripts: Vec<Arc<Script>>,
+    /// Where `apply_file` starts.
+    project: PathBuf,
+    /// What every test begins with: the namespaces, the scripts' kinds and a Node.
+    opening: OnceLock<Result<Snapshot, Diagnostic>>,
+    pub tests: Vec<Test>,
+}
+
+#[derive(Serialize)]
+pub struct Failure {
+    pub error: Diagnostic,
+    /// `None` if it fails without faults.
+    pub seed: Option<u64>,
+    pub story: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Verdict {
+    pub file: String,
+    pub name: String,
+    pub printed: Vec<String>,
+    pub failure: Option<Failure>,
+}
+
+/// What a run without faults leaves for those with faults to go by.
+struct Baseline {
+    writes: usize,
+    counts: BTreeMap<KindId, usize>,
+}
+
+impl Test {
+    pub fn file(&self) -> &str {
+        &self.unit.label
+    }
+
+    /// The name of the controller that it stands beside.
+    pub fn subject(&self) -> &str {
+        self.unit.path.trim_end_matches(".test.rhai")
+    }
+
+    fn at_start(&self, message: String) -> Diagnostic {
+        self.unit.at_function(&self.name, message)
+    }
+}
+
+/// The tests of one file, from top to bottom.
+pub fn tests_in(unit: &Arc<Unit>) -> Result<Vec<Test>, Diagnostic> {
+    let mut functions: Vec<_> = unit.ast.iter_fn_def().filter(|function| function.name.starts_with("test_")).collect();
+    functions.sort_by_key(|function| function.body.start_position().line());
+    if let Some(odd) = functions.iter().find(|function| !unit.has_function(&function.name, 0)) {
+        let message = format!("the test `{}` must have no parameters and not be private", odd.name);
+        return Err(unit.at_function(&odd.name, message).hint("give a function that is no test another name"));
+    }
+    if functions.is_empty() {
+        return Err(Diagnostic::new(&unit.label, "the file has no tests").hint("add: fn test_it_works() { … }"));
+    }
+    Ok(functions.iter().map(|function| Test { unit: unit.clone(), name: function.name.to_string() }).collect())
+}
+
+impl Suite {
+    /// Compiles every controller, and these test files.
+    pub fn load(sources: &Sources, files: &[&str]) -> Result<Self, Vec<Diagnostic>> {
+        let (mut scripts, mut tests, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        for (_, script) in load(sources, |_| true) {
+            script.map_or_else(|error| errors.push(error), |script| scripts.push(script));
+        }
+        let mut compiler = Compiler::new(sources, |path| files.contains(&path) || path.contains('/'));
+        for file in files {
+            let found = compiler.compile(file).and_then(|unit| tests_in(&unit));
+            found.map_or_else(|error| errors.push(error), |found| tests.extend(found));
+        }
+        errors.sort_by_key(Diagnostic::location);
+        errors.dedup();
+        let project = sources.folder().parent().map(PathBuf::from).unwrap_or_default();
+        if errors.is_empty() { Ok(Self { scripts, project, opening: OnceLock::new(), tests }) } else { Err(errors) }
+    }
+
+    /// Runs a test without faults and then under each seed, until it fails.
+    pub fn run(&self, test: &Test, seeds: impl IntoIterator<Item = u64>) -> Verdict {
+        let (file, name) = (test.file().into(), test.name.clone());
+        let opening = match self.opening.get_or_init(|| Rig::opening(&self.scripts)) {
+            Ok(opening) => opening,
+            Err(error) => {
+                let failure = Some(Failure { error: error.clone(), seed: None, story: Vec::new() });
+                return Verdict { file, name, printed: Vec::new(), failure };
+            }
+        };
+        let rig = Rig::new(self, test, opening, 0);
+        let (outcome, printed) = (rig.run(None), rig.printed());
+        let under_faults = |baseline: Baseline| {
+            seeds.into_iter().find_map(|seed| {
+                let faults = Faults::new(seed, baseline.writes);
+                let failure = Rig::new(self, test, opening, seed).run(Some((faults, &baseline))).err()?;
+                Some(Failure { seed: Some(seed), ..*failure })
+            })
+        };
+        Verdict { file, name, printed, failure: outcome.map_or_else(|failure| Some(*failure), under_faults) }
+    }
+}

@@ -1,0 +1,209 @@
+//! One run of one test: its sandbox, what the test has set up in it, and how it ends.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rhai::{Caches, Dynamic, FnPtr, GlobalRuntimeState};
+
+use super::fakes::Fakes;
+use super::invariants::Invariant;
+use super::{Baseline, FUNCTIONS, Failure, Suite, Test, WRITER};
+use crate::object::{Clock, Diagnostic, KindId, Object, Value};
+use crate::sandbox::faults::Faults;
+use crate::sandbox::surroundings::Surroundings;
+use crate::sandbox::{SCHEDULER, SIMULATOR, Sandbox, Trouble};
+use crate::script::compile::{self, Unit};
+use crate::script::limits::{self, Halt};
+use crate::script::pass::{Pass, World};
+use crate::script::value::Called;
+use crate::script::{Effect, Line, Script, ScriptError, define_kinds};
+use crate::store::disk::Snapshot;
+use crate::store::{Environment, Query, Refusal, Store, Write, Written};
+
+/// 2030-01-01T00:00:00Z.
+const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
+const STORY_LENGTH: usize = 25;
+const MOST_ERRORS: usize = 3;
+
+pub struct Rig {
+    pub store: Store,
+    pub surroundings: Rc<Surroundings>,
+    pub unit: Arc<Unit>,
+    pub project: PathBuf,
+    pub fakes: Fakes,
+    pub invariants: RefCell<Vec<Rc<Invariant>>>,
+    /// The kinds whose number of objects may depend on faults.
+    pub may_vary: RefCell<Vec<KindId>>,
+    /// The last change that the story of a failure tells.
+    pub story_end: Cell<u64>,
+    test: Test,
+    sandbox: RefCell<Sandbox>,
+    runtime: GlobalRuntimeState,
+    failure: RefCell<Option<Diagnostic>>,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Weak<Rig>> = const { RefCell::new(Weak::new()) };
+}
+
+fn environment(seed: u64) -> Environment {
+    Environment { clock: Clock::starting_at(START), seed: Some(seed) }
+}
+
+fn diagnose(trouble: Trouble, at: impl FnOnce(String) -> Diagnostic) -> Diagnostic {
+    match trouble {
+        Trouble::At(diagnostic) => *diagnostic,
+        Trouble::NeverSettles(why) => at(format!("it never settles: {why}"))
+            .note("a pass should write only what differs from what is there, and one controller should own a field"),
+    }
+}
+
+impl Rig {
+    pub fn current() -> Called<Rc<Self>> {
+        CURRENT.with_borrow(Weak::upgrade).ok_or_else(|| "only a test function can call this".into())
+    }
+
+    /// An empty store once the controllers have settled on it.
+    pub fn opening(scripts: &[Arc<Script>]) -> Result<Snapshot, Diagnostic> {
+        // No test has this seed, so none makes these uids again.
+        let store = Store::in_memory(environment(u64::MAX));
+        if let Some((_, error)) = define_kinds(&store, scripts).pop() {
+            return Err(error);
+        }
+        let surroundings = Surroundings::new(&store, |_| Err("no test has begun, so nothing is faked yet".into()));
+        let mut sandbox = Sandbox::start(Rc::new(surroundings), scripts, &[SCHEDULER, SIMULATOR], true);
+        let before_any_test = |message| Diagnostic::new("before any test", message);
+        sandbox.run_until(START, &|| Ok(())).map_err(|trouble| diagnose(trouble, before_any_test))?;
+        Ok(store.snapshot())
+    }
+
+    pub fn new(suite: &Suite, test: &Test, opening: &Snapshot, seed: u64) -> Rc<Self> {
+        let store = Store::from_snapshot(opening.clone(), environment(seed));
+        let surroundings = Rc::new(Surroundings::new(&store, |effect| Self::current()?.fake(effect)));
+        let mut runtime = test.unit.runtime();
+        runtime.lib.insert(0, FUNCTIONS.clone());
+        Rc::new(Self {
+            sandbox: Sandbox::start(surroundings.clone(), &suite.scripts, &[SCHEDULER, SIMULATOR], true).into(),
+            store,
+            surroundings,
+            unit: test.unit.clone(),
+            project: suite.project.clone(),
+            fakes: Fakes::default(),
+            invariants: RefCell::default(),
+            may_vary: RefCell::default(),
+            story_end: u64::MAX.into(),
+            test: Test { unit: test.unit.clone(), name: test.name.clone() },
+            runtime,
+            failure: None.into(),
+        })
+    }
+
+    pub fn run(self: &Rc<Self>, faulty: Option<(Faults, &Baseline)>) -> Result<Baseline, Box<Failure>> {
+        let (faults, baseline) = faulty.unzip();
+        self.surroundings.faults.replace(faults);
+        CURRENT.set(Rc::downgrade(self));
+        let outcome = self.as_test(Rc::new(Unhindered(self.surroundings.clone())), || {
+            drop(compile::call(&mut self.runtime.clone(), &mut Caches::new(), &self.test.name, &mut [])?);
+            self.invariants.borrow().iter().for_each(|invariant| invariant.doubt());
+            self.run_until(self.store.now(), |message| self.test.at_start(message))
+        });
+        let error = self.failure.take().or(outcome.err().map(|error| error.diagnostic));
+        let counts = self.counts();
+        match error.or_else(|| self.compare(&counts, baseline?)) {
+            None => Ok(Baseline { writes: self.surroundings.writes.get(), counts }),
+            Some(mut error) => {
+                error.notes.extend(self.errors().into_iter().take(MOST_ERRORS));
+                let story = self.surroundings.history.borrow_mut().story(self.story_end.get(), STORY_LENGTH);
+                Err(Box::new(Failure { error, seed: None, story }))
+            }
+        }
+    }
+
+    fn counts(&self) -> BTreeMap<KindId, usize> {
+        let kinds = self.store.kinds_in_use().into_iter().filter(|kind| *kind != KindId::EVENT);
+        kinds.map(|kind| (kind, self.store.count(&Query::all(kind)))).collect()
+    }
+
+    fn compare(&self, counts: &BTreeMap<KindId, usize>, baseline: &Baseline) -> Option<Diagnostic> {
+        let both = |kind| [counts, &baseline.counts].map(|counts| counts.get(kind).copied().unwrap_or(0));
+        let mut kinds = counts.keys().chain(baseline.counts.keys());
+        let kind = kinds.find(|kind| both(kind)[0] != both(kind)[1] && !self.may_vary.borrow().contains(kind))?;
+        let [ours, usual] = both(kind);
+        let message = format!("the number of {kind} objects ends at {ours}, but at {usual} without faults");
+        Some(self.test.at_start(message).note(format!("if either is right, call may_vary(\"{kind}\") in the test")))
+    }
+
+    pub fn printed(&self) -> Vec<String> {
+        self.surroundings.printed.take()
+    }
+
+    /// Why passes are failing now.
+    pub fn errors(&self) -> Vec<String> {
+        let failing = self.sandbox.try_borrow().map(|sandbox| sandbox.reconciler.failing(usize::MAX));
+        let told = failing.into_iter().flatten();
+        told.map(|it| format!("{} fails on {}: {}", it.controller, it.object, it.error)).collect()
+    }
+
+    /// Ends the test in a way that no script can catch.
+    pub fn fail<T>(&self, error: Diagnostic) -> Called<T> {
+        self.failure.borrow_mut().get_or_insert(error);
+        Err(limits::halt(Halt::Crash))
+    }
+
+    pub(in crate::sandbox) fn sandbox(&self) -> Called<RefMut<'_, Sandbox>> {
+        self.sandbox.try_borrow_mut().map_err(|_| "an invariant or a fake can't call this".into())
+    }
+
+    /// `at` places a message in the test's file.
+    pub fn run_until(&self, end: Timestamp, at: impl FnOnce(String) -> Diagnostic) -> Called<()> {
+        let check = || match self.failure.borrow().clone() {
+            Some(failure) => Err(Trouble::from(failure)),
+            None => Ok(()),
+        };
+        let mut sandbox = self.sandbox()?;
+        // What the controllers use doesn't count against the test's own limits.
+        let (outcome, _) =
+            limits::metered(|| sandbox.run_until(end, &|| check().and_then(|()| self.check_invariants())));
+        outcome.or_else(|trouble| self.fail(diagnose(trouble, at)))
+    }
+
+    /// Runs a test's own code, which reads and writes through `world`.
+    fn as_test<T>(&self, world: Rc<dyn World>, work: impl FnOnce() -> Called<T>) -> Result<T, Box<ScriptError>> {
+        let mut pass = Pass::new(&self.store, WRITER.into());
+        pass.world = Some(world);
+        match pass.enter(work) {
+            (_, _, Some(Halt::Limit(limit))) => Err(Box::new(ScriptError::at_limit(&self.unit.label, limit))),
+            (_, result, _) => result.map_err(|error| Box::new(self.unit.explain(*error))),
+        }
+    }
+
+    /// Calls a closure that the test handed over.
+    pub fn call(&self, world: Rc<dyn World>, closure: &FnPtr, args: Vec<Dynamic>) -> Result<Dynamic, Box<ScriptError>> {
+        self.as_test(world, || compile::call_closure(&self.runtime, closure, args))
+    }
+}
+
+/// The world as a test's own code meets it.
+pub struct Unhindered(pub Rc<Surroundings>);
+
+impl World for Unhindered {
+    fn list(&self, store: &Store, query: &Query) -> Vec<Object> {
+        store.list(query)
+    }
+
+    fn write(&self, _: &Store, write: Write, line: Option<&Line>) -> Result<Result<Written, Refusal>, Halt> {
+        Ok(self.0.commit(write, line))
+    }
+
+    fn perform(&self, effect: &Effect) -> Called<Value> {
+        self.0.perform(effect)
+    }
+
+    fn print(&self, text: &str) {
+        self.0.print(text);
+    }
+}

@@ -1,0 +1,53 @@
+//! The function reference, made from the functions' own signatures and doc comments.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rhai::{Engine, FuncInfo, Module};
+
+pub use super::engine::documented;
+
+/// All the forms of one name under one heading.
+#[derive(serde::Serialize)]
+pub struct Function {
+    pub name: String,
+    /// The parameters' names in each form, shortest first.
+    pub forms: Vec<Vec<String>>,
+    /// Markdown.
+    pub text: String,
+}
+
+impl Function {
+    pub fn signatures(&self) -> impl Iterator<Item = String> {
+        self.forms.iter().map(|form| format!("{}({})", self.name, form.join(", ")))
+    }
+}
+
+/// In order of name. Operators and getters are told of by the functions that make their operands.
+pub fn functions_of(module: Module) -> Vec<Function> {
+    let mut engine = Engine::new_raw();
+    engine.register_global_module(Arc::new(module));
+    let describe = |function: FuncInfo| {
+        let about = function.metadata;
+        let parameters = about.params_info.iter().take(about.num_params);
+        let names = parameters.map(|it| it.split(':').next().unwrap_or_default().trim_matches([' ', '_']).to_owned());
+        let lines = about.comments.iter().flat_map(|comment| comment.lines());
+        let lines = lines.map(|line| line.trim_start().trim_start_matches("///"));
+        let text = lines.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect::<Vec<_>>().join("\n");
+        rhai::is_valid_identifier(&about.name).then(|| (about.name.to_string(), names.collect::<Vec<_>>(), text))
+    };
+    let mut found = engine.collect_fn_metadata(None, describe, false);
+    found.sort_by(|a, b| (a.1.len(), a.2.is_empty(), a).cmp(&(b.1.len(), b.2.is_empty(), b)));
+    let mut functions = BTreeMap::new();
+    for (name, form, text) in found {
+        let function =
+            functions.entry(name.clone()).or_insert(Function { name, forms: Vec::new(), text: String::new() });
+        if !function.forms.iter().any(|known| known.len() == form.len()) {
+            function.forms.push(form);
+        }
+        if !text.is_empty() {
+            function.text.extend([if function.text.is_empty() { "" } else { "\n\n" }, &text]);
+        }
+    }
+    functions.into_values().collect()
+}
