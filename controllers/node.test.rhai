@@ -23,7 +23,7 @@ fn taints(name) { (lookup("Node", name).spec?.taints ?? []).map(|taint| `${taint
 
 fn test_a_node_that_stops_renewing_its_lease_becomes_unreachable_and_can_recover() {
     start();
-    for _ in 0..6 {
+    for _round in 0..6 {
         renew_lease();
         advance(30);
     }

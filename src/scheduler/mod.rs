@@ -15,7 +15,9 @@ mod tests;
 mod topology;
 mod volumes;
 
-use jiff::Timestamp;
+use std::collections::VecDeque;
+
+use jiff::{SignedDuration, Timestamp};
 
 use self::fleet::{Fleet, NodeId, Resident};
 use self::misfit::Explanation;
@@ -23,12 +25,14 @@ use self::queue::{Queue, Wait};
 use self::search::Search;
 use self::volumes::Volumes;
 use crate::kinds::pod::is_finished;
-use crate::object::{KindId, Object, Str, time};
+use crate::object::{KindId, Object, ObjectKey, Str, time};
 use crate::store::{Actor, Change, Event, Feed, Op, Reason, Refusal, Store, Subresource, Write};
 
 const NAME: &str = "default-scheduler";
 /// How many Pods are placed before the picture is brought up to date again.
 const BATCH: usize = 256;
+/// A Pod says at once why it fits nowhere. A warning follows only if that lasts, as it doesn't while a Node starts up.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(2);
 const FOLLOWED: [KindId; 6] = [
     KindId::POD,
     KindId::NODE,
@@ -45,6 +49,8 @@ pub struct Scheduler {
     queue: Queue,
     /// The last Pod that fitted nowhere, and why. Until something changes, its twins need no search.
     last_misfit: Option<(Object, String)>,
+    /// The Pods that have a new reason not to fit, oldest first, with when they got it.
+    complaints: VecDeque<(Timestamp, ObjectKey)>,
 }
 
 impl Scheduler {
@@ -55,7 +61,14 @@ impl Scheduler {
             }
         }
         let feed = store.feed_where(matters);
-        Self { store: store.clone(), feed, fleet: Fleet::default(), queue: Queue::default(), last_misfit: None }
+        Self {
+            store: store.clone(),
+            feed,
+            fleet: Fleet::default(),
+            queue: Queue::default(),
+            last_misfit: None,
+            complaints: VecDeque::new(),
+        }
     }
 
     fn observe(&mut self, change: &Change) {
@@ -97,8 +110,8 @@ impl Scheduler {
     /// Binds the Pod, or says what it has to wait for.
     fn place(&mut self, pod: &Object) -> Result<Option<Wait>, Refusal> {
         let wait = if topology::has_rules(&pod["spec"]) { Wait::Company } else { Wait::Room };
-        if let Some((_, why)) = self.last_misfit.as_ref().filter(|(other, _)| are_twins(pod, other)) {
-            return self.report(pod, why, None).map(|()| Some(wait));
+        if let Some((_, why)) = self.last_misfit.clone().filter(|(other, _)| are_twins(pod, other)) {
+            return self.report(pod, &why, None).map(|()| Some(wait));
         }
         let volumes = match Volumes::of(pod, &self.store, &self.fleet) {
             Ok(volumes) => volumes,
@@ -148,7 +161,7 @@ impl Scheduler {
         plan.victims.iter().try_for_each(|victim| preemption::evict(victim, pod, &node, &self.store))
     }
 
-    fn report(&self, pod: &Object, why: &str, nominated: Option<&Str>) -> Result<(), Refusal> {
+    fn report(&mut self, pod: &Object, why: &str, nominated: Option<&Str>) -> Result<(), Refusal> {
         let mut is_news = false;
         self.store.update(&pod.key(KindId::POD), Subresource::Status, NAME, |held| {
             if held.uid() == pod.uid() && held["spec"]["nodeName"].is_empty() {
@@ -158,15 +171,27 @@ impl Scheduler {
             }
         })?;
         if is_news {
-            self.store.record(Event {
-                about: pod,
-                is_warning: true,
-                reason: "FailedScheduling",
-                message: why,
-                source: NAME,
-            });
+            self.complaints.push_back((self.store.now(), pod.key(KindId::POD)));
         }
         Ok(())
+    }
+
+    /// Returns when the next warning is due.
+    fn warn_of_lasting_misfits(&mut self, now: Timestamp) -> Option<Timestamp> {
+        while let Some((_, key)) = self.complaints.pop_front_if(|(at, _)| now.duration_since(*at).abs() >= PATIENCE) {
+            if let Some(pod) = self.store.get(&key).filter(|pod| pod["spec"]["nodeName"].is_empty())
+                && let Some(message) = pod.condition("PodScheduled")["message"].as_str()
+            {
+                self.store.record(Event {
+                    about: &pod,
+                    is_warning: true,
+                    reason: "FailedScheduling",
+                    message,
+                    source: NAME,
+                });
+            }
+        }
+        self.complaints.front().map(|(at, _)| *at + PATIENCE)
     }
 }
 
@@ -195,7 +220,7 @@ impl Actor for Scheduler {
                 }
             }
         }
-        self.queue.next_due(now)
+        self.warn_of_lasting_misfits(now).into_iter().chain(self.queue.next_due(now)).min()
     }
 }
 

@@ -36,7 +36,7 @@ impl World {
 
     /// Its Node, or else why it has none.
     fn place_of(&mut self, name: &str) -> String {
-        while self.scheduler.step().is_some() || !self.scheduler.feed.is_empty() {}
+        while self.scheduler.step().is_some_and(|due| due <= self.store.now()) || !self.scheduler.feed.is_empty() {}
         let pod = self.get(name);
         pod["spec"]["nodeName"].as_str().unwrap_or(pod.condition("PodScheduled")["message"].str()).to_owned()
     }
@@ -79,6 +79,18 @@ fn a_pod_that_fits_nowhere_says_why_and_is_placed_once_it_can_be() {
     assert_eq!(world.pod("second", "1", map! {}), why);
     world.remove("first");
     assert_eq!(world.place_of("second"), "c");
+}
+
+#[test]
+fn only_a_pod_that_goes_on_fitting_nowhere_is_warned_of() {
+    let mut world = World::new();
+    world.pod("early", "1", map! {});
+    world.pod("large", "9", map! {});
+    world.node("a", "east", value!({}));
+    assert_eq!(world.place_of("early"), "a");
+    world.scheduler.warn_of_lasting_misfits(world.store.now() + PATIENCE);
+    let events = world.store.list(&Query::all(KindId::EVENT));
+    assert_eq!(events.iter().map(|event| event["involvedObject"]["name"].str()).collect::<Vec<_>>(), ["large"]);
 }
 
 #[test]

@@ -98,6 +98,17 @@ pub fn is_unchanged(dynamic: &Dynamic, value: &Value) -> bool {
     }
 }
 
+/// Seconds since 1970, or a timestamp.
+pub fn to_time(time: &Dynamic) -> Called<jiff::Timestamp> {
+    let time = to_value(time)?;
+    let counted =
+        || jiff::Timestamp::from_duration(jiff::SignedDuration::try_from_secs_f64(time.as_float()?).ok()?).ok();
+    let read = crate::object::time::parse(&time).or_else(counted);
+    Ok(read.ok_or_else(|| {
+        format!("{time} is not a time; give seconds since 1970, or text such as \"2026-01-02T03:04:05Z\"")
+    })?)
+}
+
 /// A length of time: seconds as a number, or text such as `"1h30m"` or `"250ms"`.
 pub fn to_duration(dynamic: &Dynamic) -> Called<jiff::SignedDuration> {
     const LONGEST: f64 = 100.0 * 365.0 * 86_400.0;

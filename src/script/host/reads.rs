@@ -10,7 +10,7 @@ use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, Path, Str, Test, TextSet, Value, nearest};
 use crate::script::controls::{self, Wake};
 use crate::script::pass::{self, Pass};
-use crate::script::value::{Called, from_object, to_value};
+use crate::script::value::{Called, from_object, to_map, to_value};
 use crate::store::Query;
 
 const LOOKUP_OPTIONS: &[&str] = &["namespace", "apiVersion", "wake", "fresh", "subresource"];
@@ -109,6 +109,23 @@ impl Pass {
         }
     }
 
+    fn resolve(&mut self, reference: &Map, mut options: Map) -> Called<Option<Object>> {
+        options.set_or_remove("apiVersion", &reference["apiVersion"]);
+        options.set_or_remove("namespace", &reference["namespace"]);
+        // A namesake takes the object's place in one step where changes are merged, as they are on a cluster.
+        if options["wake"].as_list().is_some() || options["wake"] == "existence" {
+            let paths = options["wake"].items().iter().cloned().chain(["metadata.uid".into()]);
+            options.set("wake", paths.collect::<Value>());
+        }
+        let is_meant = |found: &Object| reference["uid"].is_empty() || found.metadata()["uid"] == reference["uid"];
+        let (kind, name) = (reference["kind"].str(), reference["name"].str());
+        if let Some(found) = self.lookup(kind, name, &options)?.filter(is_meant) {
+            return Ok(Some(found));
+        }
+        options.set("fresh", true);
+        Ok(self.lookup(kind, name, &options)?.filter(is_meant))
+    }
+
     /// One query for each kind that `name` stands for.
     pub(super) fn queries(&self, name: &str, options: &Map) -> Called<Vec<(Arc<Kind>, Query)>> {
         let namespace = match options["namespace"].as_text() {
@@ -196,6 +213,23 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn lookup(kind: &str, name: &str) -> Called<Dynamic> {
         lookup_with(kind, name, Dynamic::UNIT)
+    }
+
+    /// The object that a reference such as an ownerReference points to, or `()` if it is certainly gone. The reference
+    /// has `kind` and `name`, and may have `apiVersion`, `namespace` and `uid`; with a uid, a namesake doesn't count.
+    /// The one option is `wake`, as for `lookup`.
+    #[rhai_fn(return_raw, volatile, name = "resolve")]
+    pub fn resolve_with(reference: Dynamic, options: Dynamic) -> Called<Dynamic> {
+        let (reference, options) = (to_map(&reference)?, super::super::options(&options, &["wake"], "resolve")?);
+        if reference["kind"].is_empty() || reference["name"].is_empty() {
+            return Err("a reference needs a `kind` and a `name`".into());
+        }
+        pass::with(|pass| Ok(pass.resolve(&reference, options)?.map_or(Dynamic::UNIT, from_object)))
+    }
+
+    #[rhai_fn(return_raw, volatile)]
+    pub fn resolve(reference: Dynamic) -> Called<Dynamic> {
+        resolve_with(reference, Dynamic::UNIT)
     }
 
     /// The objects of a kind, or of every kind for `"*"`, in order of namespace and name. The filter takes `namespace`

@@ -1,11 +1,11 @@
 //! The clock, and what outlasts a pass: its timer and its scratch value.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use rhai::plugin::*;
 
-use crate::object::{size, time};
+use crate::object::size;
 use crate::script::pass::{self, Pass};
-use crate::script::value::{Called, to_duration, to_dynamic, to_value};
+use crate::script::value::{Called, to_duration, to_dynamic, to_time, to_value};
 
 const LARGEST_SCRATCH: usize = 256 << 10;
 
@@ -37,10 +37,19 @@ pub mod functions {
     /// As `wake_after`, for a time in seconds since 1970 or a timestamp.
     #[rhai_fn(return_raw, volatile)]
     pub fn wake_at(time: Dynamic) -> Called<()> {
-        let given = to_value(&time)?;
-        let seconds = || Timestamp::from_duration(SignedDuration::try_from_secs_f64(given.as_float()?).ok()?).ok();
-        let time = time::parse(&given).or_else(seconds).ok_or_else(|| format!("{given} is not a time"))?;
+        let time = to_time(&time)?;
         pass::with(|pass| pass.wake_at(time))
+    }
+
+    /// Whether this time has come. If not, the pass runs again when it has.
+    ///
+    /// ```rhai
+    /// if has_come(time(trial.metadata.creationTimestamp) + duration("30d")) { delete(trial) }
+    /// ```
+    #[rhai_fn(return_raw, volatile)]
+    pub fn has_come(time: Dynamic) -> Called<bool> {
+        let time = to_time(&time)?;
+        pass::with(|pass| if pass.store.now() >= time { Ok(true) } else { pass.wake_at(time).map(|()| false) })
     }
 
     /// Keeps a small value for this object's later passes. It wakes nothing, and a restart loses it.

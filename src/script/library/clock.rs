@@ -2,26 +2,26 @@
 
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use croner::{Cron, Direction};
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
 use rhai::INT;
 use rhai::plugin::*;
 
 use crate::object::Value;
-use crate::script::value::{Called, to_duration, to_value};
+use crate::script::value::{Called, to_duration, to_time, to_value};
 
 #[export_module]
 pub mod functions {
     /// The time that a text such as `"2026-01-02T03:04:05Z"` names, in seconds since 1970, as `now` gives it.
     #[rhai_fn(return_raw)]
     pub fn time(text: Dynamic) -> Called<INT> {
-        Ok(moment(&text)?.as_second())
+        Ok(to_time(&text)?.as_second())
     }
 
     /// A time as objects spell it, cut to whole seconds. Such texts sort in order of time.
     #[rhai_fn(return_raw)]
     pub fn timestamp(time: Dynamic) -> Called<ImmutableString> {
-        Ok(crate::object::time::format(moment(&time)?).into_script_string())
+        Ok(crate::object::time::format(to_time(&time)?).into_script_string())
     }
 
     /// The seconds in a text such as `"90s"`, `"1h30m"` or `"2d"`, rounded up to a whole number.
@@ -44,17 +44,8 @@ pub mod functions {
     }
 }
 
-fn moment(time: &Dynamic) -> Called<Timestamp> {
-    let time = to_value(time)?;
-    let counted = || Timestamp::from_duration(SignedDuration::try_from_secs_f64(time.as_float()?).ok()?).ok();
-    let read = crate::object::time::parse(&time).or_else(counted);
-    Ok(read.ok_or_else(|| {
-        format!("{time} is not a time; give seconds since 1970, or text such as \"2026-01-02T03:04:05Z\"")
-    })?)
-}
-
 fn occurrence(schedule: &str, zone: &Dynamic, from: &Dynamic, direction: Direction) -> Called<Dynamic> {
-    let (from, is_forward) = (moment(from)?.as_second(), direction == Direction::Forward);
+    let (from, is_forward) = (to_time(from)?.as_second(), direction == Direction::Forward);
     if let Some(period) = schedule.trim().strip_prefix("@every") {
         let period = to_duration(&period.trim().into())?.as_secs().max(1);
         return Ok(((from.div_euclid(period) + INT::from(is_forward)) * period).into());

@@ -5,7 +5,7 @@ use rhai::plugin::*;
 use rhai::{Array, FLOAT, INT};
 
 use super::arguments::{self, each_map, keep, with_map};
-use crate::object::{Map, Path, Str, Value};
+use crate::object::{Map, Path, Str, TextSet, Value};
 use crate::script::value::{Called, to_dynamic, to_value};
 
 #[export_module]
@@ -21,7 +21,7 @@ pub mod functions {
         keep(items, |item| filter.matches(item))
     }
 
-    /// The items whose field at `path` passes one test: a value, `()` for unset, or a list of values of any length.
+    /// The items whose field at `path` passes one test: a value, `()` for unset, a list of values or a text set.
     ///
     /// ```rhai
     /// pods.where("spec.nodeName", node_names)
@@ -98,6 +98,10 @@ pub mod functions {
 }
 
 fn by_field(items: &[Dynamic], path: &str, test: &Dynamic, wanted: bool) -> Called<Array> {
+    if let Some(texts) = test.read_lock::<TextSet>() {
+        let path = arguments::path(path)?;
+        return keep(items, |item| path.any(item, |found| texts.contains(found.str())) == wanted);
+    }
     let values: HashSet<Value> = match to_value(test)? {
         Value::List(values) => values.iter().cloned().collect(),
         comparison @ Value::Map(_) => {

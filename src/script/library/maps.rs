@@ -41,6 +41,18 @@ pub mod functions {
         with_map(&map, |map| Dynamic::from(patch::merge(map, &changes)))
     }
 
+    /// A copy with one more field, for a key that is not known as the script is written. `()` counts as an empty map.
+    ///
+    /// ```rhai
+    /// let labels = pod.metadata.labels.plus(`${prefix}/tier`, "web");
+    /// ```
+    #[rhai_fn(return_raw)]
+    pub fn plus(map: Dynamic, key: &str, value: Dynamic) -> Called<Dynamic> {
+        let mut copy = with_map(&map, Map::clone)?;
+        copy.set(key, to_value(&value)?);
+        Ok(Dynamic::from(copy))
+    }
+
     /// What to merge into `before` to make it `after`. It names the fields that have to go, as `()`.
     #[rhai_fn(return_raw)]
     pub fn changes(before: Dynamic, after: Dynamic) -> Called<Dynamic> {

@@ -20,6 +20,18 @@ pub mod functions {
         Ok(sort(values, &[(ranks, Direction::Up)]))
     }
 
+    /// The first of the values in the order of `order_by`, or `()` if there is none. Those that are `()` don't count.
+    #[rhai_fn(pure, return_raw)]
+    pub fn lowest(values: &mut Array) -> Called<Dynamic> {
+        Ok(ordered(values)?.into_iter().find(|value| !value.is_unit()).unwrap_or_default())
+    }
+
+    /// As `lowest`, the last.
+    #[rhai_fn(pure, return_raw)]
+    pub fn highest(values: &mut Array) -> Called<Dynamic> {
+        Ok(ordered(values)?.into_iter().rfind(|value| !value.is_unit()).unwrap_or_default())
+    }
+
     /// A copy sorted by the first key, then by the second, and so on; ties keep their order. A key is a path (lowest
     /// first), `#{ highest: path }`, `#{ commonest: path }`, or `#{ first: filter }` or `#{ last: filter }` for the items
     /// that pass it.

@@ -30,6 +30,7 @@ fn lists_are_filtered_read_and_reshaped_by_path() {
         (r#"pods.without(#{ node: "y" }).pluck("name")"#, "[a,d]"),
         (r#"pods.where("name", #{ above: "b" }).count(#{ cost: () })"#, "1"),
         (r#"pods.total("ports.n")"#, "3"),
+        (r#"[pods[2].plus("a.b", 1), pods[2].labels.plus("k", "v")]"#, "[{a.b:1,name:c,node:y},{k:v}]"),
         (
             r#"pods.take(2).reshape(#{ at: ["$node"], first: "$ports.n", sign: "$$" })"#,
             "[{at:[x],first:1,sign:$},{at:[y],sign:$}]",
@@ -44,6 +45,8 @@ fn sorting_reads_numbers_in_text_and_keeps_ties_in_order() {
         (r#"pods.order_by([#{ first: #{ node: () } }, #{ commonest: "node" }]).pluck("name")"#, "[d,b,c,a]"),
         (r#"pods.partition_by(["node"]).map(|group| group.len())"#, "[1,2,1]"),
         (r#"pods.group_by("node").keys()"#, "[x,y]"),
+        (r#"[pods.pluck("cost").lowest(), pods.pluck("cost").highest(), [(), 3].lowest()]"#, "[-1,10,3]"),
+        (r#"[].highest() == ()"#, "true"),
     ]);
 }
 
