@@ -4,9 +4,9 @@
 const CONTROLS = #{
     apiVersion: "setpoint.local/v1", kind: "App", scale: true,
     schema: #{
-        command: #{ "x-kubernetes-preserve-unknown-fields": true, description: "A line for `sh -c`, or a list of words." },
+        command: #{ "x-kubernetes-preserve-unknown-fields": true, description: "A line for `sh -c`, or a list." },
         image: #{ type: "string", "default": "host", description: "`host` runs the command on this machine." },
-        replicas: #{ type: "integer", minimum: 0, description: "Leave it out for one, or to let an autoscaler decide." },
+        replicas: #{ type: "integer", minimum: 0, description: "Leave it out for one, or for an autoscaler." },
         port: #{ type: "integer", minimum: 1, maximum: 65535, description: "The Service's port. Listen on $PORT." },
         health: #{ type: "string", pattern: "^/", description: "An HTTP path that must answer before traffic comes." },
         env: #{ type: "object", additionalProperties: #{ type: "string" } },
@@ -67,9 +67,10 @@ fn container(app) {
         env: names.map(|name| #{ name: name, value: env[name] }).or_unset(),
     };
     if spec.port != () {
-        let check = if spec.health == () { #{ tcpSocket: #{ port: "http" } } } else { #{ httpGet: #{ path: spec.health, port: "http" } } };
+        let target = #{ port: "http", path: spec.health };
         container.ports = [#{ name: "http", containerPort: spec.port }];
-        container.readinessProbe = check + #{ periodSeconds: 1 };
+        let method = if spec.health == () { "tcpSocket" } else { "httpGet" };
+        container.readinessProbe = #{ periodSeconds: 1 }.plus(method, target);
     }
     container
 }
@@ -82,8 +83,8 @@ fn for_shell(line) {
 
 fn notes(app) {
     let sources = app.spec.envFrom ?? [];
-    let settings = sources.pluck("configMapRef.name").map(|name| lookup("ConfigMap", name)?.data)
-        + sources.pluck("secretRef.name").map(|name| lookup("Secret", name)?.data);
+    let settings = sources.pluck("configMapRef.name").map(|name| data_of("ConfigMap", name))
+        + sources.pluck("secretRef.name").map(|name| data_of("Secret", name));
     #{
         // The uid salts the hash, which is readable by more people than a Secret is.
         "setpoint.local/settings": if !settings.is_empty() { short_hash([app.metadata.uid, settings]) },
@@ -91,13 +92,15 @@ fn notes(app) {
     }
 }
 
+fn data_of(kind, name) { resolve(#{ kind: kind, name: name })?.data }
+
 fn report(deployment, service) {
     let wanted = deployment.spec.replicas;
     let status = deployment.status ?? #{};
     let ready = status.readyReplicas ?? 0;
     let done = status.observedGeneration == deployment.metadata.generation
         && [status.replicas ?? 0, status.updatedReplicas ?? 0, ready] == [wanted, wanted, wanted];
-    set_condition("Ready", done, if done { "RolledOut" } else { "RollingOut" }, `${ready} of ${wanted} replicas are ready`);
+    set_condition("Ready", done, if done { "RolledOut" } else { "RollingOut" }, `${ready} of ${wanted} are ready`);
     set_status(#{
         ready: `${ready}/${wanted}`, url: if service != () { url_of(service) },
         replicas: status.replicas ?? 0, selector: `app=${deployment.metadata.name}`,

@@ -59,3 +59,11 @@ fn test_an_app_with_nothing_to_run_says_so() {
     start(#{ command: "" });
     assert_eq([t::reason("App", "web", "Ready"), count("Deployment")], ["InvalidSpec", 0]);
 }
+
+fn test_hazard_defaults_and_the_spelling_of_a_quantity_make_no_write() {
+    start(#{ resources: #{ requests: #{ cpu: "0.5", memory: "1024Mi" } } });
+    let before = lookup("Deployment", "web");
+    restart();
+    settle();
+    assert_eq(lookup("Deployment", "web"), before);
+}

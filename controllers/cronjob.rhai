@@ -55,7 +55,7 @@ fn start(cron, due) {
         }
     }
     let template = cron.spec.jobTemplate;
-    let metadata = (template.metadata ?? #{}).only(["labels", "annotations"]).merged(#{
+    let metadata = template.metadata.only(["labels", "annotations"]).merged(#{
         name: name, ownerReferences: [owners::reference(cron)],
         annotations: #{ "batch.kubernetes.io/cronjob-scheduled-timestamp": timestamp(due) },
     });
@@ -79,10 +79,8 @@ fn running() {
 
 fn report(cron, last_run) {
     let successes = children("Job").where(COMPLETE).pluck("status.completionTime") + [cron.status?.lastSuccessfulTime];
-    let active = running().reshape(#{
-        apiVersion: "batch/v1", kind: "Job", namespace: "$metadata.namespace", name: "$metadata.name", uid: "$metadata.uid",
-    });
-    set_status(#{ active: active.or_unset(), lastScheduleTime: last_run, lastSuccessfulTime: successes.order_by()[-1] });
+    let active = running().map(|job| owners::pointer_to(job));
+    set_status(#{ active: active.or_unset(), lastScheduleTime: last_run, lastSuccessfulTime: successes.highest() });
 }
 
 fn trim(outcome, limit) {

@@ -10,7 +10,8 @@ import "lib/revisions" as revisions;
 const CONTROLS = #{ apiVersion: "apps/v1", kind: "DaemonSet", max_objects: 1_000_000 };
 
 // A Pod is pinned to its Node by affinity, and left to the scheduler to bind.
-const PINNED_TO = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms.matchFields.values[0]";
+const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
+const PINNED_TO = `spec.affinity.nodeAffinity.${REQUIRED}.nodeSelectorTerms.matchFields.values[0]`;
 
 // Daemons are part of a Node's plumbing, so they stay when it is cordoned or in trouble.
 const TROUBLES = [
@@ -57,8 +58,8 @@ fn plan_for(set, hash) {
         // Surge rounds up, so that a percentage of a few Nodes still lets one through.
         surge: portion_up(set.spec.updateStrategy.rollingUpdate?.maxSurge ?? 0, wanted.len()),
         // Filters for Pods.
-        updated: pods::ACTIVE + #{ "metadata.labels.controller-revision-hash": hash },
-        old: pods::ACTIVE + #{ "metadata.labels.controller-revision-hash": #{ not: hash } },
+        updated: pods::ACTIVE.plus(revisions::HASH, hash),
+        old: pods::ACTIVE.plus(revisions::HASH, #{ not: hash }),
         available: pods::available(#{ owner: set.metadata.uid }, set.spec.minReadySeconds),
     }
 }
@@ -102,7 +103,8 @@ fn roll(set, plan) {
         let begun = nodes_with(set, plan.updated);
         let in_flight = old_serving.shared_with(begun.except(done)).len();
         let to_do = plan.wanted.except(begun);
-        start(set, plan, to_do.shared_with(old_broken).to_array() + to_do.shared_with(old_serving).take(plan.surge - in_flight));
+        let surging = to_do.shared_with(old_serving).take(plan.surge - in_flight);
+        start(set, plan, to_do.shared_with(old_broken).to_array() + surging);
     }
 }
 
@@ -110,14 +112,14 @@ fn start(set, plan, nodes) {
     if !nodes.is_empty() {
         let pod = pods::from_template(set, set.spec.template);
         pod.metadata.labels[revisions::LABEL] = plan.hash;
-        pod = pod.merged(#{ spec: #{ tolerations: plan.tolerations } });
+        pod.spec.tolerations = plan.tolerations;
         pods::create_all(nodes.map(|node| pinned(pod, node)));
     }
 }
 
 fn pinned(pod, node) {
-    let only_there = #{ nodeSelectorTerms: [#{ matchFields: [#{ key: "metadata.name", operator: "In", values: [node] }] }] };
-    pod.merged(#{ spec: #{ affinity: #{ nodeAffinity: #{ requiredDuringSchedulingIgnoredDuringExecution: only_there } } } })
+    let only_there = #{ matchFields: [#{ key: "metadata.name", operator: "In", values: [node] }] };
+    pod.merged(#{ spec: #{ affinity: #{ nodeAffinity: #{}.plus(REQUIRED, #{ nodeSelectorTerms: [only_there] }) } } })
 }
 
 fn stop(filter, nodes) {
@@ -129,7 +131,8 @@ fn stop(filter, nodes) {
 }
 
 fn nodes_for(spec, tolerations) {
-    gather("Node", "metadata.name", #{ admitting: spec.only(["nodeName", "nodeSelector", "affinity"]) + #{ tolerations: tolerations } })
+    let placement = spec.only(["nodeName", "nodeSelector", "affinity"]) + #{ tolerations: tolerations };
+    gather("Node", "metadata.name", #{ admitting: placement })
 }
 
 // The Nodes that have a Pod of the set that passes the filter.
@@ -138,21 +141,21 @@ fn nodes_with(set, filter) {
 }
 
 fn pods_on(node, filter) {
-    let unbound = filter + #{ "spec.nodeName": () };
-    unbound[PINNED_TO] = node;
-    children("Pod", #{ fields: filter + #{ "spec.nodeName": node }, wake: false }) + children("Pod", #{ fields: unbound, wake: false })
+    children("Pod", #{ fields: filter + #{ "spec.nodeName": node }, wake: false })
+        + children("Pod", #{ fields: filter.plus(PINNED_TO, node) + #{ "spec.nodeName": () }, wake: false })
 }
 
 fn report(set, plan) {
     let wanted = plan.wanted;
     let scheduled = nodes_with(set, #{});
+    // A Node counts as updated only once its old Pod is on the way out.
+    let updated = nodes_with(set, plan.updated).except(nodes_with(set, plan.old));
     let available = wanted.shared_with(nodes_with(set, plan.available)).len();
     set_status(#{
         desiredNumberScheduled: wanted.len(),
         currentNumberScheduled: wanted.shared_with(scheduled).len(),
         numberMisscheduled: scheduled.except(wanted).len(),
-        // A Node counts as updated only once its old Pod is on the way out.
-        updatedNumberScheduled: wanted.shared_with(nodes_with(set, plan.updated)).except(nodes_with(set, plan.old)).len(),
+        updatedNumberScheduled: wanted.shared_with(updated).len(),
         numberReady: wanted.shared_with(nodes_with(set, pods::SERVING)).len(),
         numberAvailable: available,
         numberUnavailable: wanted.len() - available,

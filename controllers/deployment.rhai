@@ -5,14 +5,15 @@
 import "lib/conditions" as conditions;
 import "lib/owners" as owners;
 import "lib/pods" as pods;
+import "lib/revisions" as revisions;
 
-const CONTROLS = #{ apiVersion: "apps/v1", kind: "Deployment" };
+const CONTROLS = #{ apiVersion: "apps/v1", kind: "Deployment", max_objects: 1_000_000 };
 
-const HASH = "pod-template-hash";
 const REVISION = "deployment.kubernetes.io/revision";
 // What the Deployment asked for, without and with surge, when a set was last sized.
 const DESIRED = "deployment.kubernetes.io/desired-replicas";
 const MAXIMUM = "deployment.kubernetes.io/max-replicas";
+const FAILURE = #{ type: "ReplicaFailure" };
 
 fn reconcile(deployment) {
     owners::claim(deployment, "ReplicaSet");
@@ -133,20 +134,13 @@ fn size_current(deployment, sets, size) {
     if sets.current != () {
         return resize(deployment, sets.current, size);
     }
-    let collisions = deployment.status?.collisionCount ?? 0;
-    let hash = short_hash([deployment.spec.template, collisions]);
-    let name = `${deployment.metadata.name.sub_string(0, 240)}-${hash}`;
-    if lookup("ReplicaSet", name, #{ wake: false }) != () {
-        set_status(#{ collisionCount: collisions + 1 });
-        throw `the name ${name} belongs to another ReplicaSet; trying a different one`;
-    }
-    let labelled = #{};
-    labelled[HASH] = hash;
+    let named = revisions::name_for(deployment, "ReplicaSet");
+    let labelled = #{ "pod-template-hash": named.hash };
     let template = deployment.spec.template.merged(#{ metadata: #{ labels: labelled } });
     let set = create(#{
         apiVersion: "apps/v1", kind: "ReplicaSet",
         metadata: #{
-            name: name, labels: template.metadata.labels, ownerReferences: [owners::reference(deployment)],
+            name: named.name, labels: template.metadata.labels, ownerReferences: [owners::reference(deployment)],
             annotations: revision_notes(deployment, sets) + size_notes(deployment),
         },
         spec: #{
@@ -154,7 +148,7 @@ fn size_current(deployment, sets, size) {
             selector: deployment.spec.selector.merged(#{ matchLabels: labelled }),
         },
     });
-    announce(name, 0, size);
+    announce(named.name, 0, size);
     set
 }
 
@@ -193,20 +187,14 @@ fn keep_history(deployment, sets) {
 
 // The Deployment's own annotations go along, which is how a revision keeps its change-cause.
 fn revision_notes(deployment, sets) {
-    let notes = deployment.metadata.annotations ?? #{};
-    for key in [DESIRED, MAXIMUM, "kubectl.kubernetes.io/last-applied-configuration"] {
-        notes.remove(key);
-    }
-    let after_the_others = (noted(sets.old.get(-1), REVISION) ?? 0) + 1;
-    notes[REVISION] = `${max(noted(sets.current, REVISION) ?? 0, after_the_others)}`;
-    notes
+    let left_out = #{ "kubectl.kubernetes.io/last-applied-configuration": () }.plus(DESIRED, ()).plus(MAXIMUM, ());
+    let revision = max(noted(sets.current, REVISION) ?? 0, (noted(sets.old.get(-1), REVISION) ?? 0) + 1);
+    deployment.metadata.annotations.merged(left_out).plus(REVISION, `${revision}`)
 }
 
 fn size_notes(deployment) {
-    let notes = #{};
-    notes[DESIRED] = `${deployment.spec.replicas}`;
-    notes[MAXIMUM] = `${deployment.spec.replicas + bounds(deployment).surge}`;
-    notes
+    let wanted = deployment.spec.replicas;
+    #{}.plus(DESIRED, `${wanted}`).plus(MAXIMUM, `${wanted + bounds(deployment).surge}`)
 }
 
 fn noted(set, annotation) { whole_number(set?.metadata?.annotations?[annotation]) }
@@ -240,8 +228,8 @@ fn report(deployment, sets) {
     let all = conditions::put(deployment.status?.conditions, dated(deployment, availability));
     all = conditions::put(all, progress(deployment, sets, status));
 
-    let failure = sets.all.pluck("status.conditions[type=ReplicaFailure]").get(-1);
-    status.conditions = if failure == () { conditions::drop(all, "ReplicaFailure") } else { conditions::put(all, failure) };
+    let failure = sets.all.pluck("status.conditions").where(FAILURE).get(-1);
+    status.conditions = if failure == () { all.without(FAILURE) } else { conditions::put(all, failure) };
     set_status(status);
 }
 
@@ -254,28 +242,28 @@ fn progress(deployment, sets, status) {
     let all_updated = sets.current != () && status.replicas == status.updatedReplicas;
 
     if deployment.spec.paused == true && last?.reason != "ProgressDeadlineExceeded" {
-        return dated(deployment, #{ type: "Progressing", status: "Unknown", reason: "DeploymentPaused", message: "Paused." });
+        return progressing(deployment, "Unknown", "DeploymentPaused", "Paused.");
     }
     // Once a rollout is done, losing a Pod or scaling does not start the clock again.
     let was_done = same_rollout && last.reason == "NewReplicaSetAvailable";
     if all_updated && (was_done || (status.replicas == wanted && status.availableReplicas == wanted)) {
-        return dated(deployment, conditions::make("Progressing", true, "NewReplicaSetAvailable", `${subject} is rolled out.`));
+        return progressing(deployment, "True", "NewReplicaSetAvailable", `${subject} is rolled out.`);
     }
     if !same_rollout || was_done || has_advanced(deployment.status, status) {
-        last = conditions::make("Progressing", true, "ReplicaSetUpdated", `${subject} is progressing.`);
+        last = progressing(deployment, "True", "ReplicaSetUpdated", `${subject} is progressing.`);
         last.lastUpdateTime = timestamp(now());
     }
     // Timestamps are cut to whole seconds, hence the extra one.
-    let deadline = time(last.lastUpdateTime) + deployment.spec.progressDeadlineSeconds + 1;
-    if last.status == "False" {
-        last
-    } else if now() < deadline {
-        wake_at(deadline);
-        last
-    } else {
-        warn("ProgressDeadlineExceeded", `${subject} has made no progress for ${deployment.spec.progressDeadlineSeconds} s`);
-        dated(deployment, conditions::make("Progressing", false, "ProgressDeadlineExceeded", `${subject} has timed out.`))
+    let patience = deployment.spec.progressDeadlineSeconds;
+    if last.status == "False" || !has_come(time(last.lastUpdateTime) + patience + 1) {
+        return last;
     }
+    warn("ProgressDeadlineExceeded", `${subject} has made no progress for ${patience} s`);
+    progressing(deployment, "False", "ProgressDeadlineExceeded", `${subject} has timed out.`)
+}
+
+fn progressing(deployment, status, reason, message) {
+    dated(deployment, #{ type: "Progressing", status: status, reason: reason, message: message })
 }
 
 fn has_advanced(before, after) {

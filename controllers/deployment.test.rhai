@@ -1,3 +1,4 @@
+import "lib/pods" as pods;
 import "lib/testing" as t;
 
 fn start(spec) {
@@ -86,4 +87,18 @@ fn test_hazard_bounds_that_both_come_to_zero_still_let_a_rollout_move() {
     invariant("one keeps serving", || t::serving().len() >= 1);
     release("2", #{});
     assert_eq(sizes(), [0, 2]);
+}
+
+// The hash is written out here so that no release can change it unnoticed.
+fn test_hazard_a_new_default_or_another_order_of_fields_restarts_nothing() {
+    start(#{ replicas: 1 });
+    assert_eq(t::names("ReplicaSet"), ["web-nss7pzgmjb"]);
+    let stored = lookup("Deployment", "web").spec.template;
+    assert(pods::same_template(stored.merged(#{ spec: #{ dnsPolicy: () } }), stored));
+}
+
+fn test_a_rollout_raises_the_generation_once() {
+    start(#{ replicas: 1 });
+    release("2", #{});
+    assert_eq(lookup("Deployment", "web").metadata.generation, 2);
 }

@@ -5,7 +5,7 @@ import "lib/owners" as owners;
 import "lib/pods" as pods;
 import "lib/services" as services;
 
-const CONTROLS = #{ apiVersion: "v1", kind: "Service", fields: #{ "metadata.deletionTimestamp": () } };
+const CONTROLS = #{ apiVersion: "v1", kind: "Service", fields: pods::LIVE };
 
 // One object holds them all, so it has a limit. EndpointSlices have none.
 const CAPACITY = 1000;
@@ -52,7 +52,7 @@ fn publish(service, subsets, truncated) {
     let metadata = #{ name: name, labels: labels, annotations: notes, ownerReferences: [owners::reference(service)] };
     let existing = lookup("Endpoints", name);
     if existing == () {
-        create(#{ apiVersion: "v1", kind: "Endpoints", metadata: metadata, subsets: subsets.or_unset() }.without_unset());
+        create(#{ apiVersion: "v1", kind: "Endpoints", metadata: metadata, subsets: subsets }.without_unset());
     } else {
         metadata.labels = changes(existing.metadata.labels, labels);
         patch(existing, #{ metadata: metadata, subsets: subsets.or_unset() });

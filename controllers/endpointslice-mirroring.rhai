@@ -9,8 +9,9 @@ fn reconcile(endpoints) {
     let name = endpoints.metadata.name;
     let service = lookup("Service", name, #{ wake: ["spec.selector"] });
     let labels = endpoints.metadata.labels ?? #{};
-    if service != () && service.spec.selector.or_unset() == () && labels["endpointslice.kubernetes.io/skip-mirror"] != "true" {
-        labels["endpointslice.kubernetes.io/managed-by"] = "endpointslicemirroring-controller.k8s.io";
+    let opts_out = labels["endpointslice.kubernetes.io/skip-mirror"] == "true";
+    if service != () && service.spec.selector.or_unset() == () && !opts_out {
+        labels[services::MANAGED_BY] = "endpointslicemirroring-controller.k8s.io";
         for subsets in (endpoints.subsets ?? []).partition_by(["ports"]) {
             let all = mirrored(subsets.pluck("addresses"), true) + mirrored(subsets.pluck("notReadyAddresses"), false);
             services::ensure_slices(name, labels, subsets[0].ports ?? [], all);

@@ -4,14 +4,14 @@
 import "lib/pods" as pods;
 import "lib/services" as services;
 
-const CONTROLS = #{ apiVersion: "v1", kind: "Service", fields: #{ "metadata.deletionTimestamp": () } };
+const CONTROLS = #{ apiVersion: "v1", kind: "Service", fields: pods::LIVE, max_objects: 1_000_000 };
 
 const ZONE = "metadata.labels[topology.kubernetes.io/zone]";
+const TRAITS = ["status.conditions[type=Ready].status", "metadata.deletionTimestamp", "spec.subdomain"];
 
 fn reconcile(service) {
     if services::selects_pods(service) {
-        let labels = services::labels_for(service);
-        labels["endpointslice.kubernetes.io/managed-by"] = "endpointslice-controller.k8s.io";
+        let labels = services::labels_for(service).plus(services::MANAGED_BY, "endpointslice-controller.k8s.io");
         let backends = services::backends(service);
         for group in backends {
             services::ensure_slices(service.metadata.name, labels, group.ports, endpoints_for(service, group.pods));
@@ -28,7 +28,7 @@ fn reconcile(service) {
 fn endpoints_for(service, selected) {
     let endpoints = [];
     for zone in by_zone(selected) {
-        for alike in zone.pods.partition_by(["status.conditions[type=Ready].status", "metadata.deletionTimestamp", "spec.subdomain"]) {
+        for alike in zone.pods.partition_by(TRAITS) {
             let serving = alike[0].satisfies(pods::READY);
             let terminating = alike[0].is_terminating();
             let ready = service.spec.publishNotReadyAddresses == true || (serving && !terminating);
@@ -42,10 +42,9 @@ fn endpoints_for(service, selected) {
 }
 
 fn by_zone(selected) {
-    let zones = list("Node", #{ labels: "topology.kubernetes.io/zone", wake: [ZONE] }).group_by(ZONE);
     let groups = [];
-    for zone in zones.keys() {
-        let nodes = zones[zone].pluck("metadata.name");
+    for zone in gather("Node", ZONE, #{ fields: #{}.plus(ZONE, #{ not: () }) }).to_array() {
+        let nodes = gather("Node", "metadata.name", #{ labels: #{ "topology.kubernetes.io/zone": zone } });
         groups.push(#{ name: zone, pods: selected.where("spec.nodeName", nodes) });
         selected = selected.without("spec.nodeName", nodes);
     }

@@ -3,7 +3,7 @@
 import "lib/owners" as owners;
 
 const CONTROLS = #{
-    apiVersion: "v1", kind: "Pod",
+    apiVersion: "v1", kind: "Pod", max_objects: 1_000_000,
     fields: #{ "spec.volumes.ephemeral": #{ not: () }, "metadata.deletionTimestamp": () }, wake: ["metadata.uid"],
 };
 

@@ -7,6 +7,7 @@ const KEPT_FOR = 3600;
 
 fn reconcile(record) {
     let last = record.series?.lastObservedTime ?? record.lastTimestamp ?? record.metadata.creationTimestamp;
-    let expiry = max(time(last), time(record.metadata.creationTimestamp)) + KEPT_FOR;
-    if now() < expiry { wake_at(expiry) } else { delete(record) }
+    if has_come(max(time(last), time(record.metadata.creationTimestamp)) + KEPT_FOR) {
+        delete(record);
+    }
 }

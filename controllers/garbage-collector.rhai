@@ -11,7 +11,7 @@ const CONTROLS = #{
 };
 
 // An owner's status changes all the time, and none of its dependents need hear of it.
-const FATE = ["metadata.uid", "metadata.deletionTimestamp", "metadata.finalizers"];
+const FATE = ["metadata.deletionTimestamp", "metadata.finalizers"];
 
 fn reconcile(object) {
     if !object.is_terminating() {
@@ -23,9 +23,8 @@ fn reconcile(object) {
         finalizers::release(object, "orphan");
     } else if is_waiting(object) {
         // Each dependent sees in its own pass that its owner is waiting, and goes.
-        let blocks = #{};
-        blocks[`metadata.ownerReferences[uid=${object.metadata.uid}].blockOwnerDeletion`] = true;
-        if dependents(object).count(blocks) == 0 {
+        let blocks = #{}.plus(`metadata.ownerReferences[uid=${object.metadata.uid}].blockOwnerDeletion`, true);
+        if count("*", #{ owner: object.metadata.uid, fields: blocks }) == 0 {
             finalizers::release(object, "foregroundDeletion");
         }
     }
@@ -35,7 +34,8 @@ fn follow_owners(object) {
     let leaving = [];
     let awaited = false;
     for reference in object.metadata.ownerReferences {
-        let owner = find_owner(reference, #{ wake: FATE }) ?? find_owner(reference, #{ wake: FATE, fresh: true });
+        // Ownership goes by uid: a namesake of the owner is a stranger.
+        let owner = resolve(reference, #{ wake: FATE });
         if owner == () || is_waiting(owner) {
             leaving.push(reference.uid);
             awaited |= owner != ();
@@ -52,12 +52,6 @@ fn follow_owners(object) {
         // Only this very version: the object may have been orphaned since it was read, just before its owner went.
         delete(object, #{ unchanged: true, propagation: own_policy(object) });
     }
-}
-
-// Ownership goes by uid: a namesake of the owner is a stranger.
-fn find_owner(reference, options) {
-    let owner = lookup(reference.kind, reference.name, options + #{ apiVersion: reference.apiVersion });
-    if owner?.metadata?.uid == reference.uid { owner }
 }
 
 // Passes the wait on to the object's own dependents.

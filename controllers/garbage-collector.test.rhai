@@ -32,7 +32,7 @@ fn test_orphans_stay() {
     assert_eq([count("Deployment"), list("ReplicaSet")[0].metadata.ownerReferences, count("Pod")], [0, (), 2]);
 }
 
-fn test_an_object_stays_while_any_owner_does_and_a_namesake_is_no_owner() {
+fn test_hazard_a_namesake_is_no_owner_and_one_of_several_owners_is_enough() {
     note("child", [note("a", []), note("b", [])]);
     delete(lookup("ConfigMap", "a"));
     settle();

@@ -8,6 +8,7 @@ const CONTROLS = #{ apiVersion: "autoscaling/v2", kind: "HorizontalPodAutoscaler
 
 // Metrics are measured and not written, so no change wakes this controller.
 const PERIOD = 15;
+const NAME = "metadata.name";
 
 const DEFAULT_BEHAVIOR = #{
     scaleUp: #{
@@ -25,43 +26,46 @@ const MEMORY_SPAN = 3600;
 fn reconcile(autoscaler) {
     wake_after(PERIOD);
     let target = autoscaler.spec.scaleTargetRef;
+    let route = #{ apiVersion: target.apiVersion, subresource: "scale" };
     let scale = ();
     try {
-        scale = lookup(target.kind, target.name, #{ apiVersion: target.apiVersion, subresource: "scale", wake: "existence" });
+        scale = lookup(target.kind, target.name, route + #{ wake: "existence" });
         if scale == () { throw #{ message: `${target.kind} "${target.name}" was not found` }; }
     } catch (error) {
         warn("FailedGetScale", error.message);
-        report(autoscaler, #{}, [conditions::make("AbleToScale", false, "FailedGetScale", error.message)]);
+        set_condition("AbleToScale", false, "FailedGetScale", error.message);
         return;
     }
 
     let current = scale.spec?.replicas ?? 0;
     let plan = decide(autoscaler, scale, current);
-    let status = #{ currentReplicas: current, desiredReplicas: plan.replicas, currentMetrics: plan.metrics };
     let able = conditions::make("AbleToScale", true, "SucceededGetScale", "The target's scale can be read");
     if plan.replicas != current {
-        patch(scale, #{ spec: #{ replicas: plan.replicas } }, #{ apiVersion: target.apiVersion, kind: target.kind, subresource: "scale" });
+        // First, so that no restart can hide a move from the policies.
+        set_status(#{ lastScaleTime: timestamp(now()) });
+        patch(scale, #{ spec: #{ replicas: plan.replicas } }, route + #{ kind: target.kind });
         note("changes", plan.replicas - current);
         event("SuccessfulRescale", `New size: ${plan.replicas}; reason: ${plan.why}`);
-        status.lastScaleTime = timestamp(now());
         able = conditions::make("AbleToScale", true, "SucceededRescale", `The target was scaled to ${plan.replicas}`);
     }
-    report(autoscaler, status, [able] + plan.findings);
-}
-
-fn report(autoscaler, status, findings) {
-    status.desiredReplicas = status.desiredReplicas ?? autoscaler.status?.desiredReplicas ?? 0;
-    status.conditions = findings.reduce(|all, finding| conditions::put(all, finding), autoscaler.status?.conditions);
-    set_status(status);
+    let all = ([able] + plan.findings).reduce(|all, it| conditions::put(all, it), autoscaler.status?.conditions);
+    set_status(#{
+        currentReplicas: current, desiredReplicas: plan.replicas, currentMetrics: plan.metrics, conditions: all,
+    });
 }
 
 fn decide(autoscaler, scale, current) {
     let spec = autoscaler.spec;
+    // After a restart, the present size stands in for the lost proposals, and the last move may have been of any size.
+    if recall() == () {
+        remember(#{ unknown_move: time(autoscaler.status?.lastScaleTime ?? 0) });
+        note("proposals", current);
+    }
     if current == 0 {
         return stay(current, "ScalingDisabled", "The target has been scaled to zero by hand");
     }
     if current < spec.minReplicas || current > spec.maxReplicas {
-        return #{ replicas: within(current, spec.minReplicas, spec.maxReplicas), why: "outside the allowed range", findings: [] };
+        return #{ replicas: within(current, spec.minReplicas, spec.maxReplicas), why: "out of range", findings: [] };
     }
     if scale.status?.selector.or_unset() == () {
         return stay(current, "InvalidSelector", "The target's scale has no selector by which to find its Pods");
@@ -86,7 +90,7 @@ fn decide(autoscaler, scale, current) {
         why: `${highest.name} ${if replicas > current { "above" } else { "below" }} target`,
         findings: [
             conditions::make("ScalingActive", true, "ValidMetricFound", `The size follows ${highest.name}`),
-            conditions::make("ScalingLimited", limit != (), limit ?? "DesiredWithinRange", `The metrics ask for ${steady}`),
+            conditions::make("ScalingLimited", limit != (), limit ?? "DesiredWithinRange", `${steady} are asked for`),
         ],
     }
 }
@@ -119,14 +123,14 @@ fn propose(source, selector, current, behavior) {
     let active = list("Pod", #{ labels: selector, fields: pods::ACTIVE, wake: false });
     let samples = list("PodMetrics", #{ labels: selector, wake: false });
     // A Pod that is starting up burns CPU that says nothing about the load.
-    let counted = if source.name == "cpu" { active.where(pods::READY) } else { active.without("status.phase", "Pending") };
-    let measured = counted.where("metadata.name", samples.pluck("metadata.name"));
+    let counted = active.where(if source.name == "cpu" { pods::READY } else { #{ "status.phase": "Running" } });
+    let measured = counted.where(NAME, samples.pluck(NAME));
     if measured.is_empty() {
         throw #{ message: `No ready Pod has a figure for ${source.name}` };
     }
-    let unmeasured = counted.without("metadata.name", samples.pluck("metadata.name"));
+    let unmeasured = counted.without(NAME, samples.pluck(NAME));
     let containers = if source.container == () { "containers" } else { `containers[name=${source.container}]` };
-    let usage = samples.where("metadata.name", measured.pluck("metadata.name")).total_quantity(`${containers}.usage.${source.name}`);
+    let usage = samples.where(NAME, measured.pluck(NAME)).total_quantity(`${containers}.usage.${source.name}`);
 
     let ratio = usage.to_float() / allowance(source, measured);
     let now_at = #{ averageValue: `${usage / measured.len()}` };
@@ -137,11 +141,12 @@ fn propose(source, selector, current, behavior) {
     // Pods without a figure are assumed to be whatever argues against the move: idle when growing, busy when shrinking.
     let grows = ratio > 1.0;
     let assumed = if grows { active } else { measured + unmeasured };
-    let busy = if grows { 0.0 } else { allowance(source, unmeasured) * max(100.0 / (source.target.averageUtilization ?? 100), 1.0) };
-    let cautious = (usage.to_float() + busy) / allowance(source, assumed);
+    let busy = allowance(source, unmeasured) * max(100.0 / (source.target.averageUtilization ?? 100), 1.0);
+    let cautious = (usage.to_float() + if grows { 0.0 } else { busy }) / allowance(source, assumed);
     let tolerance = quantity(if grows { behavior.scaleUp } else { behavior.scaleDown }.tolerance).to_float();
     let proposed = (cautious * assumed.len() - 1e-9).ceiling().to_int();
-    let convincing = if grows { cautious > 1.0 + tolerance && proposed > current } else { cautious < 1.0 - tolerance && proposed < current };
+    let direction = if grows { 1 } else { -1 };
+    let convincing = direction * (cautious - 1.0) > tolerance + 1e-9 && direction * (proposed - current) > 0;
     #{ replicas: if convincing { proposed } else { current }, current: now_at }
 }
 
@@ -166,12 +171,8 @@ fn allowance(source, some_pods) {
 
 // Grows only as far as every recent proposal agrees, and shrinks only as far as every one allows.
 fn stabilised(proposed, current, behavior) {
-    // With no memory, as after a restart, the present size stands in for the proposals that were lost.
-    if recall()?.proposals == () {
-        note("proposals", current);
-    }
-    let floor = (recent("proposals", behavior.scaleUp.stabilizationWindowSeconds) + [proposed]).order_by()[0];
-    let ceiling = (recent("proposals", behavior.scaleDown.stabilizationWindowSeconds) + [proposed]).order_by()[-1];
+    let floor = (recent("proposals", behavior.scaleUp.stabilizationWindowSeconds) + [proposed]).lowest();
+    let ceiling = (recent("proposals", behavior.scaleDown.stabilizationWindowSeconds) + [proposed]).highest();
     note("proposals", proposed);
     within(current, floor, ceiling)
 }
@@ -184,17 +185,17 @@ fn furthest(rules, current, direction) {
     let steps = rules.policies.map(|policy| {
         let at_start = current - recent("changes", policy.periodSeconds).total();
         let allowed = if policy.type == "Pods" { policy.value } else { portion_up(`${policy.value}%`, at_start) };
-        max(allowed - direction * (current - at_start), 0)
+        let is_spent = recall().unknown_move > now() - policy.periodSeconds;
+        if is_spent { 0 } else { max(allowed - direction * (current - at_start), 0) }
     });
-    current + direction * steps.order_by()[if rules.selectPolicy == "Min" { 0 } else { -1 }]
+    current + direction * if rules.selectPolicy == "Min" { steps.lowest() } else { steps.highest() }
 }
 
 fn note(series, number) {
-    let memory = recall() ?? #{};
-    memory[series] = (memory[series] ?? []).where("at", #{ above: now() - MEMORY_SPAN }) + [#{ at: now(), number: number }];
-    remember(memory);
+    let kept = (recall()[series] ?? []).where("at", #{ above: now() - MEMORY_SPAN });
+    remember(recall().plus(series, kept + [#{ at: now(), number: number }]));
 }
 
 fn recent(series, seconds) {
-    (recall()?[series] ?? []).where("at", #{ above: now() - seconds }).pluck("number")
+    (recall()[series] ?? []).where("at", #{ above: now() - seconds }).pluck("number")
 }

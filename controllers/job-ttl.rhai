@@ -10,13 +10,8 @@ const CONTROLS = #{
 
 fn reconcile(job) {
     let ending = jobs::ending(job);
-    if ending == () {
-        return;
-    }
-    let expiry = time(ending.lastTransitionTime ?? job.metadata.creationTimestamp) + job.spec.ttlSecondsAfterFinished;
-    if now() < expiry {
-        wake_at(expiry);
-    } else {
+    let ended = ending?.lastTransitionTime ?? job.metadata.creationTimestamp;
+    if ending != () && has_come(time(ended) + job.spec.ttlSecondsAfterFinished) {
         // Only this very version: someone may just have extended its life.
         delete(job, #{ unchanged: true, propagation: "Foreground" });
     }

@@ -41,7 +41,8 @@ fn reconcile(job) {
 
 // A long Job has thousands of finished Pods. Only the few that are not yet counted are ever read.
 fn tracked_pods() {
-    children("Pod", #{ fields: #{ "metadata.finalizers": jobs::TRACKING }, wake: ["status", "metadata.deletionTimestamp"] })
+    let wake = ["status", "metadata.deletionTimestamp"];
+    children("Pod", #{ fields: #{ "metadata.finalizers": jobs::TRACKING }, wake: wake })
 }
 
 fn release(counted) {
@@ -60,10 +61,11 @@ fn sort_out(job, tracked) {
     }
     // A failed Pod carries its index's count of failures, so it is held until its successor has taken that over.
     let to_retry = [];
-    if job.spec.backoffLimitPerIndex != () && !has_verdict(job) {
+    if job.spec.backoffLimitPerIndex != () && jobs::earlier_verdict(job) == () {
         let settled = index_set(job.status?.completedIndexes) + index_set(job.status?.failedIndexes);
         to_retry = failed.filter(|pod| pod_index(pod) < job.spec.completions && pod_index(pod) !in settled
-            && !jobs::fails_its_index(job, pod) && jobs::action_for(job, pod) != "FailJob" && !has_successor(pod, tracked));
+            && !jobs::fails_its_index(job, pod) && jobs::action_for(job, pod) != "FailJob"
+            && !has_successor(pod, tracked));
     }
     #{
         all: tracked, active: tracked.where(pods::ACTIVE), succeeded: tracked.where("status.phase", "Succeeded"),
@@ -71,7 +73,6 @@ fn sort_out(job, tracked) {
     }
 }
 
-fn has_verdict(job) { conditions::holds(job, "FailureTarget") || conditions::holds(job, "SuccessCriteriaMet") }
 fn pod_index(pod) { jobs::noted(pod, jobs::INDEX) }
 fn tries_before(pod) { jobs::noted(pod, jobs::FAILURES) + jobs::noted(pod, jobs::IGNORED_FAILURES) }
 
@@ -96,19 +97,19 @@ fn count_up(job, tracked) {
     }
     // An index can be added to a set any number of times, so these need no such care.
     if jobs::is_indexed(job) {
-        let completed = index_set(status.completedIndexes) + index_set(tracked.succeeded.map(|pod| pod_index(pod)));
+        let completed = index_set(status.completedIndexes) + index_set(tracked.succeeded.pluck(INDEX));
         counts.completed = completed.below(job.spec.completions);
         counts.succeeded = counts.completed.len();
     }
     if job.spec.backoffLimitPerIndex != () {
-        let lost = tracked.failed.filter(|pod| jobs::fails_its_index(job, pod)).map(|pod| pod_index(pod));
-        counts.given_up = (index_set(status.failedIndexes) + index_set(lost)).below(job.spec.completions).except(counts.completed);
+        let lost = index_set(tracked.failed.filter(|pod| jobs::fails_its_index(job, pod)).pluck(INDEX));
+        counts.given_up = (index_set(status.failedIndexes) + lost).below(job.spec.completions).except(counts.completed);
     }
     // The deadline runs from the latest start, so time spent suspended is not held against the Job.
     let starts = job.spec.suspend != true && (status.startTime == () || conditions::holds(job, "Suspended"));
     counts.start_time = if starts { timestamp(now()) } else { status.startTime };
     if !tracked.succeeded.is_empty() {
-        remember(tracked.succeeded.map(|pod| jobs::finish_time(pod)).order_by()[-1]);
+        remember(tracked.succeeded.map(|pod| jobs::finish_time(pod)).highest());
     }
     counts
 }
@@ -120,8 +121,9 @@ fn report(job, counts, verdict) {
         all = conditions::put(all, verdict);
     } else if suspended != conditions::holds(job, "Suspended") {
         let change = if suspended { "Suspended" } else { "Resumed" };
-        all = conditions::put(all, conditions::make("Suspended", suspended, `Job${change}`, `Job ${change.to_lower()}`));
-        event(change, `Job ${change.to_lower()}`);
+        let message = `Job ${change.to_lower()}`;
+        all = conditions::put(all, conditions::make("Suspended", suspended, `Job${change}`, message));
+        event(change, message);
     }
     let status = #{
         conditions: all.or_unset(),
@@ -205,11 +207,6 @@ fn has_waited_enough() {
     in_a_row.all(|pod| has_come(jobs::retry_time(pod, failures)))
 }
 
-fn has_come(moment) {
-    if now() < moment { wake_at(moment); }
-    now() >= moment
-}
-
 fn start_indexes(job, counts, holding, missing, to_retry) {
     let resting = to_retry.filter(|pod| !has_come(jobs::retry_time(pod, tries_before(pod) + 1)));
     let taken = counts.completed + counts.given_up + index_set((holding + resting).pluck(INDEX));
@@ -239,14 +236,16 @@ fn indexed_pod_for(job, index, predecessor) {
     }
     if predecessor != () {
         pod.metadata.annotations += predecessor.metadata.annotations.only([jobs::FAILURES, jobs::IGNORED_FAILURES]);
-        let counter = if jobs::action_for(job, predecessor) == "Ignore" { jobs::IGNORED_FAILURES } else { jobs::FAILURES };
+        let was_ignored = jobs::action_for(job, predecessor) == "Ignore";
+        let counter = if was_ignored { jobs::IGNORED_FAILURES } else { jobs::FAILURES };
         pod.metadata.annotations[counter] = `${jobs::noted(predecessor, counter) + 1}`;
     }
     pod
 }
 
 fn with_index_variable(container) {
-    let variable = #{ name: "JOB_COMPLETION_INDEX", valueFrom: #{ fieldRef: #{ fieldPath: `metadata.labels['${jobs::INDEX}']` } } };
+    let source = #{ fieldRef: #{ fieldPath: `metadata.labels['${jobs::INDEX}']` } };
+    let variable = #{ name: "JOB_COMPLETION_INDEX", valueFrom: source };
     let env = container.env ?? [];
     if variable.name in env.pluck("name") { container } else { container + #{ env: env + [variable] } }
 }
@@ -261,6 +260,7 @@ fn wind_down(job, status, verdict, tracked) {
         return;
     }
     let ending = conditions::make(if succeeded { "Complete" } else { "Failed" }, true, verdict.reason, verdict.message);
-    set_status(#{ conditions: conditions::put(status.conditions, ending), completionTime: if succeeded { timestamp(now()) } });
+    let completed = if succeeded { timestamp(now()) };
+    set_status(#{ conditions: conditions::put(status.conditions, ending), completionTime: completed });
     if succeeded { event("Completed", "Job completed") } else { warn(verdict.reason, verdict.message) }
 }

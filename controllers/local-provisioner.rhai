@@ -1,11 +1,12 @@
 // Makes a volume for each waiting claim of a local StorageClass: a folder of its own, under the
 // one that the Node names in its annotation `setpoint.local/volumes-dir`.
 
+import "lib/owners" as owners;
 import "lib/volumes" as volumes;
 
 const CONTROLS = #{
-    apiVersion: "v1", kind: "PersistentVolumeClaim",
-    fields: #{ "spec.volumeName": [(), ""], "spec.storageClassName": #{ not: [(), ""] }, "metadata.deletionTimestamp": () },
+    apiVersion: "v1", kind: "PersistentVolumeClaim", max_objects: 1_000_000,
+    fields: #{ "spec.storageClassName": #{ not: [(), ""] }, "metadata.deletionTimestamp": () },
 };
 
 const VOLUMES_DIR = "metadata.annotations[setpoint.local/volumes-dir]";
@@ -14,13 +15,29 @@ fn reconcile(claim) {
     let class = lookup("StorageClass", claim.spec.storageClassName);
     let selected = claim.metadata.annotations?[volumes::SELECTED_NODE];
     let waits_for_a_pod = class?.volumeBindingMode == "WaitForFirstConsumer" && selected == ();
-    if class?.provisioner != volumes::LOCAL_PROVISIONER || waits_for_a_pod || !volumes::reserved_for(claim).is_empty() {
+    if class?.provisioner != volumes::LOCAL_PROVISIONER {
         return;
     }
-    let nodes = list("Node", #{ wake: [VOLUMES_DIR] }).without(VOLUMES_DIR, ());
-    let node = if selected == () { nodes } else { nodes.where("metadata.name", selected) }.get(0);
+    let made = volumes::reserved_for(claim).get(0);
+    if made != () {
+        grow(made, claim.spec.resources.requests.storage);
+    } else if claim.spec.volumeName.or_unset() == () && !waits_for_a_pod {
+        provision(claim, class, selected);
+    }
+}
+
+// A folder has no size, so expanding a volume is only a matter of saying so.
+fn grow(volume, size) {
+    if quantity(size) > quantity(volume.spec.capacity.storage) {
+        patch(volume, #{ spec: #{ capacity: #{ storage: size } } });
+    }
+}
+
+fn provision(claim, class, selected) {
+    let able = #{ "metadata.name": selected ?? #{ not: () } }.plus(VOLUMES_DIR, #{ not: () });
+    let node = list("Node", #{ fields: able, wake: [VOLUMES_DIR] }).get(0);
     if claim.spec.volumeMode == "Block" || claim.spec.selector != () {
-        warn("ProvisioningFailed", "A local volume is a new folder; remove volumeMode: Block and selector from the claim");
+        warn("ProvisioningFailed", "A local volume is a new folder; remove the claim's volumeMode and selector");
     } else if node == () {
         warn("ProvisioningFailed", `${selected ?? "Every Node"} lacks the annotation setpoint.local/volumes-dir`);
         // Taking the choice back has the scheduler choose again.
@@ -40,7 +57,7 @@ fn volume_for(claim, class, node) {
         apiVersion: "v1", kind: "PersistentVolume",
         metadata: #{ name: `pvc-${uid}`, annotations: #{ "pv.kubernetes.io/provisioned-by": class.provisioner } },
         spec: #{
-            claimRef: volumes::reference(claim),
+            claimRef: owners::pointer_to(claim),
             storageClassName: class.metadata.name,
             persistentVolumeReclaimPolicy: class.reclaimPolicy,
             accessModes: claim.spec.accessModes,

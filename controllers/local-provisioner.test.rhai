@@ -20,3 +20,13 @@ fn test_the_reclaim_policy_delete_removes_the_volume_with_its_claim() {
     settle();
     assert_eq(count("PersistentVolume"), 0);
 }
+
+fn test_a_claim_can_grow_if_its_class_allows() {
+    let class = #{ provisioner: "setpoint.local/folder", allowVolumeExpansion: true };
+    apply(t::object("storage.k8s.io/v1", "StorageClass", "elastic", class));
+    apply(t::claim("data", #{ storageClassName: "elastic" }));
+    advance("1m");
+    t::change("PersistentVolumeClaim", "data", #{ spec: #{ resources: #{ requests: #{ storage: "2Gi" } } } });
+    settle();
+    assert_eq(lookup("PersistentVolumeClaim", "data").status.capacity.storage, "2Gi");
+}

@@ -1,8 +1,6 @@
 // Empties a Namespace that is being deleted, says what is still holding it up,
 // and lets it go once nothing is left in it.
 
-import "lib/conditions" as conditions;
-
 const CONTROLS = #{ apiVersion: "v1", kind: "Namespace", fields: #{ "metadata.deletionTimestamp": #{ not: () } } };
 
 fn reconcile(namespace) {
@@ -34,13 +32,10 @@ fn reconcile(namespace) {
 
 fn report(namespace, left) {
     let held_by = left.pluck("metadata.finalizers");
-    let content = conditions::make("NamespaceContentRemaining", true, "SomeResourcesRemain", summary(left.pluck("kind")));
-    let finalizers = if held_by.is_empty() {
-        conditions::make("NamespaceFinalizersRemaining", false, "ContentHasNoFinalizers", "No finalizer is left")
-    } else {
-        conditions::make("NamespaceFinalizersRemaining", true, "SomeFinalizersRemain", summary(held_by))
-    };
-    set_status(#{ conditions: conditions::put(conditions::put(namespace.status?.conditions, content), finalizers) });
+    let is_held = !held_by.is_empty();
+    set_condition("NamespaceContentRemaining", true, "SomeResourcesRemain", summary(left.pluck("kind")));
+    let reason = if is_held { "SomeFinalizersRemain" } else { "ContentHasNoFinalizers" };
+    set_condition("NamespaceFinalizersRemaining", is_held, reason, if is_held { summary(held_by) } else { "None" });
 }
 
 fn summary(names) {

@@ -62,10 +62,8 @@ fn taints_for(node, health) {
     if node.spec?.unschedulable == true {
         taints.push(taint("unschedulable", "NoSchedule"));
     }
-    for type in node.status?.conditions?.where(#{ status: "True" })?.pluck("type") ?? [] {
-        if type in TROUBLES {
-            taints.push(taint(TROUBLES[type], "NoSchedule"));
-        }
+    for type in [node].pluck("status.conditions[status=True].type").shared_with(TROUBLES.keys()) {
+        taints.push(taint(TROUBLES[type], "NoSchedule"));
     }
     if health != "True" {
         let name = if health == "Unknown" { "unreachable" } else { "not-ready" };
@@ -84,10 +82,10 @@ fn set_taints(node, wanted) {
     if present.is_empty() && wanted.is_empty() {
         return;
     }
-    let ours = (TROUBLES.values() + ["unschedulable", "not-ready", "unreachable"]).map(|name| PREFIX + name);
+    let ours = (TROUBLES.values() + ["unschedulable", "not-ready", "unreachable"]).prefixed(PREFIX);
     let taints = present.filter(|taint| taint.key !in ours || has_taint(wanted, taint));
     taints += wanted.filter(|taint| !has_taint(present, taint));
-    patch(node, #{ spec: #{ taints: if taints.is_empty() { () } else { taints } } });
+    patch(node, #{ spec: #{ taints: taints.or_unset() } });
 }
 
 fn taint(name, effect) { #{ key: PREFIX + name, effect: effect } }
@@ -97,6 +95,7 @@ fn has_taint(taints, taint) { taints.count(#{ key: taint.key, effect: taint.effe
 fn mark_pods_unready(node) {
     let unready = conditions::make("Ready", false, "NodeNotReady", `Node ${node.metadata.name} is not ready.`);
     for pod in list("Pod", #{ fields: #{ "spec.nodeName": node.metadata.name }, wake: false }).where(pods::READY) {
-        patch(pod, #{ status: #{ conditions: conditions::put(pod.status.conditions, unready) } }, #{ subresource: "status" });
+        let status = #{ conditions: conditions::put(pod.status.conditions, unready) };
+        patch(pod, #{ status: status }, #{ subresource: "status" });
     }
 }

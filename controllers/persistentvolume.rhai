@@ -28,7 +28,7 @@ fn phase_of(volume) {
     if reference?.uid == () {
         return "Available";
     }
-    let claim = find_claim(reference, #{}) ?? find_claim(reference, #{ fresh: true });
+    let claim = resolve(reference + #{ kind: "PersistentVolumeClaim" }, #{ wake: ["spec.volumeName"] });
     if claim == () {
         "Released"
     } else if claim.spec.volumeName == volume.metadata.name {
@@ -40,10 +40,4 @@ fn phase_of(volume) {
         patch(volume, #{ spec: #{ claimRef: () } });
         "Available"
     }
-}
-
-fn find_claim(reference, options) {
-    options += #{ namespace: reference.namespace, wake: ["metadata.uid", "spec.volumeName"] };
-    let claim = lookup("PersistentVolumeClaim", reference.name, options);
-    if claim?.metadata?.uid == reference.uid { claim }
 }

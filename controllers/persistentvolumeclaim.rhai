@@ -2,6 +2,7 @@
 // that fits. A deleted claim stays for as long as a Pod uses it.
 
 import "lib/finalizers" as finalizers;
+import "lib/owners" as owners;
 import "lib/pods" as pods;
 import "lib/volumes" as volumes;
 
@@ -25,13 +26,12 @@ fn reconcile(claim) {
 
 // A Pod does not name its ephemeral claims; it owns them.
 fn owners_running(claim) {
-    let owners = (claim.metadata.ownerReferences ?? []).where("kind", "Pod");
-    owners.map(|owner| lookup("Pod", owner.name)).where(pods::UNFINISHED).where("metadata.uid", owners.pluck("uid"))
+    [claim].pluck("metadata.ownerReferences[kind=Pod]").map(|owner| resolve(owner)).where(pods::UNFINISHED)
 }
 
 fn follow_name(claim) {
     let name = claim.spec.volumeName;
-    let volume = lookup("PersistentVolume", name) ?? lookup("PersistentVolume", name, #{ fresh: true });
+    let volume = resolve(#{ kind: "PersistentVolume", name: name });
     let reserved = volumes::reserved_for(claim).where("metadata.name", name).get(0);
     if reserved != () || (volume != () && volume.spec.claimRef == () && fits(volume, claim)) {
         bind(claim, reserved ?? volume);
@@ -79,7 +79,7 @@ fn is_big_enough(volume, claim) {
 
 // The volume is written first. If Setpoint stops there, the next pass finds it reserved and carries on.
 fn bind(claim, volume) {
-    patch(volume, #{ spec: #{ claimRef: volumes::reference(claim) } });
+    patch(volume, #{ spec: #{ claimRef: owners::pointer_to(claim) } });
     patch(claim, #{
         metadata: #{ annotations: #{ "pv.kubernetes.io/bind-completed": "yes" } },
         spec: #{ volumeName: volume.metadata.name },

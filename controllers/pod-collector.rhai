@@ -17,19 +17,12 @@ fn reconcile(_anchor) {
 }
 
 fn collect_stranded() {
-    let nodes = list("Node", #{ wake: false }).pluck("metadata.name");
-    // Counting the known Nodes has the loss of one wake this pass. A new one need not, until it has a Pod.
-    if count("Node", #{ fields: #{ "metadata.name": nodes } }) < nodes.len() {
-        wake_after(0);
-    }
-    let stranded = pods_where(#{ "spec.nodeName": #{ above: "", not: nodes } }).group_by("spec.nodeName");
-    let missing_since = (recall() ?? #{}).only(stranded.keys());
-    for node in stranded.keys() {
-        missing_since[node] = missing_since[node] ?? now();
-        if now() < missing_since[node] + GRACE {
-            wake_at(missing_since[node] + GRACE);
-        } else if lookup("Node", node, #{ fresh: true, wake: false }) == () {
-            remove_all(stranded[node], `Node ${node} no longer exists.`);
+    let lost = gather("Pod", "spec.nodeName", #{ namespace: "*" }).except(gather("Node", "metadata.name", #{}));
+    let missing_since = #{};
+    for node in lost.to_array() {
+        missing_since[node] = recall()?[node] ?? now();
+        if has_come(missing_since[node] + GRACE) && resolve(#{ kind: "Node", name: node }) == () {
+            remove_all(#{ "spec.nodeName": node }, `Node ${node} no longer exists.`);
         }
     }
     remember(missing_since);
@@ -39,13 +32,13 @@ fn collect_stranded() {
 fn collect_out_of_service() {
     let tainted = #{ "spec.taints.key": "node.kubernetes.io/out-of-service" };
     for node in list("Node", #{ fields: tainted }).without(pods::READY) {
-        let stuck = pods_where(#{ "spec.nodeName": node.metadata.name, "metadata.deletionTimestamp": #{ not: () } });
+        let stuck = #{ "spec.nodeName": node.metadata.name, "metadata.deletionTimestamp": #{ not: () } };
         remove_all(stuck, `Node ${node.metadata.name} is out of service.`);
     }
 }
 
 fn collect_finished() {
-    let surplus = count("Pod", #{ namespace: "*", fields: pods::FINISHED, wake: "existence" }) - FINISHED_PODS_KEPT;
+    let surplus = count("Pod", #{ namespace: "*", fields: pods::FINISHED }) - FINISHED_PODS_KEPT;
     if surplus > 0 {
         // A tenth more than needed, so that the next finished Pod does not start the sorting again.
         let oldest_first = pods_where(pods::FINISHED).order_by(["metadata.creationTimestamp"]);
@@ -59,8 +52,8 @@ fn pods_where(fields) {
     list("Pod", #{ namespace: "*", fields: fields, wake: "existence" })
 }
 
-fn remove_all(stranded, why) {
-    for pod in stranded {
+fn remove_all(fields, why) {
+    for pod in pods_where(fields) {
         pods::disrupt(pod, "DeletionByPodGC", why, #{ grace: 0 });
     }
 }

@@ -12,7 +12,8 @@ const EVICTION_TIMEOUT = 120;
 
 fn reconcile(budget) {
     let wake = ["status.conditions[type=Ready].status", "metadata.deletionTimestamp", "metadata.ownerReferences"];
-    let covered = if budget.spec?.selector == () { [] } else { list("Pod", #{ labels: budget.spec.selector, wake: wake }) };
+    let selector = budget.spec?.selector;
+    let covered = if selector == () { [] } else { list("Pod", #{ labels: selector, wake: wake }) };
     let live = covered.where(pods::LIVE);
     let leaving = about_to_go(budget, live);
     let healthy = live.without("metadata.name", leaving.keys()).count(pods::READY);
@@ -24,11 +25,12 @@ fn reconcile(budget) {
     let allowed = if goal.expected > 0 { max(healthy - goal.desired, 0) } else { 0 };
 
     let reason = if failure != () { "SyncFailed" } else if allowed > 0 { "SufficientPods" } else { "InsufficientPods" };
-    let condition = conditions::make("DisruptionAllowed", allowed > 0, reason, `${failure?.message ?? ""}`);
+    let condition = conditions::make("DisruptionAllowed", allowed > 0, reason, failure?.message ?? "");
+    condition.observedGeneration = budget.metadata.generation;
     set_status(#{
         expectedPods: goal.expected, desiredHealthy: goal.desired, currentHealthy: healthy,
         disruptionsAllowed: allowed, disruptedPods: leaving.or_unset(),
-        conditions: conditions::put(budget.status?.conditions, condition + #{ observedGeneration: budget.metadata.generation }),
+        conditions: conditions::put(budget.status?.conditions, condition),
     });
     if failure != () {
         throw failure;
@@ -36,12 +38,9 @@ fn reconcile(budget) {
 }
 
 fn about_to_go(budget, live) {
-    let granted = (budget.status?.disruptedPods ?? #{}).only(live.pluck("metadata.name"));
-    for name in granted.keys() {
-        let timeout = time(granted[name]) + EVICTION_TIMEOUT;
-        if now() < timeout { wake_at(timeout); } else { granted.remove(name); }
-    }
-    granted
+    let granted = budget.get_path("status.disruptedPods").only(live.pluck("metadata.name"));
+    let names = granted.keys();
+    granted.only(names.filter(|name| !has_come(time(granted[name]) + EVICTION_TIMEOUT)))
 }
 
 // A share is taken of how many Pods there should be, and not of how many there happen to be; it rounds up.
@@ -63,12 +62,12 @@ fn intended_count(covered) {
     for siblings in covered.partition_by(["metadata.ownerReferences[controller=true].uid"]) {
         let owner = owners::controller_of(siblings[0]);
         if owner == () {
-            warn("UnmanagedPods", "Pods without a controller are left out; use a whole number for minAvailable to count them");
+            warn("UnmanagedPods", "Pods without a controller count only if minAvailable is a whole number");
             continue;
         }
         // During a rollout, the Pods of several ReplicaSets add up to one Deployment.
-        let above = if owner.kind == "ReplicaSet" { lookup("ReplicaSet", owner.name, #{ wake: ["metadata.ownerReferences"] }) };
-        if above != () && owners::controller_of(above)?.kind == "Deployment" {
+        let above = if owner.kind == "ReplicaSet" { resolve(owner, #{ wake: ["metadata.ownerReferences"] }) };
+        if owners::controller_of(above)?.kind == "Deployment" {
             owner = owners::controller_of(above);
         }
         let scale = lookup(owner.kind, owner.name, #{ apiVersion: owner.apiVersion, subresource: "scale" });

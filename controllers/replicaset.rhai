@@ -24,7 +24,8 @@ fn reconcile(set) {
         report(set);
         // The message names a Pod that is new each time, so the first one stands.
         if !conditions::holds(set, "ReplicaFailure") {
-            set_condition("ReplicaFailure", true, if missing > 0 { "FailedCreate" } else { "FailedDelete" }, refusal.message);
+            let reason = if missing > 0 { "FailedCreate" } else { "FailedDelete" };
+            set_condition("ReplicaFailure", true, reason, refusal.message);
         }
         throw refusal;
     }
@@ -43,10 +44,14 @@ fn grow(set, count) {
 }
 
 fn report(set) {
-    let replicas = pods::how_many(pods::ACTIVE);
-    let labelled = count_children("Pod", #{ fields: pods::ACTIVE, labels: set.spec.template.metadata?.labels });
     let ready = pods::how_many(pods::SERVING);
     let available = pods::how_many(pods::available(#{ owner: set.metadata.uid }, set.spec.minReadySeconds));
-    // A Pod can turn ready between two counts.
-    set_status(#{ replicas: replicas, fullyLabeledReplicas: labelled, readyReplicas: ready, availableReplicas: min(available, ready) });
+    let labels = set.spec.template.metadata?.labels;
+    set_status(#{
+        replicas: pods::how_many(pods::ACTIVE),
+        fullyLabeledReplicas: count_children("Pod", #{ fields: pods::ACTIVE, labels: labels }),
+        readyReplicas: ready,
+        // A Pod can turn ready between two counts.
+        availableReplicas: min(available, ready),
+    });
 }

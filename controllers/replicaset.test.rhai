@@ -1,6 +1,6 @@
 import "lib/testing" as t;
 
-fn test_it_keeps_the_number_and_never_makes_one_too_many() {
+fn test_hazard_no_pass_and_no_crash_makes_a_pod_too_many() {
     invariant("at most three Pods", || t::active().len() <= 3);
     apply(t::workload("ReplicaSet", #{}, #{ replicas: 3 }));
     settle();

@@ -36,8 +36,7 @@ fn has_settled(reported) {
     if recall()?.figures != reported || now() < recall().since {
         remember(#{ figures: reported, since: now() });
     }
-    wake_at(recall().since + SETTLING_TIME);
-    now() >= recall().since + SETTLING_TIME
+    has_come(recall().since + SETTLING_TIME)
 }
 
 // As a quantity, or `()` for the count of a kind that does not exist.
@@ -72,12 +71,14 @@ fn usage_by_pattern(quota, resource) {
 }
 
 fn counter_name(kind) {
-    if "/" in kind.apiVersion { `count/${kind.plural}.${kind.apiVersion.split("/")[0]}` } else { `count/${kind.plural}` }
+    let group = if "/" in kind.apiVersion { `.${kind.apiVersion.split("/")[0]}` } else { "" };
+    `count/${kind.plural}${group}`
 }
 
 fn claim_usage(fields, resource) {
     let claims = list("PersistentVolumeClaim", #{ fields: fields, wake: ["spec.resources"] });
-    if resource == "requests.storage" { claims.total_quantity("spec.resources.requests.storage") } else { quantity(claims.len()) }
+    let size = claims.total_quantity("spec.resources.requests.storage");
+    if resource == "requests.storage" { size } else { quantity(claims.len()) }
 }
 
 fn pods_in_scope(quota) {
@@ -95,7 +96,7 @@ fn within(selected, scope) {
         "NotTerminating" => selected.where("spec.activeDeadlineSeconds", ()),
         "BestEffort" => selected.where("status.qosClass", "BestEffort"),
         "NotBestEffort" => selected.without("status.qosClass", "BestEffort"),
-        "CrossNamespacePodAffinity" => selected.without("spec.affinity", ()).filter(|pod| looks_across_namespaces(pod)),
+        "CrossNamespacePodAffinity" => selected.without("spec.affinity", ()).filter(|pod| looks_across(pod)),
         "PriorityClass" => switch scope.operator {
             "In" => selected.where("spec.priorityClassName", scope.values),
             "NotIn" => selected.without("spec.priorityClassName", scope.values),
@@ -106,7 +107,7 @@ fn within(selected, scope) {
     }
 }
 
-fn looks_across_namespaces(pod) {
+fn looks_across(pod) {
     let rules = [pod.spec.affinity.podAffinity, pod.spec.affinity.podAntiAffinity];
     let terms = rules.pluck("requiredDuringSchedulingIgnoredDuringExecution")
         + rules.pluck("preferredDuringSchedulingIgnoredDuringExecution.podAffinityTerm");

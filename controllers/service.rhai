@@ -9,7 +9,8 @@ const CONTROLS = #{ apiVersion: "v1", kind: "Service", fields: #{ "spec.loadBala
 const MOST_ADDRESSES = 16;
 
 fn reconcile(service) {
-    let addresses = if service.spec.type == "LoadBalancer" && !service.is_terminating() { node_addresses() } else { [] };
+    let is_balanced = service.spec.type == "LoadBalancer" && !service.is_terminating();
+    let addresses = if is_balanced { node_addresses() } else { [] };
     if addresses == [service].pluck("status.loadBalancer.ingress.ip") {
         return;
     }

@@ -9,6 +9,7 @@ import "lib/revisions" as revisions;
 const CONTROLS = #{ apiVersion: "apps/v1", kind: "StatefulSet", max_objects: 1_000_000 };
 
 const NAME = "metadata.name";
+const OWNERS = "metadata.ownerReferences";
 const ORDINAL = "metadata.labels[apps.kubernetes.io/pod-index]";
 
 fn reconcile(set) {
@@ -17,7 +18,7 @@ fn reconcile(set) {
     }
     let latest = revisions::record(set);
     let current = children("ControllerRevision").where(NAME, set.status?.currentRevision).get(0) ?? latest;
-    owners::claim(set, "Pod");
+    claim_pods(set);
 
     let owned = children("Pod");
     let wanted = numbers(first_ordinal(set), first_ordinal(set) + set.spec.replicas).prefixed(`${set.metadata.name}-`);
@@ -37,6 +38,16 @@ fn reconcile(set) {
         throw refusal;
     }
     report(set, current, latest);
+}
+
+// A matching Pod whose name is not one of the set's would only be deleted as surplus, so it is left alone.
+fn claim_pods(set) {
+    owners::release_strays(set, "Pod");
+    for orphan in owners::orphans(set, "Pod") {
+        if orphan.metadata.name == `${set.metadata.name}-${ordinal_in(orphan.metadata.name)}` {
+            owners::adopt(set, orphan);
+        }
+    }
 }
 
 fn available(set) { pods::available(#{ owner: set.metadata.uid }, set.spec.minReadySeconds) }
@@ -146,13 +157,19 @@ fn claim_owners(set, pod, is_surplus) {
 
 fn assign_claims(set, some_pods, are_surplus) {
     for template in claim_templates(set) {
-        for pod in some_pods {
-            let claim = lookup("PersistentVolumeClaim", claim_name(template, pod.metadata.name));
-            let before = claim?.metadata?.ownerReferences ?? [];
-            let others = before.without("uid", [set.metadata.uid, pod.metadata.uid]);
-            let after = others + claim_owners(set, pod, are_surplus);
-            // A claim that something else controls is not ours to give away.
-            if claim != () && after != before && others.count(#{ controller: true }) == 0 {
+        let prefix = claim_name(template, "");
+        let named = #{ "metadata.name": some_pods.pluck(NAME).prefixed(prefix) };
+        // Claims that have the same owners need the same change, so the first of them shows whether there is any.
+        for alike in list("PersistentVolumeClaim", #{ fields: named, wake: [OWNERS] }).partition_by([OWNERS]) {
+            for claim in alike {
+                let pod = lookup("Pod", claim.metadata.name.sub_string(prefix.len()), #{ wake: false });
+                let before = claim.metadata.ownerReferences ?? [];
+                let others = before.without("uid", [set.metadata.uid, pod?.metadata?.uid]);
+                let after = if pod == () { before } else { others + claim_owners(set, pod, are_surplus) };
+                // A claim that something else controls is not ours to give away.
+                if others.count(#{ controller: true }) > 0 || (pod != () && after == before) {
+                    break;
+                }
                 patch(claim, #{ metadata: #{ ownerReferences: after.or_unset() } });
             }
         }

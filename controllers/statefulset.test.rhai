@@ -42,6 +42,14 @@ fn test_an_update_takes_one_pod_at_a_time_down_to_the_partition() {
     assert_eq(list("Pod", #{ labels: "version" }).pluck("metadata.name"), ["web-1", "web-2"]);
 }
 
+fn test_it_adopts_only_pods_that_have_one_of_its_names() {
+    let uids = ["web-1", "web-7", "web-extra"].map(|name| apply(t::pod(name, #{})).metadata.uid);
+    settle();
+    start(#{}, #{ updateStrategy: #{ type: "OnDelete" } });
+    assert_eq(t::names("Pod"), ["web-0", "web-1", "web-2", "web-extra"]);
+    assert_eq([lookup("Pod", "web-1").metadata.uid, lookup("Pod", "web-extra").metadata.ownerReferences], [uids[0], ()]);
+}
+
 fn test_on_delete_updates_only_the_pods_that_are_deleted() {
     start(#{}, #{ updateStrategy: #{ type: "OnDelete" } });
     release("2", #{});
@@ -65,6 +73,13 @@ fn test_claims_outlast_their_pods_and_their_set() {
     delete(lookup("StatefulSet", "web"));
     settle();
     assert_eq(t::names("PersistentVolumeClaim"), ["data-web-0", "data-web-1", "data-web-2"]);
+}
+
+fn test_a_changed_retention_policy_reaches_the_claims_that_exist() {
+    start(#{}, with_claims(#{}));
+    t::change("StatefulSet", "web", #{ spec: #{ persistentVolumeClaimRetentionPolicy: #{ whenDeleted: "Delete" } } });
+    settle();
+    assert_eq(list("PersistentVolumeClaim").pluck("metadata.ownerReferences.name"), ["web", "web", "web"]);
 }
 
 fn test_claims_go_when_the_policy_says_so() {

@@ -12,13 +12,8 @@ fn reconcile(node) {
     let taints = dated(node);
     let here = list("Pod", #{ fields: #{ "spec.nodeName": node.metadata.name }, wake: ["spec.tolerations"] });
     for pod in here.where(pods::LIVE) {
-        let due = taints.map(|taint| tolerated_until(pod, taint)).except([()]).order_by().get(0);
-        if due == () {
-            continue;
-        }
-        if now() < due {
-            wake_at(due);
-        } else {
+        let due = taints.map(|taint| tolerated_until(pod, taint)).lowest();
+        if due != () && has_come(due) {
             pods::disrupt(pod, "DeletionByTaintManager", "The Pod no longer tolerates a taint of its Node.", #{});
             event("TaintManagerEviction", `Evicted pod ${pod.metadata.namespace}/${pod.metadata.name}`);
         }

@@ -12,8 +12,7 @@ fn may_replace(failed) {
         return true;
     }
     let waited = now() - last.at;
-    if waited >= 0 && waited < last.delay {
-        wake_at(last.at + last.delay);
+    if waited >= 0 && !has_come(last.at + last.delay) {
         return false;
     }
     let delay = if waited > 2 * LONGEST_DELAY { 1 } else { min(max(2 * last.delay, 1), LONGEST_DELAY) };

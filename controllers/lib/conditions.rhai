@@ -3,11 +3,16 @@
 
 // The condition of this type in an object's status, or `()`.
 fn of(object, type) {
-    (object.status?.conditions ?? []).where(#{ type: type }).get(0)
+    object.get_path(`status.conditions[type=${type}]`)
 }
 
 fn holds(object, type) {
     of(object, type)?.status == "True"
+}
+
+// The first condition of one of these types that holds, or `()`.
+fn one_of(object, types) {
+    (object.status?.conditions ?? []).where(#{ type: types, status: "True" }).get(0)
 }
 
 // `conditions` with `change` in the place of the one of its type. The transition time moves only with the status.
@@ -22,8 +27,4 @@ fn put(conditions, change) {
 
 fn make(type, ok, reason, message) {
     #{ type: type, status: if ok { "True" } else { "False" }, reason: reason, message: message }
-}
-
-fn drop(conditions, type) {
-    (conditions ?? []).without(#{ type: type })
 }

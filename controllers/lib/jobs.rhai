@@ -13,10 +13,9 @@ export const IGNORED_FAILURES = "batch.kubernetes.io/job-index-ignored-failure-c
 const FIRST_DELAY = 10;
 const LONGEST_DELAY = 600;
 
-// The Complete or Failed condition of a Job that has ended, or `()`.
-fn ending(job) {
-    (job.status?.conditions ?? []).where(#{ type: ["Complete", "Failed"], status: "True" }).get(0)
-}
+// The condition that says how a Job has ended, or how it is going to once its Pods have stopped; else `()`.
+fn ending(job) { conditions::one_of(job, ["Complete", "Failed"]) }
+fn earlier_verdict(job) { conditions::one_of(job, ["FailureTarget", "SuccessCriteriaMet"]) }
 
 fn is_indexed(job) { job.spec.completionMode == "Indexed" }
 fn noted(pod, annotation) { whole_number(pod.metadata.annotations?[annotation]) ?? 0 }
@@ -29,8 +28,7 @@ fn action_for(job, pod) {
 private fn rule_matches(rule, pod) {
     let exit_codes = rule.onExitCodes;
     if exit_codes == () {
-        let has = pod.status.conditions ?? [];
-        return rule.onPodConditions.some(|wanted| has.count(#{ type: wanted.type, status: wanted.status ?? "True" }) > 0);
+        return rule.onPodConditions.some(|it| conditions::of(pod, it.type)?.status == (it.status ?? "True"));
     }
     let containers = (pod.status.containerStatuses ?? []) + (pod.status.initContainerStatuses ?? []);
     if exit_codes.containerName != () {
@@ -52,9 +50,9 @@ fn retry_time(pod, failures) {
 }
 
 fn finish_time(pod) {
-    let ends = [pod].pluck("status.containerStatuses.state.terminated.finishedAt").order_by();
-    if !ends.is_empty() {
-        time(ends[-1])
+    let end = [pod].pluck("status.containerStatuses.state.terminated.finishedAt").highest();
+    if end != () {
+        time(end)
     } else if pod.is_terminating() {
         time(pod.metadata.deletionTimestamp) - (pod.metadata.deletionGracePeriodSeconds ?? 0)
     } else {
@@ -65,32 +63,25 @@ fn finish_time(pod) {
 // The FailureTarget or SuccessCriteriaMet condition that the Job has earned, or `()` while it is open.
 // `counts` has `succeeded` and `failed`, the index sets `completed` and `given_up`, and the `active` Pods.
 fn verdict(job, counts, failed_pods) {
-    let earlier = (job.status?.conditions ?? []).where(#{ type: ["FailureTarget", "SuccessCriteriaMet"], status: "True" });
-    earlier.get(0) ?? failure(job, counts, failed_pods) ?? success(job, counts)
+    earlier_verdict(job) ?? failure(job, counts, failed_pods) ?? success(job, counts)
 }
 
 private fn failure(job, counts, failed_pods) {
     let spec = job.spec;
     let fatal = failed_pods.find(|pod| action_for(job, pod) == "FailJob");
-    if fatal != () {
-        return failed("PodFailurePolicy", `Pod ${fatal.metadata.name} failed in a way that the policy calls fatal`);
-    }
     // With restartPolicy OnFailure, a retry shows as a restart and not as a failed Pod.
     let restarts = counts.active.total("status.containerStatuses.restartCount")
         + counts.active.total("status.initContainerStatuses.restartCount");
     let restarted_too_often = spec.template.spec.restartPolicy == "OnFailure" && restarts >= max(spec.backoffLimit, 1);
-    if counts.failed > spec.backoffLimit || restarted_too_often {
-        return failed("BackoffLimitExceeded", `The Job has failed more often than its backoffLimit of ${spec.backoffLimit} allows`);
-    }
-    if spec.activeDeadlineSeconds != () && spec.suspend != true && counts.start_time != () {
-        let deadline = time(counts.start_time) + spec.activeDeadlineSeconds;
-        if now() >= deadline {
-            return failed("DeadlineExceeded", `The Job has outlasted its deadline of ${spec.activeDeadlineSeconds} s`);
-        }
-        wake_at(deadline);
-    }
+    let deadline = if spec.suspend != true && counts.start_time != () { spec.activeDeadlineSeconds };
     let given_up = counts.given_up.len();
-    if spec.maxFailedIndexes != () && given_up > spec.maxFailedIndexes {
+    if fatal != () {
+        failed("PodFailurePolicy", `Pod ${fatal.metadata.name} failed in a way that the policy calls fatal`)
+    } else if counts.failed > spec.backoffLimit || restarted_too_often {
+        failed("BackoffLimitExceeded", `The Job has failed more often than its backoffLimit of ${spec.backoffLimit}`)
+    } else if deadline != () && has_come(time(counts.start_time) + deadline) {
+        failed("DeadlineExceeded", `The Job has outlasted its deadline of ${deadline} s`)
+    } else if spec.maxFailedIndexes != () && given_up > spec.maxFailedIndexes {
         failed("MaxFailedIndexesExceeded", `More than ${spec.maxFailedIndexes} indexes have failed`)
     } else if given_up > 0 && given_up + counts.succeeded >= spec.completions {
         failed("FailedIndexes", `These indexes have failed: ${counts.given_up}`)

@@ -8,6 +8,9 @@ fn reference(owner) {
     }
 }
 
+// A reference that says which object is meant, and claims nothing.
+fn pointer_to(object) { object.only(["apiVersion", "kind"]) + object.metadata.only(["namespace", "name", "uid"]) }
+
 // The reference to the controller of `object`, or `()`.
 fn controller_of(object) {
     object.get_path("metadata.ownerReferences[controller=true]")
@@ -17,21 +20,23 @@ fn is_controlled_by(object, owner) {
     controller_of(object)?.uid == owner.metadata.uid
 }
 
-// Releases the children that the owner's selector no longer matches, and adopts the matching objects that have no controller.
+// Releases the children that the selector no longer matches, and adopts the matching objects that have no controller.
 fn claim(owner, kind) {
-    if owner.is_terminating() {
-        return;
-    }
-    let selector = owner.spec.selector;
-    if count_children(kind) > count_children(kind, #{ labels: selector }) {
-        for stray in children(kind).not_matching_labels(selector) {
-            disown(stray, [owner.metadata.uid]);
-        }
-    }
-    for orphan in list(kind, #{ labels: selector, orphans: true }) {
+    release_strays(owner, kind);
+    for orphan in orphans(owner, kind) {
         adopt(owner, orphan);
     }
 }
+
+fn release_strays(owner, kind) {
+    if !owner.is_terminating() && count_children(kind) > count_children(kind, #{ labels: owner.spec.selector }) {
+        for stray in children(kind).not_matching_labels(owner.spec.selector) {
+            disown(stray, [owner.metadata.uid]);
+        }
+    }
+}
+
+fn orphans(owner, kind) { list(kind, #{ labels: owner.spec.selector, orphans: true }) }
 
 fn adopt(owner, orphan) {
     // An owner that is being deleted must not take back what the garbage collector has just orphaned.

@@ -28,13 +28,11 @@ fn available(among, seconds) {
         return SERVING;
     }
     let too_young = #{ above: timestamp(now() - seconds) };
-    let filter = SERVING;
-    filter[READY_SINCE] = too_young;
-    for since in list("Pod", among + #{ fields: filter }).pluck(READY_SINCE).order_by().take(1) {
-        wake_at(time(since) + seconds);
+    let next = list("Pod", among + #{ fields: SERVING.plus(READY_SINCE, too_young) }).pluck(READY_SINCE).lowest();
+    if next != () {
+        wake_at(time(next) + seconds);
     }
-    filter[READY_SINCE] = #{ not: too_young };
-    filter
+    SERVING.plus(READY_SINCE, #{ not: too_young })
 }
 
 // The order in which to give Pods up, so that the least work and service is lost.

@@ -31,26 +31,32 @@ fn template_in(revision) {
 // A StatefulSet calls a revision by its name, and a DaemonSet by its hash.
 fn trim(owner, kept) {
     let in_use = gather("Pod", HASH, #{ owner: owner.metadata.uid }).to_array() + kept;
-    let unused = children("ControllerRevision").without("metadata.name", in_use).without(HASH, in_use).order_by(["revision"]);
-    for revision in unused.take(unused.len() - owner.spec.revisionHistoryLimit) {
+    let unused = children("ControllerRevision").without("metadata.name", in_use).without(HASH, in_use);
+    for revision in unused.order_by([#{ highest: "revision" }]).skip(owner.spec.revisionHistoryLimit) {
         delete(revision);
     }
 }
 
-private fn make(owner, number) {
+// The `name` and `hash` for a new revision of the owner's template, which is to be an object of this kind.
+fn name_for(owner, kind) {
     let collisions = owner.status?.collisionCount ?? 0;
     let hash = short_hash([owner.kind, owner.spec.template, collisions]);
     let name = `${owner.metadata.name.sub_string(0, 240)}-${hash}`;
-    if lookup("ControllerRevision", name, #{ wake: false }) != () {
+    if lookup(kind, name, #{ wake: false }) != () {
         set_status(#{ collisionCount: collisions + 1 });
-        throw `the name ${name} belongs to another ControllerRevision; trying a different one`;
+        throw `the name ${name} belongs to another ${kind}; trying a different one`;
     }
+    #{ name: name, hash: hash }
+}
+
+private fn make(owner, number) {
+    let named = name_for(owner, "ControllerRevision");
     create(#{
         apiVersion: "apps/v1", kind: "ControllerRevision",
         metadata: #{
-            name: name, ownerReferences: [owners::reference(owner)],
-            labels: (owner.spec.template.metadata?.labels ?? #{}) + #{ "controller-revision-hash": hash },
-            annotations: (owner.metadata.annotations ?? #{}).only(["kubernetes.io/change-cause"]),
+            name: named.name, ownerReferences: [owners::reference(owner)],
+            labels: owner.get_path("spec.template.metadata.labels").plus(LABEL, named.hash),
+            annotations: owner.metadata.annotations.only(["kubernetes.io/change-cause"]),
         },
         revision: number,
         data: #{ spec: #{ template: owner.spec.template + #{ "$patch": "replace" } } },

@@ -2,6 +2,8 @@
 
 import "lib/pods" as pods;
 
+export const MANAGED_BY = "endpointslice.kubernetes.io/managed-by";
+const SERVICE_NAME = "kubernetes.io/service-name";
 const SLICE_SIZE = 100;
 
 fn selects_pods(service) {
@@ -17,8 +19,9 @@ fn backends(service) {
         wake: ["status.podIP", "status.conditions[type=Ready].status", "metadata.deletionTimestamp"],
     });
     let named = (service.spec.ports ?? []).pluck("targetPort").filter(|target| type_of(target) == "string");
-    let numbers = named.map(|name| `spec.containers.ports[name=${name}]`) + named.map(|name| `spec.initContainers.ports[name=${name}]`);
-    selected.partition_by(numbers).map(|group| #{ ports: ports_of(service, group[0]), pods: group })
+    let ports = named.map(|name| `ports[name=${name}]`);
+    let paths = ports.prefixed("spec.containers.") + ports.prefixed("spec.initContainers.");
+    selected.partition_by(paths).map(|group| #{ ports: ports_of(service, group[0]), pods: group })
 }
 
 private fn ports_of(service, pod) {
@@ -48,7 +51,7 @@ fn entry_pattern(service, pod) {
 
 fn labels_for(service) {
     let labels = service.metadata.labels ?? #{};
-    if service.spec.clusterIP == "None" { labels + #{ "service.kubernetes.io/headless": "" } } else { labels }
+    if service.spec.clusterIP == "None" { labels.plus("service.kubernetes.io/headless", "") } else { labels }
 }
 
 // Ensures the slices for endpoints that share their ports. An endpoint's address decides which slice
@@ -60,12 +63,12 @@ fn ensure_slices(name, labels, ports, endpoints) {
             continue;
         }
         let shards = members.shard("addresses", SLICE_SIZE);
-        let series = short_hash([labels["endpointslice.kubernetes.io/managed-by"], family, ports]);
+        let series = short_hash([labels[MANAGED_BY], family, ports]);
         // When the shards double, endpoints move to higher ones; writing those first leaves none out in between.
         for number in range(shards.len() - 1, -1, -1) {
             ensure(#{
                 apiVersion: "discovery.k8s.io/v1", kind: "EndpointSlice",
-                metadata: #{ name: `${name}-${series}-${number}`, labels: labels + #{ "kubernetes.io/service-name": name } },
+                metadata: #{ name: `${name}-${series}-${number}`, labels: labels.plus(SERVICE_NAME, name) },
                 addressType: family, ports: ports.map(|port| #{ name: "" } + port), endpoints: shards[number],
             });
         }

@@ -4,11 +4,6 @@
 export const SELECTED_NODE = "volume.kubernetes.io/selected-node";
 export const LOCAL_PROVISIONER = "setpoint.local/folder";
 
-// The `claimRef` that reserves a volume for this very claim.
-fn reference(claim) {
-    #{ apiVersion: "v1", kind: "PersistentVolumeClaim" } + claim.metadata.only(["namespace", "name", "uid"])
-}
-
 // The newest StorageClass that is marked as the default, or `()`.
 fn default_class() {
     let marked = #{ "metadata.annotations[storageclass.kubernetes.io/is-default-class]": "true" };

@@ -1,4 +1,4 @@
-// Tries each new template on one extra Pod before the others get it. If that Pod stays ready for `soak`, the template is
+// Tries each new template on one extra Pod before the others get it. If that Pod stays ready for `soak`, it is
 // promoted; if it crashes, or `deadline` passes first, it is rolled back and the others never see it.
 
 import "lib/pods" as pods;
@@ -45,11 +45,10 @@ fn judge(canary, status) {
     if !crashed && trial.count(pods::available(on_trial, duration(canary.spec.soak))) > 0 {
         event("Promoted", `Version ${status.version} stayed ready for ${canary.spec.soak}`);
         "Promoted"
-    } else if crashed || now() >= deadline {
+    } else if crashed || has_come(deadline) {
         warn("RolledBack", `Version ${status.version} ${if crashed { "crashed" } else { "did not stay ready" }}`);
         "RolledBack"
     } else {
-        wake_at(deadline);
         "Trying"
     }
 }
@@ -59,6 +58,9 @@ fn deployment(canary, track, replicas, template) {
     let labels = #{ canary: canary.metadata.name, track: track };
     #{
         apiVersion: "apps/v1", kind: "Deployment", metadata: #{ name: `${canary.metadata.name}-${track}` },
-        spec: #{ replicas: replicas, selector: #{ matchLabels: labels }, template: template.merged(#{ metadata: #{ labels: labels } }) },
+        spec: #{
+            replicas: replicas, selector: #{ matchLabels: labels },
+            template: template.merged(#{ metadata: #{ labels: labels } }),
+        },
     }
 }

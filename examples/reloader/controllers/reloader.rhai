@@ -1,7 +1,10 @@
 // Rolls a Deployment labelled `example.com/reload: "true"` whenever a ConfigMap that its Pods use changes.
 // It shares its kind with the built-in controller, which does the rolling.
 
-const CONTROLS = #{ apiVersion: "apps/v1", kind: "Deployment", labels: #{ "example.com/reload": "true" }, wake: ["spec"] };
+const CONTROLS = #{
+    apiVersion: "apps/v1", kind: "Deployment",
+    labels: #{ "example.com/reload": "true" }, wake: ["spec"],
+};
 
 const USES = [
     "volumes.configMap.name",

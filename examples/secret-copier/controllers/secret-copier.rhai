@@ -1,4 +1,4 @@
-// Copies a Secret into every Namespace that its annotation `example.com/copy-to` selects, and keeps the copies the same.
+// Copies a Secret into every Namespace that its annotation `example.com/copy-to` selects, and keeps the copies true.
 // Whoever may write such a Secret can put one in any Namespace, so only those in `default` count.
 
 const CONTROLS = #{ apiVersion: "v1", kind: "Secret", fields: #{ "metadata.namespace": "default" } };

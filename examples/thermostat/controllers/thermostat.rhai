@@ -28,7 +28,8 @@ fn reconcile(thermostat) {
         set_condition("Ready", true, "Reading", "The sensor has a reading");
     }
     if heating != was_heating {
-        event(if heating { "HeaterOn" } else { "HeaterOff" }, `It is ${celsius ?? "unknown"} °C, and the target is ${spec.target}`);
+        let reason = if heating { "HeaterOn" } else { "HeaterOff" };
+        event(reason, `It is ${celsius ?? "unknown"} °C, and the target is ${spec.target}`);
     }
 }
 

@@ -32,7 +32,8 @@ fn reconcile(workflow) {
 
     let counts = states.values().tally();
     // With nothing running or failed, a step that still waits does so for itself or for a step that does not exist.
-    let phase = ["Running", "Failed"].find(|state| state in counts) ?? if "Waiting" in counts { "Stuck" } else { "Complete" };
+    let at_rest = if "Waiting" in counts { "Stuck" } else { "Complete" };
+    let phase = ["Running", "Failed"].find(|state| state in counts) ?? at_rest;
     if phase == "Stuck" {
         warn("Stuck", "Some steps can never start; look in their `after` for a circle or a misspelt name");
     }
