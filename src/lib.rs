@@ -17,6 +17,7 @@ mod sandbox;
 mod scheduler;
 mod script;
 mod store;
+mod tls;
 
 /// Runs the `setpoint` program with this process's arguments.
 pub fn main() -> std::process::ExitCode {

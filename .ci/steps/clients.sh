@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Drives the daemon with kubectl, helm, the Python client, kopf and Chromium.
+# Drives the daemon with kubectl, helm, the Python client, kopf and Chromium, and runs the commands in the manual.
 set -euo pipefail
 
 pip install --quiet --disable-pip-version-check kubernetes kopf playwright jsonschema
@@ -10,4 +10,4 @@ if ! command -v chromium >/dev/null; then
 fi
 
 cd tests/outside
-pytest -q -n 3 -p no:cacheprovider test_{kubectl,helm,python_client,pod_streams,schema,dashboard}.py
+pytest -q -n 3 -p no:cacheprovider test_{kubectl,helm,python_client,pod_streams,schema,dashboard,manual}.py

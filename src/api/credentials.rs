@@ -92,7 +92,7 @@ impl Credentials {
         let key = KeyPair::generate()?;
         let issuer = Issuer::new(authority_params(), KeyPair::from_pem(&self.authority_key)?);
         let certificate = params.signed_by(&key, &issuer)?;
-        let mut config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        let mut config = ServerConfig::builder_with_provider(crate::tls::provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;

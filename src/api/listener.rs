@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use rustls::ServerConfig;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -18,6 +18,9 @@ use tokio_rustls::TlsAcceptor;
 use super::Api;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+/// For the next request to begin, so that anyone who can connect can't hold descriptors for ever. It is longer than the
+/// 90 seconds for which Go's clients keep an idle connection.
+const IDLE_LIMIT: Duration = Duration::from_secs(120);
 const HEADER_LIMIT: usize = 128 << 10;
 
 /// Binds `asked`, or else a loopback port: the one of the last run if that is free.
@@ -58,7 +61,11 @@ async fn converse(stream: TcpStream, acceptor: TlsAcceptor, api: Arc<Api>) {
         let api = api.clone();
         async move { Ok::<_, Infallible>(api.answer(request).await) }
     });
-    let connection = http1::Builder::new().max_buf_size(HEADER_LIMIT).serve_connection(TokioIo::new(stream), service);
+    let connection = http1::Builder::new()
+        .max_buf_size(HEADER_LIMIT)
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_LIMIT)
+        .serve_connection(TokioIo::new(stream), service);
     // A client that goes away is no fault of the daemon's.
     let _ = connection.with_upgrades().await;
 }

@@ -27,7 +27,8 @@ use hyper::body::Incoming;
 
 pub use credentials::{random_token, same_secret};
 pub use pods::channel;
-pub use server::{Server, StartError};
+pub use route::root;
+pub use server::Server;
 
 use self::caller::Caller;
 use self::reply::Reply;

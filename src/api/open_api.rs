@@ -2,12 +2,9 @@
 //! the server.
 
 use super::discovery::split;
+use super::route::root;
 use crate::kinds::{Kind, Registry};
 use crate::object::{Map, Value};
-
-fn root(api_version: &str) -> String {
-    format!("{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
-}
 
 pub fn index(kinds: &Registry) -> Value {
     let mut paths = Map::new();

@@ -36,6 +36,11 @@ pub enum Route {
     Other,
 }
 
+/// Where an API version's paths begin: `api/v1` or `apis/apps/v1`.
+pub fn root(api_version: &str) -> String {
+    format!("{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+}
+
 impl Route {
     pub fn parse(path: &str) -> Self {
         let decode = |segment| percent_decode_str(segment).decode_utf8_lossy();

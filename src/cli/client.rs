@@ -4,7 +4,6 @@ mod resource;
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,7 +12,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 pub use resource::Resource;
 
-use super::output::clean;
+use super::output::warn;
 use crate::object::{Object, Str, Value, json, yaml};
 
 pub const JSON: &str = "application/json";
@@ -32,7 +31,7 @@ pub enum ClientError {
     Connection(String),
     #[error("{message}")]
     Refused { code: u16, message: String },
-    #[error("there is no kind {name:?}{}", .meant.as_ref().map_or(String::new(), |meant| format!("; did you mean `{meant}`?")))]
+    #[error("there is no kind {name:?}{}", .meant.as_ref().map_or("; name an object as in deployment/web".into(), |meant| format!("; did you mean `{meant}`?")))]
     UnknownKind { name: String, meant: Option<String> },
 }
 
@@ -75,7 +74,7 @@ impl Client {
         let authority = Certificate::from_pem(&pem).map_err(|_| unusable(&"it holds no certificate"))?;
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::new_with_certs(std::slice::from_ref(&authority)))
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+            .unversioned_rustls_crypto_provider(crate::tls::provider());
         let agent = ureq::Agent::config_builder()
             .tls_config(tls.build())
             .proxy(None)
@@ -185,7 +184,7 @@ impl Client {
         for warning in head.headers.get_all("warning") {
             let quoted = String::from_utf8_lossy(warning.as_bytes());
             let text: String = serde_json::from_str(quoted.trim_start_matches("299 - ")).unwrap_or_default();
-            eprintln!("warning: {}", clean(&text));
+            warn(text);
         }
         let reader = BufReader::new(body.into_reader());
         if head.status.is_success() { Ok(reader) } else { Err(ClientError::of_status(&parse(reader)?)) }

@@ -7,10 +7,12 @@ use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 
+use jiff::Timestamp;
+
 pub use progress::Progress;
 pub use table::Table;
 
-use crate::object::{Value, is_command, yaml};
+use crate::object::{Value, is_command, time, yaml};
 
 /// The `-o json` of a command whose usual output is for people.
 #[derive(clap::Args, Clone)]
@@ -37,6 +39,15 @@ pub fn plain(value: &Value) -> String {
         Value::Null | Value::Str(_) => value.str().into(),
         other => other.to_string(),
     }
+}
+
+/// How long ago, as `get` shows it.
+pub fn age(then: Option<Timestamp>) -> String {
+    then.map_or(String::new(), |then| time::age(Timestamp::now().as_second() - then.as_second()))
+}
+
+pub fn warn(message: impl Display) {
+    eprintln!("warning: {}", clean(&message.to_string()));
 }
 
 /// Spells out whatever a terminal would obey rather than show, line ends included.

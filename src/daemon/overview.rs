@@ -43,7 +43,9 @@ fn overview(store: &Store, since: u64) -> Map {
         return overview;
     }
     let (mut total, mut lines) = (0, Vec::new());
-    for kind in store.kinds_in_use().into_iter().filter(|id| *id != KindId::EVENT).filter_map(|id| store.kinds().by_id(id)) {
+    for kind in
+        store.kinds_in_use().into_iter().filter(|id| *id != KindId::EVENT).filter_map(|id| store.kinds().by_id(id))
+    {
         let objects = store.list(&Query::all(kind.id));
         total += objects.len();
         let changed = objects.iter().filter(|object| object.version() > since || since > version);
@@ -71,10 +73,14 @@ fn line(store: &Store, kind: &Kind, object: &Object) -> Map {
         "text": Str::unique(&trouble.unwrap_or_else(|| summary(store, kind, object))),
     };
     let counts = counts(kind.id, object);
-    let is_retired = kind.id == KindId::REPLICA_SET && object.controller().is_some() && counts.is_some_and(|it| it == [0; 4]);
+    let is_retired =
+        kind.id == KindId::REPLICA_SET && object.controller().is_some() && counts.is_some_and(|it| it == [0; 4]);
     let is_furniture = BOOKKEEPING.contains(&kind.name.as_str())
         || object.namespace().starts_with("kube-") && counts.is_none() && kind.id != KindId::POD
-        || matches!((kind.name.as_str(), object.name()), ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt") | ("Service", "kubernetes"));
+        || matches!(
+            (kind.name.as_str(), object.name()),
+            ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt") | ("Service", "kubernetes")
+        );
     let is_declared = object.annotation(FILE_ANNOTATION).is_some() && object.controller().is_none();
     line.set_or_remove("minor", (health == "good" && (is_retired || is_furniture && !is_declared)).then_some(true));
     line.set_or_remove("owner", object.controller().or(object.owners().first()).map(|owner| &owner["uid"]));
@@ -86,7 +92,8 @@ fn line(store: &Store, kind: &Kind, object: &Object) -> Map {
 }
 
 fn judge(store: &Store, kind: KindId, object: &Object) -> (&'static str, Option<String>) {
-    let is_stuck = |why: &str| ["BackOff", "Err", "Invalid", "Unschedulable", "exited"].iter().any(|sign| why.contains(sign));
+    let is_stuck =
+        |why: &str| ["BackOff", "Err", "Invalid", "Unschedulable", "exited"].iter().any(|sign| why.contains(sign));
     match health(store, kind, object) {
         _ if kind == KindId::NODE && !object.condition_is_true("Ready") => ("failed", Some("it is not ready".into())),
         Health::Good => ("good", None),
@@ -124,7 +131,8 @@ fn summary(store: &Store, kind: &Kind, object: &Object) -> String {
             parts[..if restarts > 0 { 3 } else { 2 }].join(" · ").trim_end_matches([' ', '·']).into()
         }
         KindId::DEPLOYMENT | KindId::REPLICA_SET => {
-            let revision = object.annotation("deployment.kubernetes.io/revision").map(|number| format!("revision {number}"));
+            let revision =
+                object.annotation("deployment.kubernetes.io/revision").map(|number| format!("revision {number}"));
             let paused = object["spec"]["paused"].is_true().then(|| "paused".into());
             revision.into_iter().chain(paused).collect::<Vec<_>>().join(" · ")
         }
@@ -132,12 +140,19 @@ fn summary(store: &Store, kind: &Kind, object: &Object) -> String {
         _ => {
             let cells = kind.columns().into_iter().zip(kind.cells(object, store.now()));
             let shown = cells.filter(|(column, cell)| {
-                let is_timed = column.value_type == "date" || matches!(&*column.name, "Age" | "Duration" | "Last Schedule");
+                let is_timed =
+                    column.value_type == "date" || matches!(&*column.name, "Age" | "Duration" | "Last Schedule");
                 column.priority == 0 && column.name != "Name" && !is_timed && !cell.is_empty() && *cell != "<none>"
             });
             let spelt = shown.map(|(column, cell)| match cell {
-                Value::Str(text) if !matches!(text.as_str(), "True" | "False") && text.parse::<i64>().is_err() => text.to_string(),
-                other => format!("{} {}", column.name.to_lowercase(), other.as_str().map_or_else(|| other.to_string(), String::from)),
+                Value::Str(text) if !matches!(text.as_str(), "True" | "False") && text.parse::<i64>().is_err() => {
+                    text.to_string()
+                }
+                other => format!(
+                    "{} {}",
+                    column.name.to_lowercase(),
+                    other.as_str().map_or_else(|| other.to_string(), String::from)
+                ),
             });
             spelt.collect::<Vec<_>>().join(" · ")
         }

@@ -7,7 +7,7 @@ use super::check::At;
 use super::columns::{Cell, since};
 use super::names;
 use super::rules::{PLAIN, Rules};
-use crate::object::{Object, Value};
+use crate::object::{Object, Value, time};
 
 const EVENT: Rules = Rules {
     name: names::path_segment,
@@ -77,12 +77,26 @@ const RENAMED: [(&str, &str); 7] = [
 pub static FROM_STRUCTURED: Conversion = Conversion {
     stored_as: "v1",
     stored_type: "core.v1.Event",
-    to_stored: |event| RENAMED.iter().for_each(|(from, to)| rename(event, from, to)),
+    to_stored: |event| {
+        RENAMED.iter().for_each(|(from, to)| rename(event, from, to));
+        if event["action"].is_empty() && Some(&event["eventTime"]) == stand_in_time(event).as_ref() {
+            event.remove("eventTime");
+        }
+    },
     present: |event| {
+        if let Some(time) = stand_in_time(event) {
+            event.set_default("eventTime", time);
+        }
         RENAMED.iter().for_each(|(to, from)| rename(event, from, to));
         event.retain(|_, value| value != "");
     },
 };
+
+/// A core Event need not have an `eventTime`, but typed clients refuse a whole list in which one lacks it.
+fn stand_in_time(event: &Object) -> Option<Value> {
+    let first = time::parse(&event["firstTimestamp"]).or_else(|| time::parse(&event.metadata()["creationTimestamp"]));
+    first.map(|first| time::format_micro(first).into())
+}
 
 fn rename(event: &mut Object, from: &str, to: &str) {
     if let Some(value) = event.remove(from) {

@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -29,7 +28,7 @@ impl Api {
         let authority = BASE64_STANDARD.decode(text("/clusters/0/cluster/certificate-authority-data")).unwrap();
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::new_with_certs(&[Certificate::from_pem(&authority).unwrap()]))
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+            .unversioned_rustls_crypto_provider(rustls::ClientConfig::builder().crypto_provider().clone());
         let agent = ureq::Agent::config_builder().tls_config(tls.build()).proxy(None).http_status_as_error(false);
         Self {
             agent: agent.build().into(),
@@ -226,6 +225,18 @@ fn lists_can_be_of_metadata_alone_or_of_an_exact_version() {
         json!({ "apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": first["metadata"] });
     assert_eq!(api.send("GET", &exact, accept, b"").1["items"], json!([partial]));
     assert_eq!(api.send("GET", SECRETS, ("accept", "text/html"), b"").0, 406);
+}
+
+#[test]
+fn a_core_event_has_a_time_in_the_newer_group_and_can_be_written_back_there() {
+    let project = Project::running("none");
+    let api = Api::of(&project);
+    let event = json!({ "metadata": { "name": "a" }, "firstTimestamp": "2030-01-02T03:04:05Z", "involvedObject": {} });
+    api.create("/api/v1/namespaces/default/events", event);
+    let newer = "/apis/events.k8s.io/v1/namespaces/default/events/a";
+    assert_eq!(api.get(newer).1["eventTime"], "2030-01-02T03:04:05.000000Z");
+    api.patch(newer, json!({ "metadata": { "labels": { "seen": "yes" } } }));
+    assert_eq!(api.get("/api/v1/namespaces/default/events/a").1["eventTime"], Value::Null);
 }
 
 #[test]

@@ -57,6 +57,26 @@ fn a_rollout_can_be_followed_paused_and_taken_back() {
 }
 
 #[test]
+fn an_app_is_scaled_and_rolled_back_itself_so_that_it_holds() {
+    let project = Project::running("simulated");
+    for spec in
+        [json!({ "command": "one", "replicas": 1 }), json!({ "command": "two", "replicas": 1, "env": { "A": "b" } })]
+    {
+        let app =
+            json!({ "apiVersion": "setpoint.local/v1", "kind": "App", "metadata": { "name": "shop" }, "spec": spec });
+        project.write("manifests/shop.yaml", app.to_string());
+        project.run(&["status", "--wait"]);
+    }
+    project.run(&["scale", "app/shop", "--replicas", "2"]);
+    project.run(&["rollout", "status", "app/shop"]);
+    assert_eq!(project.run(&["rollout", "undo", "app/shop"]), "app/shop rolled back to revision 1\n");
+    let done = json_of(&project, &["rollout", "status", "app/shop"]);
+    let container = &done["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!((&container["command"][2], &container["env"]), (&json!("one"), &Value::Null));
+    assert_eq!(done["status"]["updatedReplicas"], 2);
+}
+
+#[test]
 fn logs_cover_every_pod_of_a_workload_and_keep_control_characters_from_the_terminal() {
     let project = Project::running("local");
     roll_out(&project, "one");

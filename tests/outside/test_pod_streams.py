@@ -36,7 +36,9 @@ def test_logs_exec_and_cp(served):
     assert served.quietly("kubectl", "logs", "web") == "one\ntwo\n"
     assert served.quietly("kubectl", "logs", "web", "-f", "--limit-bytes=5") == "one\nt"
     assert re.fullmatch(r"\d{4}-\S+Z two\n", served.quietly("kubectl", "logs", "web", "--tail=1", "--timestamps"))
-    finished = served.attempt("kubectl", "exec", "-i", "web", "--", "sh", "-c", "cat; echo $PORT >&2; exit 7", stdin="in")
+    finished = served.attempt(
+        "kubectl", "exec", "-i", "web", "--", "sh", "-c", "cat; echo $PORT >&2; exit 7", stdin="in"
+    )
     assert (finished.returncode, finished.stdout, finished.stderr.split()[0]) == (7, "in", "18080")
     assert "no-such-program" in served.attempt("kubectl", "exec", "web", "--", "no-such-program").stderr
 

@@ -58,10 +58,11 @@ def listers(client):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_every_kind_can_be_listed_and_watched(daemon):
-    samples = [sample for file in SAMPLES.glob("*.yaml") for sample in yaml.safe_load_all(file.read_text()) if sample]
-    daemon.attempt("kubectl", "create", "-f", "-", stdin=yaml.safe_dump_all(samples))
+    # First, since the samples bring a Node that takes no Pods.
     daemon.kubectl("create", "deployment", "running", "--image=app")
     daemon.kubectl("rollout", "status", "deployment/running")
+    samples = [sample for file in SAMPLES.glob("*.yaml") for sample in yaml.safe_load_all(file.read_text()) if sample]
+    daemon.attempt("kubectl", "create", "-f", "-", stdin=yaml.safe_dump_all(samples))
     client = kubernetes.config.new_client_from_config(str(daemon.kubeconfig))
     assert kubernetes.client.VersionApi(client).get_code().minor == "34"
     known, watched = listers(client), set()

@@ -3,6 +3,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Client, ClientError};
+use crate::api::root;
 use crate::object::{Object, Str, Value, nearest};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
@@ -50,7 +51,7 @@ impl Resource {
         let escape = |segment| utf8_percent_encode(segment, ESCAPED);
         let scope = namespace.filter(|_| self.namespaced).map(|namespace| format!("/namespaces/{}", escape(namespace)));
         let name = name.map(|name| format!("/{}", escape(name)));
-        format!("{}{}/{}{}", root(&self.api_version), scope.unwrap_or_default(), self.plural, name.unwrap_or_default())
+        format!("/{}{}/{}{}", root(&self.api_version), scope.unwrap_or_default(), self.plural, name.unwrap_or_default())
     }
 
     pub fn path_of(&self, object: &Object) -> String {
@@ -70,14 +71,16 @@ impl Resource {
     }
 }
 
-fn root(api_version: &str) -> String {
-    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
-}
-
 impl Client {
     /// Every kind that can be listed, in its preferred version.
     pub fn resources(&self) -> Result<Vec<Resource>, ClientError> {
         self.discover(|_| false)
+    }
+
+    /// The kind of an entry in `ownerReferences`.
+    pub fn resource_of(&self, reference: &Value) -> Result<Resource, ClientError> {
+        let group = reference["apiVersion"].str().split_once('/').map_or("", |(group, _)| group);
+        self.resource(&format!("{}.{group}", reference["kind"].str()))
     }
 
     pub fn resource(&self, typed: &str) -> Result<Resource, ClientError> {
@@ -106,7 +109,7 @@ impl Client {
         let versions = groups["groups"].items().iter().flat_map(|group| group["versions"].items());
         let mut seen: Vec<Resource> = Vec::new();
         for api_version in std::iter::once("v1").chain(versions.map(|version| version["groupVersion"].str())) {
-            for entry in self.get(&root(api_version), &[])?["resources"].items() {
+            for entry in self.get(&format!("/{}", root(api_version)), &[])?["resources"].items() {
                 let resource = Resource::discovered(api_version, entry);
                 let is_known =
                     seen.iter().any(|known| known.plural == resource.plural && known.group() == resource.group());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args, ValueEnum};
 
 use super::selection::Scope;
-use super::waiting::{Waiter, parse_timeout};
+use super::waiting::{Waiter, parse_duration};
 use crate::cli::client::Client;
 use crate::cli::output::{Output, clean};
 use crate::cli::{Failure, Outcome};
@@ -43,7 +43,7 @@ pub struct Delete {
     #[arg(long, action = ArgAction::Set, default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     wait: bool,
     /// When to give up waiting [default: never]
-    #[arg(long, value_name = "TIME", value_parser = parse_timeout)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
     output: Output,

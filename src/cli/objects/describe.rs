@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::selection::Scope;
 use crate::cli::Outcome;
 use crate::cli::client::{Client, ClientError, Resource, TABLE};
-use crate::cli::output::{Output, Painter, Style, Table, clean, plain, print_bytes, print_json};
+use crate::cli::output::{Output, Painter, Style, Table, age, clean, plain, print_bytes, print_json};
 use crate::folder::FILE_ANNOTATION as FILE;
 use crate::kinds::Registry;
 use crate::object::{Map, Object, Value, time, yaml};
@@ -183,10 +183,6 @@ fn last_seen(event: &Object) -> Option<Timestamp> {
     [&event["lastTimestamp"], &event["eventTime"], &event.metadata()["creationTimestamp"]]
         .into_iter()
         .find_map(time::parse)
-}
-
-fn age(then: Option<Timestamp>) -> String {
-    then.map_or(String::new(), |then| time::age(Timestamp::now().as_second() - then.as_second()))
 }
 
 /// A Secret's values give way to their sizes.

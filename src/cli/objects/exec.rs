@@ -1,12 +1,12 @@
 //! `setpoint exec`.
 
 use std::io::{self, IsTerminal, Read, Write};
-use std::sync::Arc;
 
 use clap::Args;
 use futures_util::{SinkExt, StreamExt, stream};
 use rustix::termios::{self, OptionalActions, Termios};
 use rustls::pki_types::{CertificateDer, ServerName};
+use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::signal::unix::{SignalKind, signal};
@@ -127,7 +127,7 @@ async fn connect(
 ) -> Result<WebSocketStream<impl AsyncRead + AsyncWrite + Unpin + use<>>, Failure> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from(client.authority.der()))?;
-    let config = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    let config = rustls::ClientConfig::builder_with_provider(crate::tls::provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();

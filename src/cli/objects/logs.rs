@@ -11,9 +11,9 @@ use regex::Regex;
 
 use super::pods::Pods;
 use super::selection::Scope;
-use super::waiting::parse_timeout;
+use super::waiting::parse_duration;
 use crate::cli::client::{Client, ClientError, JSON, Resource};
-use crate::cli::output::{Output, Painter, Style, clean, clean_json, clean_lines, print_bytes};
+use crate::cli::output::{Output, Painter, Style, clean, clean_json, clean_lines, print_bytes, warn};
 use crate::cli::{Failure, Outcome};
 use crate::object::{Object, Value, json};
 
@@ -54,7 +54,7 @@ pub struct Logs {
     #[arg(long, value_name = "N")]
     tail: Option<usize>,
     /// Only lines newer than this, such as 5m
-    #[arg(long, value_name = "TIME", value_parser = parse_timeout)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     since: Option<Duration>,
     /// Put the time before each line
     #[arg(long)]
@@ -151,7 +151,7 @@ impl Logs {
                     let (options, client) = (options.clone(), client.clone());
                     std::thread::spawn(move || match options.print(&client, &source) {
                         Err(error @ ClientError::Refused { .. }) if !error.is_not_found() => {
-                            eprintln!("warning: {}: {}", source.pod.name(), clean(&error.to_string()));
+                            warn(format_args!("{}: {error}", source.pod.name()));
                         }
                         _ => {}
                     });

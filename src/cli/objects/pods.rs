@@ -74,8 +74,7 @@ impl Lineage {
             }
             // Set first, so that a cycle of owners ends.
             self.verdicts.insert(uid.clone(), false);
-            let group = owner["apiVersion"].str().split_once('/').map_or("", |(group, _)| group);
-            let resource = client.resource(&format!("{}.{group}", owner["kind"].str()));
+            let resource = client.resource_of(owner);
             let parent = resource.and_then(|resource| client.fetch(&resource, object.namespace(), owner["name"].str()));
             let verdict = parent.is_ok_and(|parent| self.includes(client, &parent));
             self.verdicts.insert(uid, verdict);

@@ -34,13 +34,10 @@ impl Scale {
     pub fn run(self, client: &Client) -> Outcome {
         for (resource, object) in self.scope.chosen(client, &self.words)? {
             let changes = value!({ "spec": { "replicas": i64::from(self.replicas) } });
-            let scale =
-                client.patch(&format!("{}/scale", resource.path_of(&object)), &changes).map_err(|error| match error
-                    .is_not_found()
-                {
-                    true => Failure::new(format!("a {} can't be scaled", resource.kind)),
-                    false => error.into(),
-                })?;
+            let scale = match client.patch(&format!("{}/scale", resource.path_of(&object)), &changes) {
+                Err(error) if error.is_not_found() => Err(Failure::new(format!("{} can't be scaled", resource.plural))),
+                scale => Ok(scale?),
+            }?;
             warn_if_controlled(&object);
             self.output.report(&scale, &resource.label(object.name()), &format!("scaled to {}", self.replicas));
         }

@@ -4,7 +4,7 @@ use clap::Args;
 
 use crate::cli::Failure;
 use crate::cli::client::{Client, Resource};
-use crate::cli::output::clean;
+use crate::cli::output::warn;
 use crate::object::Object;
 
 #[derive(Args, Clone)]
@@ -103,7 +103,7 @@ impl Scope {
 pub fn warn_if_controlled(changed: &Object) {
     if let Some(owner) = changed.controller() {
         let owner = format!("{}/{}", owner["kind"].str().to_lowercase(), owner["name"].str());
-        eprintln!("warning: {} controls this object and may undo the change; change that instead", clean(&owner));
+        warn(format_args!("{owner} controls this object and may undo the change; change that instead"));
     }
 }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 use clap::Args;
 
 use super::selection::Scope;
-use super::waiting::{Verdict, Waiter, parse_timeout};
+use super::waiting::{Verdict, Waiter, parse_duration};
 use crate::cli::client::Client;
-use crate::cli::output::Output;
+use crate::cli::output::{Output, plain};
 use crate::cli::{Failure, Outcome};
 use crate::object::{Object, Path, Value};
 
@@ -29,7 +29,7 @@ pub struct Wait {
     #[arg(long = "for", value_name = "STATE", value_parser = Goal::parse)]
     goal: Goal,
     /// When to give up; 0 looks once
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_timeout)]
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
     #[command(flatten)]
     scope: Scope,
@@ -107,14 +107,11 @@ impl Goal {
         match self {
             Self::Created | Self::Deleted => Verdict::Done,
             Self::Field { path, value } => {
-                let spelt = |found: &Value| found.as_str().map_or_else(|| found.to_string(), String::from);
                 let fits =
-                    |found: &Value| !found.is_null() && value.as_ref().is_none_or(|value| *value == spelt(found));
+                    |found: &Value| !found.is_null() && value.as_ref().is_none_or(|value| *value == plain(found));
                 match value {
                     _ if path.any(object, fits) => Verdict::Done,
-                    Some(_) if object["kind"] != "Secret" => {
-                        waiting(format!("{path} is {}", spelt(path.first(object))))
-                    }
+                    Some(_) if object["kind"] != "Secret" => waiting(format!("{path} is {}", path.first(object))),
                     _ => waiting(format!("{path} is not as asked")),
                 }
             }

@@ -25,7 +25,7 @@ pub struct Waiter<'a> {
 }
 
 /// `90`, `30s`, `5m` or `1h30m`.
-pub fn parse_timeout(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let spelt = || Duration::try_from(text.parse::<SignedDuration>().ok()?).ok();
     text.parse().ok().map(Duration::from_secs).or_else(spelt).ok_or_else(|| "give a time such as 30s or 5m".into())
 }

@@ -9,6 +9,7 @@ use clap::Args;
 use crate::cli::client::Client;
 use crate::cli::output::{Output, Progress, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
+use crate::node;
 use crate::store::disk::{self, DiskError};
 
 const EXAMPLES: &str = "\
@@ -38,7 +39,7 @@ impl Down {
             // Held to the end, so that no new daemon adopts the Pods meanwhile.
             let _lock;
             (_lock, was_running) = stop_daemon(&folders.state, &mut progress)?;
-            left_behind = 0; // KEPT
+            left_behind = node::stop_pods(&folders.state)?;
         }
         match (was_running, left_behind) {
             _ if self.output.is_json() => print_json(&value!({ "stopped": was_running || left_behind > 0 })),

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use clap::Args;
 
-use crate::cli::output::{Output, clean, print_json, print_line};
+use crate::cli::output::{Output, clean, print_json, print_line, warn};
 use crate::cli::{Failure, Folders, Outcome};
 
 const EXAMPLES: &str = "\
@@ -62,7 +62,7 @@ impl Init {
             let (ignore, rule) = (root.join(".gitignore"), format!("/{}/", folders.state.display()));
             note(&ignore, create(&ignore, &format!("# Holds the API's token and every Secret.\n{rule}\n")))?;
             if !fs::read_to_string(&ignore).unwrap_or_default().contains(rule.trim_matches('/')) {
-                eprintln!("warning: add {} to .gitignore; it will hold the API's token and every Secret", clean(&rule));
+                warn(format_args!("add {rule} to .gitignore; it will hold the API's token and every Secret"));
             }
         }
         if self.output.is_json() {

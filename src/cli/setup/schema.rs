@@ -3,10 +3,11 @@
 use clap::Args;
 
 use crate::cli::client::Client;
-use crate::cli::output::{clean_json, print_line};
-use crate::cli::{Folders, Outcome};
+use crate::cli::output::{clean_json, print_line, warn};
+use crate::cli::{Failure, Folders, Outcome};
 use crate::folder;
 use crate::object::{KindId, Map, Value, json};
+use crate::script::{Roster, Sources};
 use crate::store::{Environment, Store};
 
 const EXAMPLES: &str = "\
@@ -24,7 +25,12 @@ pub struct Schema {}
 impl Schema {
     pub fn run(self, folders: &Folders) -> Outcome {
         let store = Store::in_memory(Environment::default());
-        // SCRIPTS
+        // Loading a script is what defines its kind.
+        let sources = Sources::read(&folders.controllers).map_err(|error| Failure::Located(error.into()))?;
+        let roster = Roster::default().updated(&store, &sources, |_| true);
+        for error in roster.entries.values().filter_map(|entry| entry.error.as_ref()) {
+            warn(format_args!("a kind may be missing, since a script doesn't load: {error}"));
+        }
         folder::apply_folder(&store, &folders.manifests);
         // A running daemon also knows the kinds that its clients defined.
         let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";

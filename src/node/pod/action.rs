@@ -167,7 +167,7 @@ fn health_request(service: &str) -> Vec<u8> {
 }
 
 async fn encrypt(stream: TcpStream) -> Result<impl AsyncRead + AsyncWrite + Unpin, Failure> {
-    let config = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    let config = rustls::ClientConfig::builder_with_provider(crate::tls::provider())
         .with_safe_default_protocol_versions()
         .map_err(other)?
         .dangerous()
@@ -214,6 +214,6 @@ impl ServerCertVerifier for AnyCertificate {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        rustls::crypto::ring::default_provider().signature_verification_algorithms.supported_schemes()
+        crate::tls::provider().signature_verification_algorithms.supported_schemes()
     }
 }

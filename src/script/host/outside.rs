@@ -4,7 +4,6 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -76,7 +75,7 @@ fn read_bounded(source: impl Read) -> io::Result<Value> {
 }
 
 fn request(method: &str, url: &str, headers: &Map, body: &str, timeout: Duration) -> Result<Value, ureq::Error> {
-    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let crypto = crate::tls::provider();
     let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).build();
     let config = ureq::Agent::config_builder().tls_config(tls).timeout_global(Some(timeout)).proxy(None);
     let agent = config.max_redirects(0).http_status_as_error(false).build().new_agent();

@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use jiff::Timestamp;
 
 use super::selection::Scope;
-use super::waiting::{Waiter, parse_timeout};
+use super::waiting::{Waiter, parse_duration};
 use crate::cli::client::{Client, Resource};
 use crate::cli::output::Output;
 use crate::cli::{Failure, Outcome};
@@ -41,7 +41,7 @@ enum Action {
         #[command(flatten)]
         workloads: Workloads,
         /// When to give up; 0 looks once [default: never]
-        #[arg(long, value_name = "TIME", value_parser = parse_timeout)]
+        #[arg(long, value_name = "TIME", value_parser = parse_duration)]
         timeout: Option<Duration>,
     },
     /// List the revisions that can be returned to
@@ -91,6 +91,10 @@ impl Rollout {
         match &self.action {
             Action::Status { workloads, timeout } => {
                 let waiter = Waiter::new(client, *timeout);
+                // Until an owner has seen its own change, its workloads look finished.
+                for (resource, object) in workloads.scope.chosen(client, &workloads.words)? {
+                    waiter.until(&resource, (object.namespace(), object.name()), progress::judge_owner)?;
+                }
                 workloads.each(client, |workload| workload.follow(&waiter))
             }
             Action::History { workloads, revision } => workloads.each(client, |workload| workload.history(*revision)),

@@ -3,6 +3,18 @@
 use crate::cli::objects::waiting::Verdict;
 use crate::object::Object;
 
+/// Whether an object's controller has acted on it as it is now.
+pub fn judge_owner(owner: Option<&Object>) -> Verdict {
+    let Some(owner) = owner else { return Verdict::Failed("it has been deleted".into()) };
+    match owner["status"]["observedGeneration"].as_int() {
+        _ if owner.condition_is_true("ReconcileFailed") => {
+            Verdict::Failed(owner.condition("ReconcileFailed")["message"].str().into())
+        }
+        Some(seen) if seen < owner.generation() => Verdict::Waiting("its change is not seen yet".into(), None),
+        _ => Verdict::Done,
+    }
+}
+
 pub fn judge(workload: Option<&Object>) -> Verdict {
     let Some(workload) = workload else { return Verdict::Failed("it has been deleted".into()) };
     let (spec, status) = (&workload["spec"], &workload["status"]);

@@ -1,16 +1,16 @@
 //! A workload's earlier templates: a Deployment keeps them as ReplicaSets, the others as ControllerRevisions.
 
-use jiff::Timestamp;
-
 use super::{Workload, owned};
 use crate::cli::client::Resource;
 use crate::cli::objects::selection::warn_if_controlled;
-use crate::cli::output::{Table, print_json, print_yaml};
+use crate::cli::output::{Table, age, print_json, print_yaml};
 use crate::cli::{Failure, Outcome};
-use crate::object::{Object, Value, time};
+use crate::object::{Map, Object, Value, json, patch, time};
 
 const NUMBER: &str = "deployment.kubernetes.io/revision";
 const CAUSE: &str = "kubernetes.io/change-cause";
+/// The spec that an owner such as an App made a workload from, as JSON, less what a rollback should leave alone.
+const OWNER_SPEC: &str = "setpoint.local/owner-spec";
 
 #[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +19,12 @@ struct Revision {
     created: Value,
     change_cause: Option<String>,
     template: Value,
+    #[serde(skip)]
+    owner_spec: Option<Map>,
+}
+
+fn owner_spec(object: &Object) -> Option<Map> {
+    json::parse(object.annotation(OWNER_SPEC)?.as_bytes()).ok()?.as_map().cloned()
 }
 
 impl Revision {
@@ -37,6 +43,7 @@ impl Revision {
             created: record.metadata()["creationTimestamp"].clone(),
             change_cause: record.annotation(CAUSE).map(String::from),
             template,
+            owner_spec: owner_spec(record),
         }
     }
 
@@ -101,12 +108,10 @@ impl Workload<'_> {
             (None, false) => {
                 let mut table = Table::new(["Revision", "Age", "Changed", "Change-cause"]);
                 for (place, revision) in revisions.iter().enumerate() {
-                    let age =
-                        time::parse(&revision.created).map(|then| Timestamp::now().as_second() - then.as_second());
                     let changes = revisions[..place].last().map(|earlier| revision.changes_since(earlier));
                     let cells = [
                         Some(revision.revision.to_string()),
-                        age.map(time::age),
+                        Some(age(time::parse(&revision.created))),
                         changes,
                         revision.change_cause.clone(),
                     ];
@@ -128,6 +133,18 @@ impl Workload<'_> {
             None => (revisions.iter().rfind(|revision| revision.template != *present))
                 .ok_or_else(|| Failure::new(format!("{} has no earlier revision", self.label())))?,
         };
+        let done = format!("rolled back to revision {}", target.revision);
+        // An owner would put its own template back at once, so it is the one to roll back.
+        if let (Some(owner), Some(now), Some(then)) =
+            (self.object.controller(), owner_spec(&self.object), &target.owner_spec)
+            && now != *then
+        {
+            let (resource, name) = (self.client.resource_of(owner)?, owner["name"].str());
+            let changes = value!({ "metadata": { "uid": &owner["uid"] }, "spec": patch::difference(&now, then) });
+            let changed = self.client.patch(&resource.path(Some(self.object.namespace()), Some(name)), &changes)?;
+            self.output.report(&changed, &resource.label(name), &done);
+            return Ok(());
+        }
         let mut template = target.template.clone();
         template.map_mut().set("$patch", "replace");
         let changes = value!({
@@ -136,7 +153,7 @@ impl Workload<'_> {
         });
         let changed = self.client.patch_as("application/strategic-merge-patch+json", &self.path(), &changes)?;
         warn_if_controlled(&self.object);
-        self.output.report(&changed, &self.label(), &format!("rolled back to revision {}", target.revision));
+        self.output.report(&changed, &self.label(), &done);
         Ok(())
     }
 }

@@ -22,8 +22,48 @@ function conditionList(conditions) {
   return make("ul.entries", conditions.map(entry));
 }
 
-function trail(why) {
-  return null;
+function obstacleList(obstacles) {
+  const entry = ({ object, reasons }) => make("li", make("b", object), reasons.map((reason) => make("div", reason)));
+  return make("ul.entries", obstacles.map(entry));
+}
+
+const isReport = ({ fields }) => fields.length > 0 && fields.every((field) => /^status\b/.test(field));
+
+// A controller's passes, the latest first, with each write beside the line that made it.
+function passList({ passes, problem, reads, timer }) {
+  const write = ({ verb, object, fields, file, line, source }) => [
+    make("div", `${verb} ${object}`, fields.length > 0 && make("span.quiet", `: ${fields.join(", ")}`)),
+    file && excerpt(file, line, source),
+  ];
+  const entry = ({ at, wokenBy, writes, moreWrites, error }) =>
+    make(
+      error ? "li.failed" : "li",
+      make("div.line", make("span.quiet.clipped", `woken: ${wokenBy}`), make("time", clock(at))),
+      writes.map(write),
+      moreWrites > 0 && make("div.quiet", `and ${moreWrites} more writes`),
+      error && make("b", error),
+    );
+  // Reports of status would bury the passes that did something.
+  const acted = passes.filter((pass) => pass.error || !pass.writes.every(isReport));
+  const shown = acted.length > 0 ? acted : passes.filter((pass) => pass.writes.length > 0).slice(-1);
+  const notes = [timer && `next pass at ${clock(timer)}`, reads.length > 0 && `watches ${reads.join("; ")}`];
+  return make(
+    "ul.entries",
+    problem && !passes.at(-1)?.error && make("li.failed", make("b", problem)),
+    shown.toReversed().map(entry),
+    notes.filter(Boolean).map((note) => make("li.quiet", note)),
+  );
+}
+
+function trail({ obstacles, controllers, writtenBy }) {
+  const hasActed = ({ passes, problem }) => problem || passes.some((pass) => pass.writes.length > 0 || pass.error);
+  const idle = controllers.filter((account) => !hasActed(account)).map((account) => account.controller);
+  return [
+    obstacles.length > 0 ? section("What holds it up", obstacleList(obstacles)) : make("p.quiet", "Nothing holds it up."),
+    controllers.filter(hasActed).flatMap((account) => section(`Controller ${account.controller}`, passList(account))),
+    writtenBy.flatMap((account) => section(`Written by ${account.controller}`, passList({ passes: account.passes, reads: [] }))),
+    idle.length > 0 && make("p.quiet", `Also looked after by ${idle.join(", ")}.`),
+  ];
 }
 
 const TABS = {
@@ -100,13 +140,13 @@ export class Details {
       refresh(this.#head, make("h2", "Latest Events"), make("p.quiet", "Select an object to see why it is as it is."));
       return refresh(this.#body, eventList(events, true));
     }
-    const { line, health, cause } = node;
+    const { line, health, counts, text } = node;
     refresh(
       this.#head,
       make("div.quiet", line.kind, line.namespace && ` in ${line.namespace}`),
       make("h2", make(`span.dot.${health}`), line.name),
-      line.counts && meter(line.counts),
-      make(`p.text.${health}`, cause ?? line.text),
+      counts && meter(counts),
+      make(`p.text.${health}`, text),
     );
     const content = await TABS[this.#tab](node).catch((error) => make("p.quiet", error.message));
     if (turn === this.#turn && getSelection().isCollapsed) refresh(this.#body, content);

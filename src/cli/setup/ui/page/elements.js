@@ -19,7 +19,7 @@ export function make(description, ...children) {
 }
 
 export function fill(element, ...children) {
-  const present = children.flat(2).filter((child) => child != null && child !== false);
+  const present = children.flat(Infinity).filter((child) => child != null && child !== false);
   element.replaceChildren(...present.map((child) => (child instanceof Node ? child : printable(child))));
   return element;
 }

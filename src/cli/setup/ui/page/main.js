@@ -2,7 +2,7 @@
 
 import { Overview, repeat, signIn } from "./daemon.js";
 import { Details } from "./details.js";
-import { byId, make, refresh } from "./elements.js";
+import { byId, make, printable, refresh } from "./elements.js";
 import { updateProblems } from "./problems.js";
 import { Tree } from "./tree.js";
 
@@ -23,8 +23,9 @@ function drawHeader() {
   const pill = (health, text) => make(`span.pill.${health}`, make(`span.dot.${health}`), text);
   const totals = tree.totals().filter(([, count]) => count > 0);
   const pills = totals.map(([health, count]) => pill(health, `${count.toLocaleString("en")} ${WORDS[health]}`));
-  refresh(byId("totals"), pills, errors > 0 && pill("failed", `${errors} ${errors === 1 ? "error" : "errors"} in files`));
-  refresh(byId("folder"), overview.manifests);
+  refresh(byId("totals"), pills, errors > 0 && pill("failed", `${errors} ${errors === 1 ? "error" : "errors"}`));
+  refresh(byId("folder"), overview.manifests.split("/").slice(-2).join("/"));
+  byId("folder").title = printable(overview.manifests);
   document.title = errors > 0 || totals.some(([health]) => health === "failed") ? "Setpoint: failing" : "Setpoint";
 }
 

@@ -1,13 +1,16 @@
-// What keeps the folder from being applied, and the scripts that don't load.
+// What keeps the folder from being applied, and the scripts that don't load or that fail.
 
 import { ask } from "./daemon.js";
 import { byId, excerpt, make, refresh } from "./elements.js";
 
 const MOST_SHOWN = 50;
 
+// Messages put names in backticks.
+const withCode = (text) => text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? make("code", part) : part));
+
 function diagnostic(severity, { message, file, place, hint, notes }) {
   const remarks = [hint, ...(notes ?? [])].filter(Boolean).join(" · ");
-  return make(`div.problem.${severity}`, make("b", message), excerpt(file, place?.line, place?.text), remarks && make("div.quiet", remarks));
+  return make(`div.problem.${severity}`, make("b", withCode(message)), excerpt(file, place?.line, place?.text), remarks && make("div.quiet", withCode(remarks)));
 }
 
 const remark = (state) => ({ object, file, reason }) =>
@@ -19,6 +22,9 @@ export async function updateProblems() {
   const errors = [
     ...(folder.disk_fault ? [make("div.problem.failed", make("b", folder.disk_fault))] : []),
     ...[...folder.errors, ...scripts.errors].map((error) => diagnostic("failed", error)),
+    ...scripts.failing.map(({ controller, object, error }) =>
+      make("div.problem.failed", make("b", `Controller ${controller} fails on ${object}`), make("div", error)),
+    ),
   ];
   const all = [
     ...errors,

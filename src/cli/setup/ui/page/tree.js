@@ -7,7 +7,8 @@ const SPARE_ROWS = 10;
 // With more objects than this, an owner starts out closed.
 const MOST_OPEN = 200;
 const SEVERITY = ["good", "progressing", "failed"];
-const FIRST_KINDS = ["App", "Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "ReplicaSet", "Pod", "Service"];
+const WORKLOADS = ["Deployment", "StatefulSet", "DaemonSet"];
+const FIRST_KINDS = ["App", ...WORKLOADS, "CronJob", "Job", "ReplicaSet", "Pod", "Service"];
 const collator = new Intl.Collator("en", { numeric: true });
 
 const rank = (kind) => FIRST_KINDS.indexOf(kind) + 1 || FIRST_KINDS.length + 1;
@@ -19,7 +20,8 @@ function inOrder({ line: a }, { line: b }) {
   return (a.kind === "ReplicaSet" && a.owner && collator.compare(b.created, a.created)) || collator.compare(a.name, b.name);
 }
 
-// Each node gets its children, and the health to show: an unsettled owner takes on that of a failing dependent.
+// Each node gets its children, and what to show of it: an unsettled owner takes on the health of a failing dependent, and
+// one that has no counts, such as an App, those of its only workload.
 function grow(lines) {
   const nodes = new Map([...lines].map(([uid, line]) => [uid, { line, children: [] }]));
   const roots = [];
@@ -29,7 +31,10 @@ function grow(lines) {
     node.children = node.children.filter((child) => !child.health);
     node.children.forEach(settle);
     const culprit = node.health !== "good" && node.children.find((child) => child.health === "failed");
-    if (culprit) Object.assign(node, { health: "failed", cause: culprit.cause ?? culprit.line.text });
+    const workloads = node.children.filter((child) => WORKLOADS.includes(child.line.kind));
+    node.counts = node.line.counts ?? (workloads.length === 1 ? workloads[0].counts : null);
+    node.text = node.counts ? node.line.text.replace(/^\d+\/\d+( · |$)/, "") : node.line.text;
+    if (culprit) Object.assign(node, { health: "failed", text: culprit.text });
   };
   roots.forEach(settle);
   // Objects that own each other have no root above them.
@@ -131,7 +136,7 @@ export class Tree {
     refresh(rows, drawn);
   }
 
-  #drawRow({ node: { line, health, cause, shown }, depth, isOpen }) {
+  #drawRow({ node: { line, health, counts, text, shown }, depth, isOpen }) {
     const title = make(
       "span.title",
       make(shown.length ? "span.caret" : "span.leaf"),
@@ -140,12 +145,12 @@ export class Tree {
       make("span.name.clipped", line.name),
     );
     title.style.paddingLeft = `${Math.min(depth, 8) * 18}px`;
-    const text = make("span.text.clipped", cause ?? line.text);
-    text.title = printable(cause ?? line.text);
+    const remark = make("span.text.clipped", text);
+    remark.title = printable(text);
     const element = make(`div.row.${health}`);
     Object.assign(element, { role: "treeitem", ariaLevel: depth + 1, ariaSelected: line.uid === this.#selected });
     if (shown.length) element.ariaExpanded = isOpen;
-    return fill(element, title, line.counts ? meter(line.counts) : make("span"), text, make("time", age(line.created)));
+    return fill(element, title, counts ? meter(counts) : make("span"), remark, make("time", age(line.created)));
   }
 
   #open(row, isOpen) {
