@@ -54,9 +54,8 @@ def one_round(server: Setpoint, number: int) -> None:
     server.save(f"{name}.yaml", as_file(objects))
     server.save("broken.yaml", f"kind: [{name}" if number % 2 else as_file([named("v1", "ConfigMap", "broken")]))
     cluster.resource("batch/v1", "jobs").await_status([name], lambda status: status.get("succeeded") == 1)
-    done = {"replicas": 2, "updatedReplicas": 2, "readyReplicas": 2}
-    cluster.resource("apps/v1", "deployments").await_status(["web"], lambda s: all(s.get(k) == done[k] for k in done))
-    watch.wait_for(3)
+    watch.wait_for(2)
+    cluster.resource("apps/v1", "deployments").await_rollout("web", 2, "replicas", "updatedReplicas", "readyReplicas")
     watch.close()
     (server.folder / f"manifests/round-{number - 3}.yaml").unlink(missing_ok=True)
 

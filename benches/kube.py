@@ -102,6 +102,17 @@ class Resource:
         for name in names:
             self._await_status(name, check)
 
+    def await_rollout(self, name: str, count: int, *fields: str) -> None:
+        """Waits until the status is about the latest change, and has `count` in each of the fields."""
+
+        def is_done() -> bool:
+            found = self.find(name)
+            status = found.get("status", {})
+            is_current = status.get("observedGeneration") == found["metadata"]["generation"]
+            return is_current and all(status.get(field) == count for field in fields)
+
+        until(is_done, f"the rollout of {self.path}/{name}", pause=0.01)
+
     def _await_status(self, name: str, check: Callable[[Object], bool]) -> None:
         until(lambda: check(self.find(name).get("status", {})), f"{self.path}/{name}", pause=0.01)
 

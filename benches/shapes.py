@@ -104,11 +104,10 @@ def rollout(server: Setpoint, size: int) -> Work:
     server.cluster.resource("v1", "services").create(named("v1", "Service", "big", spec=spec))
     deployments.create(deployment("big", size))
     deployments.await_status(["big"], lambda status: status.get("readyReplicas") == size)
-    done = {"observedGeneration": 2, "replicas": size, "updatedReplicas": size, "readyReplicas": size}
 
     def work() -> None:
         deployments.patch("big", {"spec": {"template": template("big", "app:2")}})
-        deployments.await_status(["big"], lambda status: all(status.get(key) == done[key] for key in done))
+        deployments.await_rollout("big", size, "replicas", "updatedReplicas", "readyReplicas")
 
     return work
 
@@ -117,11 +116,10 @@ def daemon_set_rollout(server: Setpoint, size: int) -> Work:
     """One Node at a time, which is the default."""
     daemon_set(server, size)()
     sets = server.cluster.resource("apps/v1", "daemonsets")
-    done = {"observedGeneration": 2, "updatedNumberScheduled": size, "numberReady": size}
 
     def work() -> None:
         sets.patch("agent", {"spec": {"template": template("agent", "app:2")}})
-        sets.await_status(["agent"], lambda status: all(status.get(key) == done[key] for key in done))
+        sets.await_rollout("agent", size, "updatedNumberScheduled", "numberReady")
 
     return work
 

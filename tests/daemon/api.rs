@@ -42,6 +42,16 @@ impl Api {
     }
 
     fn open(&self, method: &str, path: &str, header: (&str, &str), body: &[u8]) -> http::Response<ureq::Body> {
+        self.try_open(method, path, header, body).unwrap()
+    }
+
+    pub fn try_open(
+        &self,
+        method: &str,
+        path: &str,
+        header: (&str, &str),
+        body: &[u8],
+    ) -> Result<http::Response<ureq::Body>, ureq::Error> {
         let mut request =
             http::Request::builder().method(method).uri(format!("{}{path}", self.server)).header(header.0, header.1);
         if !self.token.is_empty() {
@@ -51,7 +61,6 @@ impl Api {
             "GET" => self.agent.run(request.body(()).unwrap()),
             _ => self.agent.run(request.body(body).unwrap()),
         }
-        .unwrap()
     }
 
     fn send(&self, method: &str, path: &str, header: (&str, &str), body: &[u8]) -> (u16, Value) {

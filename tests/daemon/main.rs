@@ -3,6 +3,12 @@
 mod api;
 mod command_line;
 mod commands;
+mod controller_hazards;
+mod crashes;
+mod folder;
 mod project;
+mod requests;
+mod samples;
 mod setup;
-
+mod state;
+mod whole_loop;

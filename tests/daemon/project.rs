@@ -79,7 +79,8 @@ impl Project {
 
     /// `setpoint ARGUMENTS`, to be run in the project's folder.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_setpoint"));
+        let mut command =
+            Command::new(std::env::var_os("SETPOINT_BIN").unwrap_or(env!("CARGO_BIN_EXE_setpoint").into()));
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("SETPOINT_")) {
             command.env_remove(name);
         }

@@ -1,6 +1,5 @@
 //! `setpoint backup` and `setpoint restore`. Each asks the daemon if one is running, and uses the files if not.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -70,14 +69,13 @@ impl Restore {
     }
 
     fn through_daemon(&self, state: &Path) -> Result<Option<PathBuf>, Failure> {
-        let written = || state.join("kubeconfig").metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()));
-        let (before, kept_before) = (written(), disk::replaced_states(state));
+        let kept_before = disk::replaced_states(state);
         match Client::connect(state)?.post("/setpoint/v1/restore", &[("file", &for_daemon(&self.file)?)], &Value::Null) {
             Ok(_) | Err(ClientError::Connection(_)) => {}
             Err(error) => return Err(error.into()),
         }
         let started = Instant::now();
-        while written().is_none_or(|now| Some(now) == before) {
+        while !state.join("kubeconfig").exists() {
             if started.elapsed() > RESTART_LIMIT {
                 return Err(Failure::new("the daemon has not come back; its log says why"));
             }
