@@ -34,7 +34,7 @@ pub fn start(daemon: &mut Daemon) -> Result<(), StartError> {
     let restore = move |query: &Map| {
         let backup = disk::read_backup(file(query)?).map_err(refused)?;
         let replacement = Replacement::of_backup(&folder, backup, store.version()).map_err(refused)?;
-        // The backup may hold other keys, and the file's return tells the client that the new daemon serves.
+        // The file's return tells the client that the new daemon serves.
         std::fs::remove_file(folder.join("kubeconfig")).ok();
         let (store, program) = (store.clone(), program.clone());
         std::thread::Builder::new().name("restore".into()).spawn(move || start_over(&store, replacement, program))?;

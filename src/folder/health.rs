@@ -131,18 +131,28 @@ fn job(store: &Store, job: &Object) -> Health {
 fn pod(pod: &Object) -> Health {
     let status = &pod["status"];
     let containers = || status["initContainerStatuses"].items().iter().chain(status["containerStatuses"].items());
-    let trouble = containers().find_map(|container| match &container["state"] {
-        state if !state["waiting"].is_null() => Some(told(&state["waiting"])),
-        state => match state["terminated"]["exitCode"].int() {
-            0 => None,
-            code => Some(format!("{} exited with code {code}", container["name"].str())),
-        },
-    });
+    let trouble = containers().find_map(container_trouble);
     match status["phase"].str() {
         "Succeeded" => Health::Good,
         "Failed" => Health::Failed(trouble.unwrap_or_else(|| told(status))),
         _ if pod.condition_is_true("Ready") => Health::Good,
         _ if pod.condition("PodScheduled")["status"] == "False" => Health::Progressing(told(pod.condition("PodScheduled"))),
         _ => Health::Progressing(trouble.unwrap_or_else(|| "it is not ready".into())),
+    }
+}
+
+fn container_trouble(container: &Value) -> Option<String> {
+    let failure = |end: &Value| match end["exitCode"].int() {
+        0 => None,
+        _ if end["reason"] == "StartError" => Some(told(end)),
+        _ if end["reason"] == "OOMKilled" => Some(format!("{} ran out of memory", container["name"].str())),
+        code => Some(format!("{} exited with code {code}", container["name"].str())),
+    };
+    match &container["state"]["waiting"] {
+        Value::Null => failure(&container["state"]["terminated"]),
+        waiting => match failure(&container["lastState"]["terminated"]) {
+            Some(cause) if waiting["reason"] == "CrashLoopBackOff" => Some(format!("CrashLoopBackOff: {cause}")),
+            _ => Some(told(waiting)),
+        },
     }
 }

@@ -34,6 +34,8 @@ pub enum Fault {
     NoBreakSpace,
     #[error("this line is a Markdown code fence")]
     Fence,
+    #[error("`//` starts no comment in YAML or JSON")]
+    Slashes,
     #[error("a key is a map or a list")]
     ComplexKey,
     #[error("the key `{0}` appears twice")]
@@ -65,6 +67,7 @@ impl Fault {
             Self::Tab => "indent with spaces",
             Self::NoBreakSpace => "retype the spaces on this line; they come from copying a web page",
             Self::Fence => "remove the lines that start with ```",
+            Self::Slashes => "start it with `#`, or remove it",
             Self::ComplexKey => "quote a value that starts with `{`, and fill in any `{{ template }}` first",
             Self::DuplicateKey(_) => "remove one of them; between two objects, put a line with `---`",
             Self::UnknownAnchor => "define it with `&name` above, after the last `---`, or quote the value",
@@ -174,7 +177,10 @@ fn explain(error: &serde_yaml::Error, text: &str) -> YamlError {
         _ if message.contains("invalid value") || message.contains("invalid type") => Fault::BadTag,
         problem if text[at..].starts_with('\t') || problem.contains("tab character") => Fault::Tab,
         _ if text[at..].starts_with("```") => Fault::Fence,
-        _ => Fault::Syntax(message.clone()),
+        _ => match slashes_before(text, at) {
+            Some(slashes) => return YamlError::new(Fault::Slashes, slashes),
+            None => Fault::Syntax(message.clone()),
+        },
     };
     // The parser gives the place of a forbidden character in its message only.
     let position = message.rsplit_once(" at position ").and_then(|(_, position)| position.parse().ok());
@@ -187,6 +193,13 @@ fn no_break_space_near(text: &str, at: usize) -> Option<usize> {
     let end = text[at..].find('\n').map_or(text.len(), |length| at + length);
     let mut spaces = text[start..end].match_indices('\u{a0}').map(|(offset, _)| start + offset);
     spaces.find(|space| text[..*space].trim_end_matches(' ').ends_with([':', '-', '\n']))
+}
+
+/// The parser takes such a comment for text, and stumbles up to two lines later.
+fn slashes_before(text: &str, at: usize) -> Option<usize> {
+    let start = text[..at].rmatch_indices('\n').nth(2).map_or(0, |(newline, _)| newline);
+    let mut slashes = text[start..at].match_indices("//").map(|(offset, _)| start + offset);
+    slashes.find(|slash| text[..*slash].trim_end_matches(' ').chars().next_back().is_none_or(|c| "\n,{[".contains(c)))
 }
 
 /// The parser's time grows with the square of the depth of brackets, and it reads a whole document before a visitor

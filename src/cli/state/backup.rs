@@ -15,7 +15,7 @@ const RESTART_LIMIT: Duration = Duration::from_secs(120);
 
 /// Save every object to a file, whether or not the daemon is running
 ///
-/// The file holds Secrets and the API's keys. It does not hold manifests, scripts, logs or the data in volumes.
+/// The file holds Secrets and the key to ServiceAccounts' tokens. It does not hold manifests, scripts, logs or the data in volumes.
 #[derive(Args)]
 #[command(after_help = "Example:\n  setpoint backup ~/shop-$(date +%F).db")]
 pub struct Backup {

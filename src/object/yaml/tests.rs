@@ -97,6 +97,9 @@ fn errors_give_line_and_column() {
 #[test]
 fn what_copying_from_a_page_brings_along_is_named() {
     assert_eq!(refusal("```yaml\na: 1\n```").fault, Fault::Fence);
+    for (text, line) in [("// note\n{\n  \"a\": 1\n}", 1), ("{\n  \"a\": 1, // note\n  \"b\": 2\n}", 2)] {
+        assert_eq!((refusal(text).fault, refusal(text).line), (Fault::Slashes, line));
+    }
     let error = refusal("a:\u{a0}1\nb: 2");
     assert_eq!((error.fault, error.line, error.column), (Fault::NoBreakSpace, 1, 3));
 }
