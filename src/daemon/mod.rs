@@ -108,14 +108,16 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
     stops.push(controllers::start(daemon).await?);
     stops.push(folder::start(daemon).await?);
     state::start(daemon)?;
-    if !daemon.settings.disabled.iter().any(|name| name == "scheduler") {
-        stops.push(threads::drive("scheduler", &daemon.store, Scheduler::new(&daemon.store))?);
-    }
+    let before_the_node = stops.len();
     if daemon.settings.runtime == Runtime::Simulated {
         stops.push(threads::drive("simulator", &daemon.store, Simulator::new(&daemon.store))?);
     }
     if daemon.settings.runtime == Runtime::Local {
         stops.push(node::start(daemon)?);
+    }
+    // Only now, so that the first Pods don't meet a scheduler that has no Node.
+    if !daemon.settings.disabled.iter().any(|name| name == "scheduler") {
+        stops.insert(before_the_node, threads::drive("scheduler", &daemon.store, Scheduler::new(&daemon.store))?);
     }
     stops.push(api::start(daemon, server)?);
     Ok(())

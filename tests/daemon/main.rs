@@ -6,6 +6,7 @@ mod commands;
 mod controller_hazards;
 mod crashes;
 mod folder;
+mod pods;
 mod project;
 mod requests;
 mod samples;

@@ -32,13 +32,18 @@ pub struct Sandbox {
     channel: Mutex<Option<AsyncFd<OwnedFd>>>,
 }
 
+/// The container that holds the namespaces. The name of a Pod's own container can't have an underscore.
+fn holder_name(pod: &Pod) -> String {
+    format!("{}_sandbox", pod_name(&pod.folder))
+}
+
 impl Sandbox {
     /// The address that leads from inside to the machine's `localhost`.
     pub const HOST: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
 
     /// The sandbox that is running for this Pod, if any.
     async fn find(pod: &Pod) -> Result<Self, Error> {
-        let state = podman(&["container", "inspect", "--format={{.State.Pid}}", &pod_name(&pod.folder)]).await?;
+        let state = podman(&["container", "inspect", "--format={{.State.Pid}}", &holder_name(pod)]).await?;
         let process =
             procfs::parse_pid(&state).ok_or_else(|| Error::Refused("the Pod's sandbox is not running".into()))?;
         let open = |name| File::open(format!("/proc/{state}/ns/{name}")).map_err(Error::Io);
@@ -58,7 +63,10 @@ impl Sandbox {
     async fn make(pod: &Pod, arguments: Vec<String>) -> Result<Self, Error> {
         fs::create_dir_all(&pod.folder).and_then(|()| fs::write(pod.folder.join(MARK), "")).map_err(Error::Io)?;
         let name = pod_name(&pod.folder);
-        output(command(["pod", "create", "--replace", "--name", &name, "--infra-name", &name]).args(arguments)).await?;
+        output(
+            command(["pod", "create", "--replace", "--name", &name, "--infra-name", &holder_name(pod)]).args(arguments),
+        )
+        .await?;
         podman(&["pod", "start", &name]).await?;
         Self::find(pod).await
     }

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Runs Pods as real processes, as root and as an ordinary user.
+set -euo pipefail
+
+pip install --quiet --disable-pip-version-check grpcio grpcio-health-checking
+tests/tools/debian-packages iproute2 openssl python3 redis-server
+
+cd tests/outside
+../tools/isolated pytest -q -n 6 -p no:cacheprovider test_node_{services,hazards,pods}.py
