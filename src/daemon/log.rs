@@ -58,7 +58,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
     }
 }
 
-/// Past this many lines in a second, Normal Events are only counted.
+/// Past this many Events of one type in a second, they are only counted.
 const MOST_LINES: usize = 100;
 
 pub struct Narrator {
@@ -66,13 +66,15 @@ pub struct Narrator {
     feed: Feed,
     second_ends: Timestamp,
     lines: usize,
+    warnings: usize,
+    untold: usize,
 }
 
 impl Narrator {
     pub fn new(store: &Store) -> Self {
         let verbose = tracing::enabled!(Level::DEBUG);
         let feed = store.future_changes(move |change| verbose || change.key.kind == KindId::EVENT);
-        Self { store: store.clone(), feed, second_ends: Timestamp::MIN, lines: 0 }
+        Self { store: store.clone(), feed, second_ends: Timestamp::MIN, lines: 0, warnings: 0, untold: 0 }
     }
 
     fn tell_event(&mut self, event: &Object) {
@@ -83,11 +85,14 @@ impl Narrator {
             namespace => format!(" in {namespace}"),
         };
         let (reason, message) = (event["reason"].str(), event["message"].str());
-        if event["type"] == "Warning" {
-            return tracing::warn!("{kind}/{name}{place}: {reason}: {message}");
-        }
-        self.lines += 1;
-        if self.lines <= MOST_LINES {
+        let is_warning = event["type"] == "Warning";
+        let told = if is_warning { &mut self.warnings } else { &mut self.lines };
+        *told += 1;
+        if *told > MOST_LINES {
+            self.untold += 1;
+        } else if is_warning {
+            tracing::warn!("{kind}/{name}{place}: {reason}: {message}");
+        } else {
             tracing::info!("{kind}/{name}{place}: {message}");
         }
     }
@@ -101,10 +106,11 @@ impl Actor for Narrator {
     fn step(&mut self) -> Option<Timestamp> {
         let now = self.store.now();
         if now >= self.second_ends {
-            if self.lines > MOST_LINES {
-                tracing::info!("and {} more Events; `setpoint get events` lists them", self.lines - MOST_LINES);
+            if self.untold > 0 {
+                tracing::info!("and {} more Events; `setpoint get events` lists them", self.untold);
             }
-            (self.lines, self.second_ends) = (0, now + SignedDuration::from_secs(1));
+            (self.lines, self.warnings, self.untold) = (0, 0, 0);
+            self.second_ends = now + SignedDuration::from_secs(1);
         }
         for change in self.feed.drain() {
             match &change.new {
@@ -116,6 +122,6 @@ impl Actor for Narrator {
                 _ => {}
             }
         }
-        (self.lines > MOST_LINES).then_some(self.second_ends)
+        (self.untold > 0).then_some(self.second_ends)
     }
 }

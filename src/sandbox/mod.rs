@@ -6,6 +6,8 @@ mod history;
 pub mod plan;
 mod surroundings;
 pub mod testing;
+#[cfg(test)]
+mod work;
 
 use std::rc::Rc;
 use std::sync::Arc;

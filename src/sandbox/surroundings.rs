@@ -79,6 +79,10 @@ impl Surroundings {
 }
 
 impl World for Surroundings {
+    fn is_current(&self) -> bool {
+        self.faults.borrow().is_none()
+    }
+
     fn list(&self, store: &Store, query: &Query) -> Vec<Object> {
         let current = store.list(query);
         let mut faults = self.faults.borrow_mut();

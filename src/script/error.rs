@@ -83,6 +83,10 @@ pub fn from_run<'a>(file: &str, mut error: EvalAltResult, text_of: impl Fn(&str)
             let hint = format!("if it may be missing, write `?.{field}`, and give a default with `??`");
             (Blame::Mistake, format!("there is no `{field}`, because what stands before it is ()"), Some(hint))
         }
+        EvalAltResult::ErrorIndexingType(what, _) if what.starts_with("()") => {
+            let hint = "if it may be missing, write `?.get(key)` in place of `[key]`";
+            (Blame::Mistake, "what stands before `[` is ()".into(), Some(hint.into()))
+        }
         EvalAltResult::ErrorFunctionNotFound(call, _) => {
             let call = call.replace("&str | ImmutableString | String", "string");
             let has_unit = call.split_once('(').is_some_and(|(_, types)| types.contains("()"));

@@ -28,6 +28,9 @@ pub trait Tracker {
 
 /// What a test or a plan puts between a script and everything else.
 pub trait World {
+    /// Whether reads see the store as it is. If so, they may go around `list`.
+    fn is_current(&self) -> bool;
+
     fn list(&self, store: &Store, query: &Query) -> Vec<Object>;
 
     /// An error stands for a crash.

@@ -30,11 +30,13 @@ pub fn functions_of(module: Module) -> Vec<Function> {
     let describe = |function: FuncInfo| {
         let about = function.metadata;
         let parameters = about.params_info.iter().take(about.num_params);
-        let names = parameters.map(|it| it.split(':').next().unwrap_or_default().trim_matches([' ', '_']).to_owned());
+        let names =
+            parameters.map(|it| it.split(':').next().unwrap_or_default().trim_matches([' ', '_']).replace("r#", ""));
         let lines = about.comments.iter().flat_map(|comment| comment.lines());
         let lines = lines.map(|line| line.trim_start().trim_start_matches("///"));
         let text = lines.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect::<Vec<_>>().join("\n");
-        rhai::is_valid_identifier(&about.name).then(|| (about.name.to_string(), names.collect::<Vec<_>>(), text))
+        (rhai::is_valid_identifier(&about.name) && about.name != "to_debug")
+            .then(|| (about.name.to_string(), names.collect::<Vec<_>>(), text))
     };
     let mut found = engine.collect_fn_metadata(None, describe, false);
     found.sort_by(|a, b| (a.1.len(), a.2.is_empty(), a).cmp(&(b.1.len(), b.2.is_empty(), b)));

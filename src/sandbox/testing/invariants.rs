@@ -82,6 +82,10 @@ struct Past {
 }
 
 impl World for Past {
+    fn is_current(&self) -> bool {
+        false
+    }
+
     fn list(&self, _: &Store, query: &Query) -> Vec<Object> {
         self.kinds.borrow_mut().push(query.kind);
         self.surroundings.history.borrow_mut().list_at(query, self.version, |_| false)

@@ -191,6 +191,10 @@ impl Rig {
 pub struct Unhindered(pub Rc<Surroundings>);
 
 impl World for Unhindered {
+    fn is_current(&self) -> bool {
+        true
+    }
+
     fn list(&self, store: &Store, query: &Query) -> Vec<Object> {
         store.list(query)
     }

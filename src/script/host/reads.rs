@@ -168,10 +168,15 @@ impl Pass {
         Ok(all)
     }
 
+    /// Whether the store's own counts and sets give the answer.
+    fn can_use_views(&self, options: &Map) -> bool {
+        self.world.as_ref().is_none_or(|world| world.is_current()) && !options["fresh"].is_true()
+    }
+
     pub(super) fn count(&mut self, name: &str, options: &Map) -> Called<usize> {
         // Only coming and going can change a count.
         let wake = Wake::parse(&options["wake"])?.map(|_| Wake::Fields(Arc::new([])));
-        let is_plain = self.world.is_none() && !options["fresh"].is_true();
+        let is_plain = self.can_use_views(options);
         let mut total = 0;
         for (kind, query) in self.queries(name, options)? {
             total += match is_plain {
@@ -187,7 +192,7 @@ impl Pass {
         let mut all = self.store.gather_from(&[], &paths);
         for (kind, query) in self.queries(name, options)? {
             // Secrets are read one by one, so that the pass knows which texts to hide.
-            let texts = if self.world.is_none() && !options["fresh"].is_true() && kind.id != KindId::SECRET {
+            let texts = if self.can_use_views(options) && kind.id != KindId::SECRET {
                 self.prepare(&query, wake.as_ref()).map(|()| self.store.gather(&query, &paths))?
             } else {
                 let objects = self.read(&kind, &query, wake.as_ref(), options["fresh"].is_true())?;
