@@ -108,7 +108,7 @@ def setpoint(*flags: str, start: bool = True) -> Iterator[Setpoint]:
 class Kubernetes(Server):
     """etcd, the API server, the controller manager and the scheduler, with client rate limits lifted."""
 
-    def start(self) -> None:
+    def start(self, bare: bool) -> None:
         programs, token = peers.kubernetes(), secrets.token_hex(16)
         api, client, peer = free_ports(3)
         etcd, etcd_peer = f"http://127.0.0.1:{client}", f"http://127.0.0.1:{peer}"
@@ -129,6 +129,8 @@ class Kubernetes(Server):
         until(lambda: self.alive() and (self.folder / "certs/apiserver.key").exists(), "the API server's certificate")
         self.cluster = Cluster(write_kubeconfig(self.folder / "kubeconfig", api, authority, token))
         until(lambda: self.alive() and self.cluster.answers("/readyz"), "/readyz", pause=0.05)
+        if bare:
+            return
 
         client_flags = (
             "--kubeconfig kubeconfig --secure-port 0 --leader-elect=false --kube-api-qps 10000 --kube-api-burst 10000"
@@ -143,11 +145,11 @@ class Kubernetes(Server):
 
 
 @contextmanager
-def kubernetes() -> Iterator[Kubernetes]:
+def kubernetes(bare: bool = False) -> Iterator[Kubernetes]:
     with tempfile.TemporaryDirectory(prefix="setpoint-bench-") as folder:
         server = Kubernetes(Path(folder))
         try:
-            server.start()
+            server.start(bare)
             yield server
         finally:
             for process in reversed(server.processes):

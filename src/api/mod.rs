@@ -25,7 +25,7 @@ use std::sync::Arc;
 use http::Method;
 use hyper::body::Incoming;
 
-pub use credentials::{random_token, same_secret};
+pub use credentials::{random_token, reachable, same_secret};
 pub use pods::channel;
 pub use route::root;
 pub use server::Server;

@@ -13,6 +13,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 pub use resource::Resource;
 
 use super::output::warn;
+use crate::daemon::cluster::Contact;
 use crate::object::{Object, Str, Value, json, yaml};
 
 pub const JSON: &str = "application/json";
@@ -56,12 +57,20 @@ pub struct Client {
     /// Host and port.
     pub address: String,
     pub token: String,
-    pub authority: Certificate<'static>,
+    /// `None` for a process on a cluster, which speaks plain HTTP.
+    pub authority: Option<Certificate<'static>>,
 }
 
 impl Client {
-    /// Reads the kubeconfig. Whether a daemon answers shows with the first request.
+    /// Whether a daemon answers shows with the first request. In its absence, a `run --cluster` is asked.
     pub fn connect(state: &Path) -> Result<Self, ClientError> {
+        let daemon = Self::from_kubeconfig(state);
+        let is_absent = |_: &Contact| !daemon.as_ref().is_ok_and(|daemon| daemon.get("/version", &[]).is_ok());
+        let contact = Contact::find(state).filter(is_absent);
+        contact.map_or(daemon, |it| Ok(Self::new(state, it.address.to_string(), it.token, None)))
+    }
+
+    fn from_kubeconfig(state: &Path) -> Result<Self, ClientError> {
         let path = state.join("kubeconfig");
         let unusable = |why: &dyn ToString| ClientError::Kubeconfig { path: path.clone(), why: why.to_string() };
         let text = std::fs::read_to_string(&path).map_err(|error| match error.kind() {
@@ -72,8 +81,13 @@ impl Client {
         let cluster = &config["clusters"][0]["cluster"];
         let pem = BASE64_STANDARD.decode(cluster["certificate-authority-data"].str()).unwrap_or_default();
         let authority = Certificate::from_pem(&pem).map_err(|_| unusable(&"it holds no certificate"))?;
+        let address = cluster["server"].str().trim_start_matches("https://");
+        Ok(Self::new(state, address.into(), config["users"][0]["user"]["token"].str().into(), Some(authority)))
+    }
+
+    fn new(state: &Path, address: String, token: String, authority: Option<Certificate<'static>>) -> Self {
         let tls = TlsConfig::builder()
-            .root_certs(RootCerts::new_with_certs(std::slice::from_ref(&authority)))
+            .root_certs(RootCerts::new_with_certs(authority.as_slice()))
             .unversioned_rustls_crypto_provider(crate::tls::provider());
         let agent = ureq::Agent::config_builder()
             .tls_config(tls.build())
@@ -82,13 +96,7 @@ impl Client {
             .http_status_as_error(false)
             .timeout_connect(Some(CONNECT_LIMIT))
             .user_agent(concat!("setpoint/", env!("CARGO_PKG_VERSION")));
-        Ok(Self {
-            agent: agent.build().into(),
-            state: state.into(),
-            address: cluster["server"].str().trim_start_matches("https://").into(),
-            token: config["users"][0]["user"]["token"].str().into(),
-            authority,
-        })
+        Self { agent: agent.build().into(), state: state.into(), address, token, authority }
     }
 
     pub fn get(&self, path: &str, parameters: Parameters) -> Result<Value, ClientError> {
@@ -171,9 +179,10 @@ impl Client {
         (header, media_type): (&str, &str),
         body: Option<&Value>,
     ) -> Result<BufReader<ureq::BodyReader<'static>>, ClientError> {
+        let scheme = if self.authority.is_some() { "https" } else { "http" };
         let request = http::Request::builder()
             .method(method)
-            .uri(format!("https://{}{target}", self.address))
+            .uri(format!("{scheme}://{}{target}", self.address))
             .header("authorization", format!("Bearer {}", self.token))
             .header(header, media_type);
         let sent = match body {

@@ -1,5 +1,6 @@
 //! The command line: one file per command. Commands other than `run` are clients of the API, or need no daemon.
 
+mod bundle;
 mod client;
 mod objects;
 mod output;
@@ -57,6 +58,7 @@ enum Command {
     Setup(setup::Command),
     #[command(flatten)]
     State(state::Command),
+    Bundle(bundle::Bundle),
 }
 
 /// How a command ends if not well. Any error converts into one, so commands can use `?`.
@@ -110,6 +112,7 @@ pub fn main() -> ExitCode {
         Command::Scripts(command) => command.run(&folders),
         Command::Setup(command) => command.run(&folders),
         Command::State(command) => command.run(&folders),
+        Command::Bundle(command) => command.run(&folders),
     };
     ExitCode::from(outcome.map_or_else(Failure::report, |()| 0))
 }

@@ -1,24 +1,32 @@
 //! `setpoint run`.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 
 use clap::Args;
 
-use super::{Folders, Outcome};
-use crate::daemon::{self, Runtime, Settings};
+use super::{Failure, Folders, Outcome};
+use crate::daemon::{self, Choice, Runtime, Settings, cluster};
+use crate::kinds::names;
+use crate::object::Str;
+use crate::script::Sources;
+
+/// A pass on a cluster mostly waits for the API server.
+const WORKERS_ON_A_CLUSTER: usize = 16;
 
 const EXAMPLES: &str = "\
 Examples:
   setpoint run                      Run ./manifests on this machine until Ctrl-C
   setpoint run --runtime simulated  Pods become Ready on paper, and no process starts
-  setpoint run --keep-pods          Pods outlive the daemon, and the next one adopts them";
+  setpoint run --keep-pods          Pods outlive the daemon, and the next one adopts them
+  setpoint run --cluster            Run ./controllers against the cluster in $KUBECONFIG";
 
 /// Run the daemon in the foreground
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_group("ClusterScope", |group| group.requires("cluster")))]
 pub struct Run {
-    /// The API's address [default: a free loopback port, kept for next time]
+    /// The API's address, or with --cluster that of /healthz and /metrics [default: a free loopback port, kept for next time]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
     /// What runs the Pods
@@ -30,30 +38,59 @@ pub struct Run {
     /// Leave the Pods running when the daemon stops
     #[arg(long)]
     keep_pods: bool,
-    /// How many threads run controllers [default: one per core]
+    /// How many threads run controllers [default: one per core, or 16 with --cluster]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
     /// Also log each write, with its writer
     #[arg(short, long)]
     verbose: bool,
+    /// Run only controllers, against the cluster of $KUBECONFIG or of the Pod that this is in
+    #[arg(long, help_heading = "On a cluster", conflicts_with_all = ["runtime", "keep_pods"])]
+    cluster: bool,
+    /// The Lease by which replicas choose their leader, in the kubeconfig's namespace
+    #[arg(long, help_heading = "On a cluster", value_name = "NAME", requires = "cluster")]
+    #[arg(default_value = "setpoint", value_parser = dns_label)]
+    lease: String,
+    #[command(flatten)]
+    scope: ClusterScope,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "On a cluster")]
+pub struct ClusterScope {
+    /// Built-in controllers to run too; `all` stands in for kube-controller-manager and kube-scheduler
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    pub enable: Vec<String>,
+    /// The namespaces to work in [default: all]
+    #[arg(long, value_name = "NAMESPACE,…", value_delimiter = ',', value_parser = dns_label)]
+    pub watch: Vec<String>,
+}
+
+pub fn dns_label(text: &str) -> Result<String, &'static str> {
+    names::dns_label(text).map(|()| text.into())
 }
 
 impl Run {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let workers = self.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let settings = Settings {
-            manifests: std::path::absolute(&folders.manifests)?,
-            controllers: std::path::absolute(&folders.controllers)?,
-            state: std::path::absolute(&folders.state)?,
-            listen: self.listen,
-            runtime: self.runtime,
-            disabled: self.disable,
-            keep_pods: self.keep_pods,
-            workers,
-        };
+        let (controllers, state) = (std::path::absolute(&folders.controllers)?, std::path::absolute(&folders.state)?);
+        let (listen, workers) = (self.listen, self.workers.map(NonZeroUsize::get));
+        let choice = Choice { enabled: self.cluster.then_some(self.scope.enable), disabled: self.disable };
+        choice.check(&Sources::read(&controllers).unwrap_or_default()).map_err(Failure::Usage)?;
         daemon::log::start(self.verbose);
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("io").enable_all().build()?;
-        let outcome = runtime.block_on(daemon::run(settings));
+        let outcome = if self.cluster {
+            let namespaces = BTreeSet::from_iter(self.scope.watch).into_iter().map(Str::from).collect();
+            let (lease, workers) = (self.lease, workers.unwrap_or(WORKERS_ON_A_CLUSTER));
+            let settings = cluster::Settings { controllers, state, listen, choice, namespaces, lease, workers };
+            runtime.block_on(cluster::run(settings))
+        } else {
+            let manifests = std::path::absolute(&folders.manifests)?;
+            let workers = workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
+            let Self { runtime: pods, keep_pods, .. } = self;
+            let settings =
+                Settings { manifests, controllers, state, listen, runtime: pods, choice, keep_pods, workers };
+            runtime.block_on(daemon::run(settings))
+        };
         runtime.shutdown_background();
         Ok(outcome?)
     }

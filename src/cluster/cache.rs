@@ -11,10 +11,8 @@ use tokio::sync::watch;
 
 use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, ObjectKey, Str, Uid, Value, share};
-use crate::store::{Query, Refusal, Store};
+use crate::store::{Author, Query, Refusal, Store};
 
-/// The writer of every change that someone else made.
-pub const WRITER: &str = "cluster";
 /// No watch lags by this much without being started afresh.
 const MOURNING: Duration = Duration::from_secs(3600);
 
@@ -31,6 +29,8 @@ struct Order {
     seen: HashMap<Str, u64>,
     /// Objects known to be gone, of which the watch may still speak.
     buried: HashMap<Uid, Instant>,
+    /// The writes that are under way, whose news may come by the watch first.
+    awaited: HashMap<ObjectKey, Author>,
 }
 
 /// An object from the server, in the form that the store keeps.
@@ -93,49 +93,59 @@ impl Cache {
         self.lists.borrow().is_empty()
     }
 
-    fn put(order: &Order, store: &Store, key: &ObjectKey, object: &Object, writer: &str) {
+    fn put(order: &Order, store: &Store, key: &ObjectKey, object: &Object, author: &Author) {
         let is_newer = store.get(key).is_none_or(|held| held.version() < object.version());
         if is_newer && !order.buried.contains_key(object.uid()) {
-            store.mirror(key, Some(object.clone()), writer);
+            store.mirror(key, Some(object.clone()), author);
         }
     }
 
-    pub fn put_reply(&self, store: &Store, key: &ObjectKey, object: &Object, writer: &str) {
+    /// Until this is called with `None`, what the watch tells of the object is put down to `author`.
+    pub fn expect(&self, key: &ObjectKey, author: Option<Author>) {
+        let awaited = &mut self.order.lock().awaited;
+        match author {
+            Some(author) => awaited.insert(key.clone(), author),
+            None => awaited.remove(key),
+        };
+    }
+
+    pub fn put_reply(&self, store: &Store, key: &ObjectKey, object: &Object, author: &Author) {
         let order = self.order.lock();
         // If the watch is past this version, it has told of it, and perhaps of the object's end too.
         if order.seen.get("").or(order.seen.get(&key.namespace)).is_some_and(|seen| *seen < object.version()) {
-            Self::put(&order, store, key, object, writer);
+            Self::put(&order, store, key, object, author);
         }
     }
 
     /// Shows a change whose reply has no object, until the watch brings the real one.
-    pub fn assume(&self, store: &Store, before: &Object, after: &Object, writer: &str) {
+    pub fn assume(&self, store: &Store, before: &Object, after: &Object, author: &Author) {
         let (_order, key) = (self.order.lock(), before.key(self.kind));
         if store.get(&key).is_some_and(|held| held.version() == before.version()) {
-            store.mirror(&key, Some(after.clone()), writer);
+            store.mirror(&key, Some(after.clone()), author);
         }
     }
 
-    pub fn bury(&self, store: &Store, key: &ObjectKey, uid: &str, writer: &str) {
+    pub fn bury(&self, store: &Store, key: &ObjectKey, uid: &str, author: &Author) {
         let mut order = self.order.lock();
         if order.buried.len() == order.buried.capacity() {
             order.buried.retain(|_, since| since.elapsed() < MOURNING);
         }
         order.buried.insert(Str::unique(uid), Instant::now());
         if store.get(key).is_some_and(|held| held.uid() == uid) {
-            store.mirror(key, None, writer);
+            store.mirror(key, None, author);
         }
     }
 
     pub fn put_event(&self, store: &Store, scope: &Str, object: &Object, is_deleted: bool) {
         let (mut order, key) = (self.order.lock(), object.key(self.kind));
         order.seen.insert(scope.clone(), object.version());
+        let author = &order.awaited.get(&key).cloned().unwrap_or_else(Author::someone_else);
         if !is_deleted {
-            return Self::put(&order, store, &key, object, WRITER);
+            return Self::put(&order, store, &key, object, author);
         }
         order.buried.remove(object.uid());
         if store.get(&key).is_some_and(|held| held.uid() == object.uid() || held.version() < object.version()) {
-            store.mirror(&key, None, WRITER);
+            store.mirror(&key, None, author);
         }
     }
 
@@ -146,17 +156,17 @@ impl Cache {
         let went_back = order.seen.insert(scope.clone(), version).is_some_and(|seen| version < seen);
         let listed: HashSet<(&str, &str)> = objects.iter().map(|object| (object.namespace(), object.name())).collect();
         let all = Query { namespace: Some(scope.clone()).filter(|scope| !scope.is_empty()), ..Query::all(self.kind) };
-        let held = store.list(&all);
+        let (held, author) = (store.list(&all), &Author::someone_else());
         // What is new goes in first, so that no controller sees a moment with too few.
         for object in &objects {
             match went_back {
-                true => store.mirror(&object.key(self.kind), Some(object.clone()), WRITER),
-                false => Self::put(&order, store, &object.key(self.kind), object, WRITER),
+                true => store.mirror(&object.key(self.kind), Some(object.clone()), author),
+                false => Self::put(&order, store, &object.key(self.kind), object, author),
             }
         }
         for object in held.iter().filter(|object| !listed.contains(&(object.namespace(), object.name()))) {
             if went_back || object.version() <= version {
-                store.mirror(&object.key(self.kind), None, WRITER);
+                store.mirror(&object.key(self.kind), None, author);
             }
         }
     }
@@ -178,6 +188,7 @@ mod tests {
         fn follow(&self, _: &Store, _: KindId) -> Result<(), Refusal> {
             Ok(())
         }
+        fn follow_all(&self, _: &Store) {}
         fn covers(&self, _: &str) -> Result<(), Refusal> {
             Ok(())
         }
@@ -224,8 +235,8 @@ mod tests {
                     _ => {
                         let version = random.u64(1..=GONE);
                         match version {
-                            GONE => cache.bury(&store, &key, "u", "test"),
-                            _ => cache.put_reply(&store, &key, &at(version), "test"),
+                            GONE => cache.bury(&store, &key, "u", &Author::someone_else()),
+                            _ => cache.put_reply(&store, &key, &at(version), &Author::someone_else()),
                         }
                         version
                     }
@@ -233,7 +244,7 @@ mod tests {
                 known = news.max(known);
                 assert_eq!(store.get(&key).map_or(GONE, |held| held.version()), known, "seed {seed}");
             }
-            cache.put_reply(&store, &key, &at(3), "test");
+            cache.put_reply(&store, &key, &at(3), &Author::someone_else());
             assert_eq!(store.get(&key), None, "seed {seed}");
         }
     }

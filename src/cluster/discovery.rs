@@ -9,14 +9,14 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::cache::{WRITER, adopt};
+use super::cache::adopt;
 use super::connection::Connection;
 use super::request::{self, Request};
 use crate::object::{KindId, Object, Value};
-use crate::store::{Refusal, Store};
+use crate::store::{Author, Refusal, Store};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-const INTERVAL: Duration = Duration::from_secs(15);
+pub const INTERVAL: Duration = Duration::from_secs(15);
 
 /// The stand-in definitions.
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl Discovered {
             && let Ok(reply) = connection.exchange(&Request::get(request::path(&definitions, "", &name))).await
         {
             let definition = adopt(&definitions, reply.body);
-            store.mirror(&definition.key(definitions.id), Some(definition), WRITER);
+            store.mirror(&definition.key(definitions.id), Some(definition), &Author::someone_else());
         }
     }
 }

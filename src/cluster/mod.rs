@@ -11,7 +11,7 @@ mod request;
 mod watch;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once, Weak};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
@@ -23,30 +23,28 @@ pub use lease::{Election, Term};
 use self::cache::Cache;
 use self::request::Request;
 use crate::object::{KindId, Map, Object, ObjectKey, Str};
-use crate::store::{Query, Reason, Refusal, Store, Upstream, Write, Written};
+use crate::store::{Author, Outcome, Query, Reason, Refusal, Store, Upstream, Write, Written};
 
 pub struct Cluster {
     connection: Connection,
     /// Empty for all of them.
     namespaces: Vec<Str>,
-    /// Writes are sent only while it lasts. Without one, there are only reads.
-    term: Option<Term>,
+    /// Writes are sent only while it lasts.
+    term: Term,
     caches: RwLock<HashMap<KindId, Arc<Cache>>>,
     discovered: Arc<discovery::Discovered>,
     metrics: [Arc<metrics::Samples>; 2],
     events: events::Recorder,
     tasks: Mutex<JoinSet<()>>,
+    follows_all: Once,
+    this: Weak<Self>,
 }
 
 impl Cluster {
     /// A store over the cluster, which knows its kinds and watches none yet.
-    pub async fn open(
-        connection: Connection,
-        namespaces: Vec<Str>,
-        term: Option<Term>,
-    ) -> Result<(Arc<Self>, Store), Refusal> {
+    pub async fn open(connection: Connection, namespaces: Vec<Str>, term: Term) -> Result<(Arc<Self>, Store), Refusal> {
         let (events, sending) = events::Recorder::new(connection.clone());
-        let cluster = Arc::new(Self {
+        let cluster = Arc::new_cyclic(|this| Self {
             connection: connection.clone(),
             namespaces,
             term,
@@ -55,6 +53,8 @@ impl Cluster {
             metrics: Default::default(),
             events,
             tasks: Mutex::default(),
+            follows_all: Once::new(),
+            this: this.clone(),
         });
         let store = Store::over(cluster.clone());
         for (kind, samples) in metrics::KINDS.into_iter().zip(&cluster.metrics) {
@@ -84,8 +84,36 @@ impl Cluster {
         if namespaced && !self.namespaces.is_empty() { self.namespaces.clone() } else { vec![Str::default()] }
     }
 
-    fn start_watching(&self, store: &Store, kind: KindId) -> Result<Arc<Cache>, Refusal> {
-        self.connection.block_on(self.discovered.sharpen(&self.connection, store, kind));
+    fn live_cache_of(&self, kind: KindId) -> Option<Arc<Cache>> {
+        self.cache_of(kind).filter(|cache| !cache.is_abandoned())
+    }
+
+    /// Returns once each kind that was not being watched has been listed, or refused.
+    async fn watch_all(&self, store: &Store) {
+        let mut started = Vec::new();
+        for kind in store.kinds().stored() {
+            if !kind.is_computed && kind.id != KindId::EVENT && self.live_cache_of(kind.id).is_none() {
+                started.extend(self.start_watching(store, kind.id).await);
+            }
+        }
+        for cache in started {
+            // The watch tells the log of a refusal, and keeps trying.
+            drop(cache.settled().await);
+        }
+    }
+
+    async fn watch_new_kinds(self: Arc<Self>, store: Store) {
+        let definitions = store.future_changes(|change| change.key.kind == KindId::CUSTOM_RESOURCE_DEFINITION);
+        loop {
+            self.watch_all(&store).await;
+            // Kinds that have no definition, or one that may not be watched, come by discovery.
+            drop(tokio::time::timeout(discovery::INTERVAL, definitions.ready()).await);
+            definitions.drain();
+        }
+    }
+
+    async fn start_watching(&self, store: &Store, kind: KindId) -> Result<Arc<Cache>, Refusal> {
+        self.discovered.sharpen(&self.connection, store, kind).await;
         let scopes = self.scopes(store.kind(kind)?.namespaced);
         let mut caches = self.caches.write();
         if let Some(cache) = caches.get(&kind).filter(|cache| !cache.is_abandoned()) {
@@ -100,31 +128,31 @@ impl Cluster {
     }
 
     /// Reads one object from the server, and lets the cache profit.
-    async fn refresh(&self, store: &Store, key: &ObjectKey) -> Result<Option<Object>, Refusal> {
+    async fn refresh(&self, store: &Store, key: &ObjectKey, author: &Author) -> Result<Option<Object>, Refusal> {
         let (kind, held) = (request::served_version(store, key.kind)?, store.get(key));
         let found = self.connection.find(&Request::get(request::path(&kind, &key.namespace, &key.name))).await?;
         let found = found.map(|body| cache::adopt(&kind, body));
         match (&found, held) {
-            (Some(object), _) => self.learn(store, key, object, cache::WRITER),
-            (None, Some(held)) => self.learn_of_removal(store, key, held.uid(), cache::WRITER),
+            (Some(object), _) => self.learn(store, key, object, author),
+            (None, Some(held)) => self.learn_of_removal(store, key, held.uid(), author),
             (None, None) => {}
         }
         Ok(found)
     }
 
     /// Definitions are kept even if they are not watched, because they are how the store knows its kinds.
-    fn learn(&self, store: &Store, key: &ObjectKey, object: &Object, writer: &str) {
+    fn learn(&self, store: &Store, key: &ObjectKey, object: &Object, author: &Author) {
         match self.cache_of(key.kind) {
-            Some(cache) => cache.put_reply(store, key, object, writer),
-            None if key.kind == KindId::CUSTOM_RESOURCE_DEFINITION => store.mirror(key, Some(object.clone()), writer),
+            Some(cache) => cache.put_reply(store, key, object, author),
+            None if key.kind == KindId::CUSTOM_RESOURCE_DEFINITION => store.mirror(key, Some(object.clone()), author),
             None => {}
         }
     }
 
-    fn learn_of_removal(&self, store: &Store, key: &ObjectKey, uid: &str, writer: &str) {
+    fn learn_of_removal(&self, store: &Store, key: &ObjectKey, uid: &str, author: &Author) {
         match self.cache_of(key.kind) {
-            Some(cache) => cache.bury(store, key, uid, writer),
-            None => store.mirror(key, None, writer),
+            Some(cache) => cache.bury(store, key, uid, author),
+            None => store.mirror(key, None, author),
         }
     }
 }
@@ -132,7 +160,7 @@ impl Cluster {
 impl Upstream for Cluster {
     fn write(&self, store: &Store, write: Write) -> Result<Written, Refusal> {
         if let Some(object) = store.unchanged_by(&write) {
-            return Ok(Written { object, outcome: crate::store::Outcome::Unchanged, warnings: Vec::new() });
+            return Ok(Written { object, outcome: Outcome::Unchanged, warnings: Vec::new() });
         }
         self.connection.block_on(self.send(store, write))
     }
@@ -142,11 +170,18 @@ impl Upstream for Cluster {
             let all = Query::all(kind);
             return self.metrics[index].renew(|| self.fetch_all(store, &all));
         }
-        let cache = match self.cache_of(kind).filter(|cache| !cache.is_abandoned()) {
+        let cache = match self.live_cache_of(kind) {
             Some(cache) => cache,
-            None => self.start_watching(store, kind)?,
+            None => self.connection.block_on(self.start_watching(store, kind))?,
         };
         cache.readiness().unwrap_or_else(|| self.connection.block_on(cache.settled()))
+    }
+
+    fn follow_all(&self, store: &Store) {
+        self.follows_all.call_once(|| {
+            self.connection.block_on(self.watch_all(store));
+            self.this.upgrade().into_iter().for_each(|this| self.spawn(this.watch_new_kinds(store.clone())));
+        });
     }
 
     fn covers(&self, namespace: &str) -> Result<(), Refusal> {
@@ -157,7 +192,7 @@ impl Upstream for Cluster {
     }
 
     fn fetch(&self, store: &Store, key: &ObjectKey) -> Result<Option<Object>, Refusal> {
-        self.connection.block_on(self.refresh(store, key))
+        self.connection.block_on(self.refresh(store, key, &Author::someone_else()))
     }
 
     fn fetch_all(&self, store: &Store, query: &Query) -> Result<Vec<Object>, Refusal> {

@@ -10,7 +10,9 @@ use super::request::{self, JSON, MERGE_PATCH, Request};
 use super::{Cluster, cache};
 use crate::object::patch::Patch;
 use crate::object::{KindId, Map, Object};
-use crate::store::{DeleteOptions, Op, Outcome, Reason, Refusal, Store, Subresource, UnknownFields, Write, Written};
+use crate::store::{
+    Author, DeleteOptions, Op, Outcome, Reason, Refusal, Store, Subresource, UnknownFields, Write, Written,
+};
 
 /// Long enough for an API server to start again.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -41,9 +43,15 @@ impl Cluster {
                 }
                 body.set_at(&["metadata", "name"], &write.key.name);
             }
-            let held = store.get(&write.key);
-            let Undelivered { refusal, is_doubtful } = match self.deliver(&write).await {
-                Ok(reply) => return self.take_reply(store, &write, held, reply).await,
+            let (held, cache) = (store.get(&write.key), self.cache_of(write.key.kind));
+            cache.iter().for_each(|cache| cache.expect(&write.key, Some(Author::of(&write))));
+            let delivered = match self.deliver(&write).await {
+                Ok(reply) => Ok(self.take_reply(store, &write, held.clone(), reply).await),
+                Err(undelivered) => Err(undelivered),
+            };
+            cache.iter().for_each(|cache| cache.expect(&write.key, None));
+            let Undelivered { refusal, is_doubtful } = match delivered {
+                Ok(outcome) => return outcome,
                 Err(undelivered) => undelivered,
             };
             if prefix.is_some() && refusal.reason == Reason::AlreadyExists && !is_doubtful {
@@ -51,8 +59,12 @@ impl Cluster {
             }
             // These refusals mean that the cache is behind, and the pass that follows should not be.
             let is_behind = matches!(refusal.reason, Reason::Conflict | Reason::AlreadyExists | Reason::NotFound);
-            let found =
-                if is_behind || is_doubtful { self.refresh(store, &write.key).await.ok().flatten() } else { None };
+            let author = if is_doubtful { Author::of(&write) } else { Author::someone_else() };
+            let found = if is_behind || is_doubtful {
+                self.refresh(store, &write.key, &author).await.ok().flatten()
+            } else {
+                None
+            };
             return match (found, &write.op) {
                 (Some(object), Op::Create(_)) if is_doubtful && held.is_none() => {
                     Ok(Written { object: write.kind.present(object), outcome: Outcome::Created, warnings: Vec::new() })
@@ -66,11 +78,7 @@ impl Cluster {
         let (request, deadline) = (request_for(write), Instant::now() + PATIENCE);
         let (mut backoff, mut is_doubtful, mut internal_errors) = (Backoff::default(), false, 0);
         loop {
-            let allowed = match &self.term {
-                Some(term) => term.allows_writes().await,
-                None => false,
-            };
-            if !allowed {
+            if !self.term.allows_writes().await {
                 let refusal = Refusal::new(Reason::ServiceUnavailable, "this process is not the leader");
                 return Err(Undelivered { refusal, is_doubtful: false });
             }
@@ -105,18 +113,18 @@ impl Cluster {
         let last_seen = || held.clone().unwrap_or_else(|| Object(map! { "metadata": { "name": &key.name } }));
         let (object, outcome) = match &write.op {
             _ if write.subresource == Subresource::Scale => {
-                _ = self.refresh(store, key).await;
+                _ = self.refresh(store, key, &Author::of(write)).await;
                 return Ok(Written { object: Object(body), outcome: Outcome::Updated, warnings });
             }
             Op::Bind { node, .. } => {
                 let mut bound = last_seen();
                 bound.set_at(&["spec", "nodeName"], node);
                 if let Some((cache, held)) = self.cache_of(key.kind).zip(held.as_ref()).filter(|_| !write.dry_run) {
-                    cache.assume(store, held, &bound, &write.writer);
+                    cache.assume(store, held, &bound, &Author::of(write));
                 }
                 return Ok(Written { object: bound, outcome: Outcome::Updated, warnings });
             }
-            Op::Evict(_) => match self.refresh(store, key).await? {
+            Op::Evict(_) => match self.refresh(store, key, &Author::of(write)).await? {
                 Some(pod) => (pod, Outcome::Updated),
                 None => (last_seen(), Outcome::Removed),
             },
@@ -142,11 +150,11 @@ impl Cluster {
         };
         match outcome {
             _ if write.dry_run => {}
-            Outcome::Removed => self.learn_of_removal(store, key, object.uid(), &write.writer),
+            Outcome::Removed => self.learn_of_removal(store, key, object.uid(), &Author::of(write)),
             Outcome::Created if key.kind == KindId::CUSTOM_RESOURCE_DEFINITION => {
                 self.await_established(store, write).await
             }
-            _ => self.learn(store, key, &object, &write.writer),
+            _ => self.learn(store, key, &object, &Author::of(write)),
         }
         Ok(Written { object: write.kind.present(object), outcome, warnings })
     }
@@ -155,7 +163,7 @@ impl Cluster {
     async fn await_established(&self, store: &Store, write: &Write) {
         let mut backoff = Backoff::default();
         for _ in 0..8 {
-            match self.refresh(store, &write.key).await {
+            match self.refresh(store, &write.key, &Author::of(write)).await {
                 Ok(Some(definition)) if !definition.condition_is_true("Established") => backoff.pause(None).await,
                 _ => return,
             }

@@ -2,23 +2,24 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Daemon, StartError, Stop};
+use super::{Choice, StartError, Stop};
 use crate::access::{Endpoint, Reply};
 use crate::folder::{Places, Watch};
-use crate::object::{Diagnostic, Value, nearest};
+use crate::object::{Diagnostic, Value};
 use crate::reconcile::{Failing, Load, Reconciler, Workers};
 use crate::script::{Origin, Roster, Sources, limits, lint};
 use crate::store::{Query, Store};
 
 /// Backs up the notifications.
 const RESCAN: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_secs(3);
 /// A save is several events.
 const CALM: Duration = Duration::from_millis(20);
 /// An editor may remove a file before it writes the new one.
@@ -62,7 +63,7 @@ pub struct Controllers {
     pub store: Store,
     pub reconciler: Reconciler,
     folder: PathBuf,
-    disabled: Vec<String>,
+    choice: Choice,
     loaded: Mutex<Loaded>,
 }
 
@@ -102,9 +103,9 @@ impl Controllers {
         if loaded.is_stopped || (loaded.sources.as_ref() == Some(&sources) && !loaded.must_retry) {
             return;
         }
-        let mut roster =
-            loaded.roster.updated(&self.store, &sources, |name| !self.disabled.iter().any(|off| off == name));
-        loaded.must_retry = self.switch(&loaded.roster, &mut roster);
+        let mut roster = loaded.roster.updated(&self.store, &sources, |name| self.choice.includes(&sources, name));
+        let has_errors = roster.entries.values().any(|entry| entry.error.is_some());
+        loaded.must_retry = self.switch(&loaded.roster, &mut roster) || (has_errors && self.store.has_upstream());
         (loaded.sources, loaded.roster) = (Some(sources), roster);
     }
 
@@ -176,6 +177,9 @@ impl Controllers {
             }
             places.add_folder(&self.folder.join("lib"));
             let mut wait = if watch.follow(places) || watch.failure().is_some() { GRACE } else { RESCAN };
+            if self.loaded.lock().must_retry {
+                wait = wait.min(RETRY);
+            }
             loop {
                 match events.recv_timeout(wait) {
                     Ok(true) => wait = CALM,
@@ -229,14 +233,18 @@ pub fn as_json(report: &impl Serialize) -> Reply {
 }
 
 /// Returns once the scripts' kinds are defined.
-pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
-    let (store, settings) = (&daemon.store, &daemon.settings);
-    check_names(&Sources::read(&settings.controllers).unwrap_or_default(), &settings.disabled);
+pub async fn start(
+    store: &Store,
+    folder: &Path,
+    choice: Choice,
+    workers: usize,
+) -> Result<(Vec<Endpoint>, Stop), StartError> {
+    choice.remarks(&Sources::read(folder).unwrap_or_default()).iter().for_each(|remark| tracing::warn!("{remark}"));
     let controllers = Arc::new(Controllers {
         store: store.clone(),
         reconciler: Reconciler::new(store),
-        folder: settings.controllers.clone(),
-        disabled: settings.disabled.clone(),
+        folder: folder.into(),
+        choice,
         loaded: Mutex::default(),
     });
     let (events, received) = mpsc::channel();
@@ -250,11 +258,12 @@ pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     };
     limits::spawn("scripts", follow).map_err(StartError::new)?;
     first_load.await.map_err(StartError::new)?;
-    let workers = Workers::start(&controllers.reconciler, settings.workers).map_err(StartError::new)?;
+    let workers = Workers::start(&controllers.reconciler, workers).map_err(StartError::new)?;
 
+    let mut endpoints = Vec::new();
     let mut serve = |path, answer: fn(&Controllers, &crate::object::Map) -> _| {
         let own = controllers.clone();
-        daemon.endpoints.push(Endpoint { path, writes: false, answer: Box::new(move |query| answer(&own, query)) });
+        endpoints.push(Endpoint { path, writes: false, answer: Box::new(move |query| answer(&own, query)) });
     };
     serve("/setpoint/v1/controllers", |own, _| Ok(as_json(&own.report())));
     serve("/setpoint/v1/why", |own, query| Ok(as_json(&own.explain(query)?)));
@@ -266,14 +275,5 @@ pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
         controllers.loaded.lock().is_stopped = true;
         workers.stop();
     };
-    Ok(Box::pin(async move { drop(tokio::task::spawn_blocking(stop).await) }))
-}
-
-fn check_names(sources: &Sources, disabled: &[String]) {
-    let known: Vec<&str> = sources.controllers().into_iter().chain(["scheduler"]).collect();
-    for name in disabled.iter().filter(|name| !known.contains(&name.as_str())) {
-        let hint = nearest(name, known.iter().copied())
-            .map_or("`setpoint controllers list` names them".into(), |it| format!("did you mean {it}?"));
-        tracing::warn!("there is no controller {name} to disable; {hint}");
-    }
+    Ok((endpoints, Box::pin(async move { drop(tokio::task::spawn_blocking(stop).await) })))
 }

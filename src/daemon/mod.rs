@@ -1,6 +1,8 @@
 //! Wiring: starts each part around one store, and stops them in order. May use every other module.
 
 mod api;
+mod choice;
+pub mod cluster;
 pub mod controllers;
 mod folder;
 pub mod log;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+pub use self::choice::{Choice, SCHEDULER};
 use crate::access::{Endpoint, PodAccess};
 use crate::node::simulated::Simulator;
 use crate::scheduler::Scheduler;
@@ -41,7 +44,7 @@ pub struct Settings {
     pub state: PathBuf,
     pub listen: Option<SocketAddr>,
     pub runtime: Runtime,
-    pub disabled: Vec<String>,
+    pub choice: Choice,
     pub keep_pods: bool,
     pub workers: usize,
 }
@@ -105,7 +108,10 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartError> {
     let server = api::bind(daemon)?;
     stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
-    stops.push(controllers::start(daemon).await?);
+    let Settings { controllers, choice, workers, .. } = &daemon.settings;
+    let (endpoints, stop) = controllers::start(&daemon.store, controllers, choice.clone(), *workers).await?;
+    daemon.endpoints.extend(endpoints);
+    stops.push(stop);
     stops.push(folder::start(daemon).await?);
     state::start(daemon)?;
     let before_the_node = stops.len();
@@ -116,7 +122,7 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
         stops.push(node::start(daemon)?);
     }
     // Only now, so that the first Pods don't meet a scheduler that has no Node.
-    if !daemon.settings.disabled.iter().any(|name| name == "scheduler") {
+    if daemon.settings.choice.includes_built_in(SCHEDULER) {
         stops.insert(before_the_node, threads::drive("scheduler", &daemon.store, Scheduler::new(&daemon.store))?);
     }
     stops.push(api::start(daemon, server)?);

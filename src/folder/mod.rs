@@ -12,6 +12,7 @@ mod health;
 mod ledger;
 mod look;
 mod manifest;
+pub mod portable;
 mod prune;
 mod react;
 mod report;

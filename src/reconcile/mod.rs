@@ -73,8 +73,11 @@ impl Reconciler {
     pub fn start(&self, script: &Arc<Script>) -> Result<(), Refusal> {
         let store = &self.0.store;
         let all = || store.kinds().stored().iter().filter(|kind| !kind.is_computed).map(|kind| kind.id).collect();
+        match script.controls.kind {
+            Some(kind) => store.follow(kind)?,
+            None => store.follow_all(),
+        }
         let kinds: Vec<_> = script.controls.kind.map_or_else(all, |kind| vec![kind]);
-        kinds.iter().try_for_each(|kind| store.follow(*kind))?;
         // Under the lock, so that no change is dispatched between the list and the start.
         let mut queue = self.0.queue.lock();
         let objects =

@@ -55,7 +55,8 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(store: &Store) -> Self {
-        for kind in FOLLOWED {
+        // Budgets are read for preemption, but a change to one wakes nothing.
+        for kind in FOLLOWED.into_iter().chain([KindId::POD_DISRUPTION_BUDGET]) {
             if let Err(refusal) = store.follow(kind) {
                 tracing::warn!("the scheduler can't follow every {kind}: {refusal}");
             }

@@ -1,14 +1,14 @@
 //! A script that is ready to run as a controller, and loading all of a folder's.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rhai::{ASTNode, Caches, Dynamic, Expr, GlobalRuntimeState};
+use rhai::{Caches, Dynamic, GlobalRuntimeState};
 
 use super::compile::{self, Compiler, Unit};
 use super::controls::Controls;
+use super::needs::{self, Need};
 use super::sources::Sources;
 use super::value::{Called, to_map};
 use super::{engine, error};
@@ -25,6 +25,7 @@ pub struct Script {
     pub children_finalizer: Str,
     /// Where its effects' relative paths start.
     pub(super) project: PathBuf,
+    needs: OnceLock<Vec<Need>>,
     /// Left by earlier passes, with the functions that they looked up.
     runtimes: Mutex<Vec<(GlobalRuntimeState, Caches)>>,
 }
@@ -80,6 +81,7 @@ impl Script {
             finalizer: format!("setpoint.local/{name}").into(),
             children_finalizer: format!("children.setpoint.local/{name}").into(),
             project: folder.parent().unwrap_or(&folder).into(),
+            needs: OnceLock::new(),
             runtimes: Mutex::default(),
         })
     }
@@ -101,24 +103,8 @@ impl Script {
         ours.iter().map(|file| &file.text).eq(theirs.iter().map(|file| &file.text))
     }
 
-    /// The texts in quotes that could name a kind.
-    pub fn capitalised_words(&self) -> BTreeSet<String> {
-        let mut words = BTreeSet::new();
-        for file in self.unit.files() {
-            file.ast.walk(&mut |path: &[ASTNode]| {
-                match path.last() {
-                    Some(ASTNode::Expr(Expr::StringConstant(text, _))) => words.extend([text.to_string()]),
-                    Some(ASTNode::Expr(Expr::Map(map, _))) => words.extend(map.1.get("kind").map(Dynamic::to_string)),
-                    Some(ASTNode::Expr(Expr::DynamicConstant(value, _))) => {
-                        words.extend(to_map(value).ok().map(|map| map["kind"].str().to_owned()));
-                    }
-                    _ => {}
-                }
-                true
-            });
-        }
-        words.retain(|word| word.starts_with(char::is_uppercase) && !word.contains(' '));
-        words
+    pub fn needs(&self) -> &[Need] {
+        self.needs.get_or_init(|| needs::of(self))
     }
 
     pub(super) fn call(&self, function: &str, object: Object) -> Called<Dynamic> {

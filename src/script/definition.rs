@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Script;
 use crate::kinds::Registry;
-use crate::object::{Diagnostic, KindId, Map, Str, Value, nearest};
-use crate::store::{Op, Store, Write};
+use crate::object::{Diagnostic, KindId, Map, ObjectKey, Str, Value, nearest, patch};
+use crate::store::{Op, Reason, Refusal, Store, Write};
 
 /// The keys of `CONTROLS` that describe a kind.
 pub const KEYS: [&str; 6] = ["schema", "scope", "plural", "short_names", "columns", "scale"];
@@ -141,37 +141,52 @@ fn columns(columns: &Value) -> Result<Option<Vec<Map>>, String> {
     columns.as_list().ok_or(FORM)?.iter().map(column).chain([Ok(age)]).collect::<Result<_, _>>().map(Some)
 }
 
-/// Defines the kinds that these scripts control and nobody else has defined. Returns each refusal with its script's name.
-pub fn define_kinds(store: &Store, scripts: &[Arc<Script>]) -> Vec<(Str, Diagnostic)> {
-    let mut definers: Vec<&Arc<Script>> =
-        scripts.iter().filter(|script| script.controls.definition.is_some()).collect();
+/// The definition of each kind that these scripts control and that is not built in, with the script that gives it.
+pub fn definitions(scripts: &[Arc<Script>]) -> Vec<(&Script, Map)> {
+    let mut all: Vec<(&Script, Map)> =
+        scripts.iter().filter_map(|script| Some((&**script, script.controls.definition.clone()?))).collect();
     // Of the scripts that share a kind, the one that describes it defines it.
-    definers.sort_by_key(|script| (script.controls.kind, !script.controls.describes_kind));
-    definers.dedup_by_key(|script| script.controls.kind);
-    let refused = |script: &Arc<Script>| {
-        let why = define(store, script).err()?;
-        Some((script.name.clone(), script.at_controls(format!("can't define the kind: {why}"))))
-    };
-    definers.into_iter().filter_map(refused).collect()
+    all.sort_by_key(|(script, _)| (script.controls.kind, !script.controls.describes_kind));
+    all.dedup_by_key(|(script, _)| script.controls.kind);
+    all.iter_mut().for_each(|(script, config)| config.set_at(&["metadata", "annotations", DEFINED_BY], &script.name));
+    all
 }
 
-fn define(store: &Store, script: &Script) -> Result<(), crate::store::Refusal> {
-    let Some(mut config) = script.controls.definition.clone() else { return Ok(()) };
+/// Defines the kinds that these scripts control and nobody else has defined. Returns each refusal with its script's name.
+pub fn define_kinds(store: &Store, scripts: &[Arc<Script>]) -> Vec<(Str, Diagnostic)> {
+    let refused = |(script, config): (&Script, Map)| {
+        let why = define(store, script, config).err()?;
+        Some((script.name.clone(), script.at_controls(format!("can't define the kind: {why}"))))
+    };
+    definitions(scripts).into_iter().filter_map(refused).collect()
+}
+
+fn define(store: &Store, script: &Script, config: Map) -> Result<(), Refusal> {
     let definitions = store.kind(KindId::CUSTOM_RESOURCE_DEFINITION)?;
-    store.follow(definitions.id)?;
     let known = script.controls.kind.and_then(|id| store.kinds().by_id(id));
-    let name = known.as_ref().map(|kind| format!("{}.{}", kind.plural, kind.group()));
-    if let Some(held) = name.and_then(|name| store.find(definitions.id, "", &name)) {
+    let name = config["metadata"]["name"].text();
+    let held_as = known.as_ref().map_or(name.clone(), |kind| format!("{}.{}", kind.plural, kind.group()).into());
+    let held = match store.fetch(&ObjectKey::new(definitions.id, "", held_as)) {
+        // A cluster has the kind, and keeps its definition to itself.
+        Err(refusal) if refusal.reason == Reason::Forbidden && known.is_some() => return Ok(()),
+        outcome => outcome?,
+    };
+    if let Some(held) = &held {
         let managers = held.metadata()["managedFields"].items();
         let is_ours = managers.iter().all(|entry| entry["manager"] == WRITER || entry["fieldsV1"]["f:spec"].is_null());
         let definer = held.annotation(DEFINED_BY).filter(|_| is_ours);
-        if !definer.is_some_and(|name| script.name == name || script.controls.describes_kind) {
+        let is_installed = store.has_upstream() && patch::merge(held, &config) == held.0;
+        if is_installed || !definer.is_some_and(|name| script.name == name || script.controls.describes_kind) {
             return Ok(());
         }
     }
-    config.set_at(&["metadata", "annotations", DEFINED_BY], &script.name);
-    let name = config["metadata"]["name"].text();
-    store.write(Write::new(definitions, "", name, Op::Apply { config, force: true }, WRITER)).map(drop)
+    match store.write(Write::new(definitions, "", &name, Op::Apply { config, force: true }, WRITER)) {
+        Err(refusal) if refusal.reason == Reason::Forbidden && held.is_some() && store.has_upstream() => {
+            tracing::warn!("the definition {name} differs from {}; apply `setpoint bundle` again", script.unit.label);
+            Ok(())
+        }
+        outcome => outcome.map(drop),
+    }
 }
 
 #[cfg(test)]

@@ -39,7 +39,7 @@ pub use identity::{Account, Network, Tokens};
 pub use interest::{InterestId, Interests};
 pub use query::{Page, Query};
 pub use refusal::{Reason, Refusal};
-pub use upstream::Upstream;
+pub use upstream::{Author, Upstream};
 pub use watch::{Watch, WatchError};
 pub use write::{DeleteOptions, Op, Outcome, Propagation, Subresource, UnknownFields, Write, Written};
 

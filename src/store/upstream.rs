@@ -2,7 +2,26 @@
 
 use super::commit::Draft;
 use super::{Op, Query, Refusal, Store, Subresource, Write, Written};
-use crate::object::{KindId, Map, Object, ObjectKey};
+use crate::object::{KindId, Map, Object, ObjectKey, Str};
+
+/// Whom a mirrored change is put down to.
+#[derive(Clone)]
+pub struct Author {
+    pub writer: Str,
+    /// As in a `Write`.
+    pub depth: u32,
+}
+
+impl Author {
+    pub fn of(write: &Write) -> Self {
+        Self { writer: write.writer.clone(), depth: write.depth }
+    }
+
+    /// For every change that this process did not make.
+    pub fn someone_else() -> Self {
+        Self { writer: "cluster".into(), depth: 0 }
+    }
+}
 
 /// Every call may block.
 pub trait Upstream: Send + Sync {
@@ -11,6 +30,9 @@ pub trait Upstream: Send + Sync {
 
     /// Returns once the kind is mirrored. Called before each of a script's reads, so it is quick after the first time.
     fn follow(&self, store: &Store, kind: KindId) -> Result<(), Refusal>;
+
+    /// Mirrors every kind that it may, and from now on each new one too. Events are left out until they are asked for.
+    fn follow_all(&self, store: &Store);
 
     /// Fails for a namespace whose objects are not mirrored.
     fn covers(&self, namespace: &str) -> Result<(), Refusal>;
@@ -32,6 +54,11 @@ impl Store {
     /// Makes sure that reads of this kind tell the truth.
     pub fn follow(&self, kind: KindId) -> Result<(), Refusal> {
         self.0.upstream.as_ref().map_or(Ok(()), |upstream| upstream.follow(self, kind))
+    }
+
+    /// As `follow`, for all the kinds that can be read, now and later.
+    pub fn follow_all(&self) {
+        self.0.upstream.iter().for_each(|upstream| upstream.follow_all(self));
     }
 
     /// As `follow`, and fails too if the query names a namespace that is out of sight.
@@ -72,12 +99,12 @@ impl Store {
     }
 
     /// Puts the upstream's object in the cache, or takes it out. The caller sees to the order.
-    pub fn mirror(&self, key: &ObjectKey, new: Option<Object>, writer: &str) {
-        let writer = &writer.into();
+    pub fn mirror(&self, key: &ObjectKey, new: Option<Object>, author: &Author) {
+        let (writer, depth) = (&author.writer, author.depth);
         loop {
             let old = self.get(key);
             if old == new
-                || self.commit(Draft { key, old: old.as_ref(), new: new.clone(), writer, depth: 0, bytes: 0 }).is_some()
+                || self.commit(Draft { key, old: old.as_ref(), new: new.clone(), writer, depth, bytes: 0 }).is_some()
             {
                 return;
             }

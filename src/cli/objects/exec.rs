@@ -126,7 +126,7 @@ async fn connect(
     target: &str,
 ) -> Result<WebSocketStream<impl AsyncRead + AsyncWrite + Unpin + use<>>, Failure> {
     let mut roots = rustls::RootCertStore::empty();
-    roots.add(CertificateDer::from(client.authority.der()))?;
+    client.authority.iter().try_for_each(|authority| roots.add(CertificateDer::from(authority.der())))?;
     let config = rustls::ClientConfig::builder_with_provider(crate::tls::provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)

@@ -8,8 +8,27 @@ use crate::object::Value;
 
 /// Names that stand for types and libraries.
 const GLOBALS: &[&str] = &[
-    "bool", "bytes", "cidr", "double", "dyn", "format", "google", "int", "ip", "list", "lists", "map", "math",
-    "null_type", "optional", "optional_type", "sets", "string", "strings", "type", "uint",
+    "bool",
+    "bytes",
+    "cidr",
+    "double",
+    "dyn",
+    "format",
+    "google",
+    "int",
+    "ip",
+    "list",
+    "lists",
+    "map",
+    "math",
+    "null_type",
+    "optional",
+    "optional_type",
+    "sets",
+    "string",
+    "strings",
+    "type",
+    "uint",
 ];
 const UNKNOWN: &Value = &Value::Null;
 

@@ -11,6 +11,7 @@ use crate::object::ownership::applied_by;
 use crate::object::{KindId, Map, Object, Selector, Str, Value, patch};
 use crate::script::controls::Wake;
 use crate::script::deed::Line;
+use crate::script::needs::Act;
 use crate::script::pass::{self, Pass, Subject};
 use crate::script::value::{Called, from_object, to_map};
 use crate::store::{Op, Query, Reason, Refusal};
@@ -154,13 +155,14 @@ impl Pass {
         Ok(())
     }
 
-    /// The kinds that may hold a child. A cluster has too many to follow, so there it is those that the script names.
+    /// The kinds that may hold a child. A cluster has too many to follow, so there it is those that the script ensures.
     fn child_kinds(&self) -> Called<Vec<KindId>> {
         if self.store.has_upstream() {
-            for word in self.subject()?.script.capitalised_words() {
-                match self.store.kinds().named(&word).map(|kind| self.store.follow(kind.id)) {
-                    Some(Err(refusal)) if refusal.reason != Reason::Forbidden => return Err(thrown(&refusal)),
-                    _ => {}
+            for need in self.subject()?.script.needs().iter().filter(|need| need.act == Act::Ensure) {
+                match need.resolve(self.store.kinds()) {
+                    Some(kind) => self.store.follow(kind.id).map_err(|refusal| thrown(&refusal))?,
+                    None if need.kind.is_none() => self.store.follow_all(),
+                    None => {}
                 }
             }
         }

@@ -1,0 +1,12 @@
+# The image that `setpoint bundle` deploys: podman build --tag setpoint:0.1.0 .
+
+FROM rust:1-trixie AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --locked --release
+
+FROM debian:trixie-slim
+COPY --from=build /source/target/release/setpoint /usr/local/bin/setpoint
+USER 65534
+ENTRYPOINT ["setpoint"]
+CMD ["run", "--cluster", "--listen", "0.0.0.0:8080"]

@@ -1,0 +1,62 @@
+"""`run --cluster --enable all` beside kube-controller-manager and kube-scheduler, each on a fresh API server.
+
+Both make, bind and delete the same Deployments' Pods. Only the controllers' own processes are measured.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from control_plane import BOUND, live_nodes, timed
+from kube import EventCounter
+from report import Report
+from servers import Kubernetes, binary, kubernetes
+from usage import cpu_seconds, peak_mib, resident_mib, until, wait_until_quiet
+from workloads import deployment
+
+UNITS = {"CPU": "s", "memory, idle": "MiB", "memory, peak": "MiB", "all Pods made and bound": "s", "delete it all": "s"}
+TARGETS = {"CPU": 3, "memory, idle": 3, "memory, peak": 3}
+
+
+def add_options(parser: ArgumentParser) -> None:
+    for option, default in (("deployments", 50), ("replicas", 40), ("nodes", 50)):
+        parser.add_argument(f"--{option}", type=int, default=default, help=f"default: {default}")
+
+
+def run(options: Namespace, report: Report) -> None:
+    with kubernetes(bare=True) as server:
+        server.launch("env", "KUBECONFIG=kubeconfig", binary(), "run", "--cluster", "--enable", "all")
+        account = "/api/v1/namespaces/default/serviceaccounts/default"
+        until(lambda: server.alive() and server.cluster.answers(account), "the default ServiceAccount", pause=0.05)
+        ours = measure(server, options)
+    with kubernetes() as server:
+        theirs = measure(server, options)
+    for side, figures in (("Setpoint", ours), ("Kubernetes", theirs)):
+        for name, unit in UNITS.items():
+            report.add(f"{side}: {name}", figures[name], unit)
+    for name in UNITS:
+        report.add(f"ratio: {name}", theirs[name] / ours[name], "x", over=TARGETS.get(name))
+
+
+def measure(server: Kubernetes, options: Namespace) -> dict[str, float]:
+    _etcd, _api_server, *pids = server.pids
+    cluster, total = server.cluster, options.deployments * options.replicas
+    deployments, pods = cluster.resource("apps/v1", "deployments"), cluster.resource("v1", "pods")
+    names = [f"app-{i}" for i in range(options.deployments)]
+
+    def create_all() -> None:
+        for name in names:
+            deployments.create(deployment(name, options.replicas))
+
+    def delete_all() -> None:
+        for name in names:
+            deployments.delete(name)
+
+    wait_until_quiet(server.pids)
+    result = {"memory, idle": resident_mib(pids)}
+    with live_nodes(cluster, options.nodes, total // options.nodes + 10):
+        cpu = cpu_seconds(pids)
+        result["all Pods made and bound"] = timed(create_all, EventCounter(pods, "ADDED", fieldSelector=BOUND), total)
+        wait_until_quiet(server.pids)
+        result["delete it all"] = timed(delete_all, EventCounter(pods, "DELETED"), total)
+        wait_until_quiet(server.pids)
+        result["CPU"], result["memory, peak"] = cpu_seconds(pids) - cpu, peak_mib(pids)
+    return result

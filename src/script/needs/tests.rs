@@ -1,0 +1,63 @@
+use std::collections::BTreeSet;
+
+use crate::script::{Sources, load};
+
+const MODULE: &str = r#"
+    export const KIND = "Job";
+    fn all(kind) { list(kind) }
+    fn each(items, work) { for item in items { work.call(item) } }
+    fn unused() { delete(lookup("Node", "a")) }
+"#;
+
+/// Each need but that of reading its own kind.
+fn needs(code: &str) -> String {
+    let script = format!(
+        r#"import "lib/m" as m;
+        const CONTROLS = #{{ apiVersion: "example.com/v1", kind: "Site" }};
+        const KINDS = #{{ a: "Secret", b: "Service" }};
+        fn make(kind) {{ if kind == () {{ throw "Node" }} return #{{ kind: kind, metadata: #{{ name: "a" }} }}; }}
+        fn again(n, kind) {{ list(kind); again(n, "Lease") }}
+        fn drop_it(object) {{ delete(object) }}
+        fn reconcile(site) {{ {code} }}"#
+    );
+    let sources = Sources::default().with_only([("it.rhai".into(), script), ("lib/m.rhai".into(), MODULE.into())]);
+    let script = load(&sources, |name| name == "it").remove(0).1.unwrap_or_else(|error| panic!("{error}"));
+    let lines =
+        script.needs()[1..].iter().map(|need| format!("{:?} {}", need.act, need.kind.as_deref().unwrap_or("?")));
+    Vec::from_iter(BTreeSet::from_iter(lines)).join(", ").replace("(\"\")", "")
+}
+
+#[test]
+fn kinds_are_followed_through_variables_functions_modules_and_closures() {
+    let cases = [
+        ("", ""),
+        (r#"lookup("Secret", "a")?.data?["b"]; set_status(#{})"#, "Read Secret, SetStatus Site"),
+        ("patch(site, #{})", "Patch Site"),
+        (r#"site.patch(#{}, #{ subresource: "status" })"#, "Patch(\"status\") Site"),
+        (r#"ensure(make("Service")); prune()"#, "Ensure Service, Own Site, Prune Site"),
+        (r#"let it = make("Secret"); it.metadata.namespace = "b"; ensure(it)"#, "Ensure Secret, Own Site, Reach Site"),
+        (r#"delete(m::all(m::KIND)[0]); m::all("Pod").count(#{})"#, "Delete Job, Read Job, Read Pod"),
+        (r#"for kind in ["Pod", "Job"] { count(kind) }"#, "Read Job, Read Pod"),
+        ("list(KINDS[site.spec.which])", "Read Secret, Read Service"),
+        (r#"let n = 1; list("Pod").filter(|pod| pod.x > n).for_each(|| evict(this))"#, "Evict Pod, Read Pod"),
+        (r#"let k = "Job"; m::each(site.spec.names, |name| delete(lookup(k, name)))"#, "Delete Job, Read Job"),
+        (r#"list("Pod").map(drop_it); list("Job").map(Fn("drop_it"))"#, "Delete Job, Delete Pod, Read Job, Read Pod"),
+        (
+            r#"let s = #{ all: [] }; s.all.push(lookup("Pod", "a")); for p in s.all { delete(p) }"#,
+            "Delete Pod, Read Pod",
+        ),
+        (r#"let last; loop { if last != () { delete(last) } last = create(make("Pod")) }"#, "Create Pod, Delete Pod"),
+        (r#"try { `${count("Pod")}` } catch { switch site.a { 1 => list("Job"), _ => () } }"#, "Read Job, Read Pod"),
+        (r#"again(1, "Pod")"#, "Read Lease, Read Pod"),
+    ];
+    for (code, expected) in cases {
+        assert_eq!(needs(code), expected, "{code}");
+    }
+}
+
+#[test]
+fn a_kind_that_comes_from_data_is_reported_as_unknown() {
+    assert_eq!(needs("list(site.spec.kind)"), "Read ?");
+    assert_eq!(needs(r#"list(site.spec.kind ?? "Pod")"#), "Read ?, Read Pod");
+    assert_eq!(needs("for object in site.spec.objects { create(object) }"), "Create ?");
+}
