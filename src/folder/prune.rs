@@ -36,7 +36,7 @@ impl Folder {
         let mut before = std::mem::take(&mut self.orphans);
         let troubled: Vec<_> = self.files.iter().filter(|(_, file)| file.is_troubled()).collect();
         let unclaimed = self.ledger.iter().filter(|(key, _)| !self.claims.contains_key(key));
-        let orphans = unclaimed.filter(|(_, record)| !troubled.iter().any(|(name, _)| **name == record.file));
+        let orphans = unclaimed.filter(|(_, record)| !self.files.get(&record.file).is_some_and(File::is_troubled));
         let judged = orphans.map(|(key, record)| {
             let known = before.remove(key).unwrap_or(Orphan { vanished: now, verdict: Verdict::Free(now) });
             let verdict = match (self.objection(key, record, known.vanished, &troubled), known.verdict) {
@@ -78,8 +78,7 @@ impl Folder {
                 _ if key.kind == KindId::NAMESPACE => other.namespace == key.name,
                 kind => kind.is_some_and(|kind| format!("{}.{}", kind.plural, kind.id.group()) == key.name.as_str()),
             };
-            let is_broken =
-                |name: &Str| troubled.iter().any(|(broken, file)| *broken == name && !file.errors.is_empty());
+            let is_broken = |name: &Str| self.files.get(name).is_some_and(|file| !file.errors.is_empty());
             if let Some((other, record)) =
                 self.ledger.iter().find(|(other, record)| is_broken(&record.file) && is_inside(other))
             {

@@ -36,6 +36,8 @@ pub enum Fault {
     Fence,
     #[error("`//` starts no comment in YAML or JSON")]
     Slashes,
+    #[error("a value without quotes cannot start with `{0}`")]
+    BareSign(char),
     #[error("a key is a map or a list")]
     ComplexKey,
     #[error("the key `{0}` appears twice")]
@@ -63,11 +65,15 @@ pub enum Fault {
 impl Fault {
     pub fn remedy(&self) -> &'static str {
         match self {
+            Self::Syntax(problem) if problem.starts_with("mapping values are not allowed") => {
+                "check the indentation here and just above, and quote a value that holds `: `"
+            }
             Self::Syntax(_) => "check the indentation, quotes and brackets here and just above",
             Self::Tab => "indent with spaces",
             Self::NoBreakSpace => "retype the spaces on this line; they come from copying a web page",
             Self::Fence => "remove the lines that start with ```",
             Self::Slashes => "start it with `#`, or remove it",
+            Self::BareSign(_) => "put the whole value in quotes",
             Self::ComplexKey => "quote a value that starts with `{`, and fill in any `{{ template }}` first",
             Self::DuplicateKey(_) => "remove one of them; between two objects, put a line with `---`",
             Self::UnknownAnchor => "define it with `&name` above, after the last `---`, or quote the value",
@@ -177,6 +183,12 @@ fn explain(error: &serde_yaml::Error, text: &str) -> YamlError {
         _ if message.contains("invalid value") || message.contains("invalid type") => Fault::BadTag,
         problem if text[at..].starts_with('\t') || problem.contains("tab character") => Fault::Tab,
         _ if text[at..].starts_with("```") => Fault::Fence,
+        _ if message.contains("while scanning an alias") => {
+            return YamlError::new(Fault::BareSign('*'), text[..at].rfind('*').unwrap_or(at));
+        }
+        "found character that cannot start any token" if text[at..].starts_with(['@', '`', '%']) => {
+            Fault::BareSign(text.as_bytes()[at].into())
+        }
         _ => match slashes_before(text, at) {
             Some(slashes) => return YamlError::new(Fault::Slashes, slashes),
             None => Fault::Syntax(message.clone()),

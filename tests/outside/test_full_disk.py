@@ -28,7 +28,7 @@ class SmallDisk:
         holder = project.spawn("mount.log", "/usr/bin/unshare", "-Urm", "sh", "-c", script, str(project.state))
         eventually(lambda: project.log("mount.log"))
         assert project.log("mount.log") == "mounted\n"
-        self.enter = ["/usr/bin/nsenter", "-Umw", "--preserve-credentials", "-t", str(holder.pid)]
+        self.enter = ["/usr/bin/nsenter", "--user", "--mount", "--wd", "--preserve-credentials", "-t", str(holder.pid)]
         self.path = Path(f"/proc/{holder.pid}/root{project.state}")
         project.env |= {"KUBECONFIG": str(self.path / "kubeconfig"), "SETPOINT_STATE": str(self.path)}
 

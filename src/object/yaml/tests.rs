@@ -97,6 +97,9 @@ fn errors_give_line_and_column() {
 #[test]
 fn what_copying_from_a_page_brings_along_is_named() {
     assert_eq!(refusal("```yaml\na: 1\n```").fault, Fault::Fence);
+    for (text, sign) in [("a: */5 * * * *", '*'), ("a: * * * * *", '*'), ("a: @daily", '@')] {
+        assert_eq!((refusal(text).fault, refusal(text).column), (Fault::BareSign(sign), 4));
+    }
     for (text, line) in [("// note\n{\n  \"a\": 1\n}", 1), ("{\n  \"a\": 1, // note\n  \"b\": 2\n}", 2)] {
         assert_eq!((refusal(text).fault, refusal(text).line), (Fault::Slashes, line));
     }
