@@ -51,13 +51,13 @@ pub struct Folders {
 enum Command {
     Run(run::Run),
     #[command(flatten)]
+    State(state::Command),
+    #[command(flatten)]
     Objects(objects::Command),
     #[command(flatten)]
     Scripts(scripts::Command),
     #[command(flatten)]
     Setup(setup::Command),
-    #[command(flatten)]
-    State(state::Command),
     Bundle(bundle::Bundle),
 }
 

@@ -6,8 +6,10 @@ mod table;
 use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
+use regex::Regex;
 
 pub use progress::Progress;
 pub use table::Table;
@@ -58,6 +60,12 @@ pub fn clean(text: &str) -> Cow<'_, str> {
 /// Like [`clean`], for text that may have several lines and tabs.
 pub fn clean_lines(text: &str) -> Cow<'_, str> {
     escape(text, &['\n', '\t'])
+}
+
+/// A program's own colours are dropped, since spelt out they would bury its text.
+pub fn without_colours(text: &str) -> Cow<'_, str> {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("a valid pattern"));
+    COLOUR.replace_all(text, "")
 }
 
 /// JSON with the same meaning and nothing that a terminal would obey. Encoders escape only ASCII's controls, and the

@@ -13,6 +13,7 @@ use crate::object::{KindId, Map, Object, Str, Value};
 use crate::store::{Query, Store};
 
 const EVENTS_SHOWN: usize = 100;
+const KEYS_SHOWN: usize = 20;
 /// Kinds that only keep the books of others.
 const BOOKKEEPING: [&str; 9] = [
     "ControllerRevision",
@@ -137,6 +138,14 @@ fn summary(store: &Store, kind: &Kind, object: &Object) -> String {
             revision.into_iter().chain(paused).collect::<Vec<_>>().join(" · ")
         }
         KindId::STATEFUL_SET | KindId::DAEMON_SET => String::new(),
+        KindId::CONFIG_MAP | KindId::SECRET => {
+            let keys = ["data", "binaryData"].into_iter().flat_map(|field| object[field].entries());
+            keys.take(KEYS_SHOWN).map(|(key, _)| key.as_str()).collect::<Vec<_>>().join(", ")
+        }
+        KindId::SERVICE if object["spec"]["type"] == "ClusterIP" && object["spec"]["clusterIP"] != "None" => {
+            let ports: Vec<_> = object["spec"]["ports"].items().iter().map(|port| port["port"].to_string()).collect();
+            format!("{}:{}", object["spec"]["clusterIP"].str(), ports.join(", "))
+        }
         _ => {
             let cells = kind.columns().into_iter().zip(kind.cells(object, store.now()));
             let shown = cells.filter(|(column, cell)| {

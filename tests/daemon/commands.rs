@@ -82,7 +82,7 @@ fn logs_cover_every_pod_of_a_workload_and_keep_control_characters_from_the_termi
     roll_out(&project, "one");
     wait_until("both greetings", || project.run(&["logs", "deployment/web"]).matches("title").count() == 2);
     let name = project.list("pods")[0]["metadata"]["name"].as_str().unwrap().to_owned();
-    assert!(project.run(&["logs", "deployment/web"]).contains(&format!("{name} | one\n")));
+    assert!(project.run(&["logs", "web"]).contains(&format!("{name} | one\n")));
     assert_eq!(project.run(&["logs", &name]), "one\nred\\u{1b}]0;title\\u{7}\n");
     assert_eq!(project.run(&["logs", &name, "--raw", "--tail", "1"]), "\x1b[31mred\x1b]0;title\x07\n");
     assert_eq!(json_of(&project, &["logs", &name, "--tail", "1"])["line"], "\x1b[31mred\x1b]0;title\x07");
@@ -169,7 +169,7 @@ fn a_command_that_cannot_be_met_says_what_to_do_and_changes_nothing() {
         (&["scale", "cm/a", "--replicas", "1"], 1, "can't be scaled"),
         (&["wait", "cm/a", "--for", "delete", "--timeout", "0"], 1, "timed out"),
         (&["wait", "cm/a", "--for", "ready"], 2, "condition=TYPE"),
-        (&["logs", "web"], 1, "deployment/web"),
+        (&["logs", "web"], 1, "no Pod or workload"),
     ] {
         let (code, text) = project.outcome(arguments);
         assert!(code == expected_code && text.contains(expected), "{arguments:?} gave {code}: {text}");

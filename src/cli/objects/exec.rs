@@ -33,7 +33,7 @@ The command's output is passed on as it is, and its exit code is this one's.";
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Exec {
-    /// A Pod's name, or `KIND/NAME` for one of its running Pods
+    /// A Pod's name, or a workload's name or `KIND/NAME` for one of its running Pods
     #[arg(value_name = "POD")]
     word: String,
     /// The command and its arguments

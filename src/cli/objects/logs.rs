@@ -1,19 +1,16 @@
 //! `setpoint logs`.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{BufRead, Read};
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use clap::Args;
-use regex::Regex;
 
 use super::pods::Pods;
 use super::selection::Scope;
 use super::waiting::parse_duration;
 use crate::cli::client::{Client, ClientError, JSON, Resource};
-use crate::cli::output::{Output, Painter, Style, clean, clean_json, clean_lines, print_bytes, warn};
+use crate::cli::output::{Output, Painter, Style, clean, clean_json, clean_lines, print_bytes, warn, without_colours};
 use crate::cli::{Failure, Outcome};
 use crate::object::{Object, Value, json};
 
@@ -28,17 +25,11 @@ const COLOURS: [Style; 5] = [Style::Cyan, Style::Green, Style::Yellow, Style::Ma
 /// A longer line is shown in pieces.
 const LONGEST_LINE: u64 = 1 << 20;
 
-/// A program's own colours are dropped, since spelt out they would bury its text.
-pub fn without_colours(text: &str) -> Cow<'_, str> {
-    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("a valid pattern"));
-    COLOUR.replace_all(text, "")
-}
-
 /// Print what Pods have written
 #[derive(Args, Clone)]
 #[command(after_help = EXAMPLES)]
 pub struct Logs {
-    /// A Pod's name, or `KIND/NAME` for all of its Pods [default: every Pod]
+    /// A Pod's name, or a workload's name or `KIND/NAME` for all of its Pods [default: every Pod]
     #[arg(value_name = "POD", conflicts_with_all = ["selector", "all_namespaces"])]
     word: Option<String>,
     /// Only this container

@@ -2,6 +2,7 @@
 
 mod delete;
 mod describe;
+mod description;
 mod exec;
 mod get;
 mod logs;
@@ -15,8 +16,8 @@ mod waiting;
 
 use clap::Subcommand;
 
-pub use describe::Description;
-pub use logs::without_colours;
+pub use description::Description;
+pub use waiting::parse_duration;
 
 use super::client::Client;
 use super::{Folders, Outcome};

@@ -6,6 +6,16 @@ use crate::cli::Failure;
 use crate::cli::client::{Client, Resource};
 use crate::object::{Object, Selector, Str};
 
+/// What a name with no kind may mean, in order. An App has a Deployment of its name.
+const USUAL_KINDS: [(&str, &str); 6] = [
+    ("v1", "Pod"),
+    ("apps/v1", "Deployment"),
+    ("apps/v1", "StatefulSet"),
+    ("apps/v1", "DaemonSet"),
+    ("batch/v1", "Job"),
+    ("batch/v1", "CronJob"),
+];
+
 pub enum Pods {
     One(Object),
     /// By a label selector, which may be empty.
@@ -21,18 +31,18 @@ pub struct Lineage {
 
 impl Pods {
     pub fn named(client: &Client, namespace: &str, word: &str) -> Result<Self, Failure> {
-        let (resource, name) = match word.split_once('/') {
-            Some((kind, name)) => (client.resource(kind)?, name),
-            None => (Resource::pods(), word),
-        };
+        let (kind, name) = word.split_once('/').map_or((None, word), |(kind, name)| (Some(kind), name));
         if name.is_empty() {
             return Err(Failure::Usage("a name can't be empty".into()));
         }
-        let object =
-            client.fetch(&resource, namespace, name).map_err(|error| match error.is_not_found() && name == word {
-                true => Failure::new(format!("{error}; for a workload's Pods, give its kind, as in deployment/{name}")),
-                false => error.into(),
-            })?;
+        let (resource, object) = match kind {
+            Some(kind) => {
+                let resource = client.resource(kind)?;
+                let object = client.fetch(&resource, namespace, name)?;
+                (resource, object)
+            }
+            None => by_name_alone(client, namespace, name)?,
+        };
         Ok(match resource.kind.as_str() {
             "Pod" => Self::One(object),
             "Service" if !object["spec"]["selector"].is_empty() => {
@@ -63,6 +73,17 @@ impl Pods {
         pods.retain(|pod| self.includes(client, pod));
         Ok(pods)
     }
+}
+
+fn by_name_alone(client: &Client, namespace: &str, name: &str) -> Result<(Resource, Object), Failure> {
+    for resource in USUAL_KINDS.map(|(api_version, kind)| Resource::known(api_version, kind)) {
+        if let Some(object) = client.find(&resource, namespace, name)? {
+            return Ok((resource, object));
+        }
+    }
+    Err(Failure::new(format!(
+        "no Pod or workload in namespace {namespace} is named {name:?}; `setpoint get all` lists them"
+    )))
 }
 
 impl Lineage {

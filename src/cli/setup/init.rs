@@ -20,7 +20,7 @@ const DEMO: &str = include_str!("../../../manifests/hello.yaml");
 
 /// Make a small working project
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, display_order = 0)]
 pub struct Init {
     /// Where [default: here]
     #[arg(value_name = "DIR")]

@@ -3,7 +3,8 @@
 use std::io::Read;
 
 use crate::cli::client::{Client, ClientError, JSON, Resource};
-use crate::cli::objects::{Description, without_colours};
+use crate::cli::objects::Description;
+use crate::cli::output::without_colours;
 use crate::object::{Map, Value, yaml};
 
 const LOG_LINES: &str = "500";

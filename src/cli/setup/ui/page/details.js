@@ -39,7 +39,7 @@ function passList({ passes, problem, reads, timer }) {
     make(
       error ? "li.failed" : "li",
       make("div.line", make("span.quiet.clipped", `woken: ${wokenBy}`), make("time", clock(at))),
-      writes.map(write),
+      writes.filter((it) => acted.length === 0 || !isReport(it)).map(write),
       moreWrites > 0 && make("div.quiet", `and ${moreWrites} more writes`),
       error && make("b", error),
     );
