@@ -4,6 +4,7 @@ The highest reading of the last third is compared with that of the middle third.
 """
 
 import os
+import sys
 import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -27,10 +28,14 @@ def run(options: Namespace, report: Report) -> None:
     with setpoint() as server:
         server.save("crash.yaml", as_file([host_deployment("crash", ["sh", "-c", "echo failing; exit 1"])]))
         samples, deadline = list[dict[str, float]](), time.monotonic() + options.minutes * 60
+        told = time.monotonic()
         while time.monotonic() < deadline:
             one_round(server, len(samples))
             time.sleep(options.pause)
             samples.append(read(server))
+            if time.monotonic() > told + 60:
+                told, readings = time.monotonic(), (f"{name} {value:.4g}" for name, value in samples[-1].items())
+                print(f"round {len(samples)}: {', '.join(readings)}", file=sys.stderr)
     report.add("rounds", len(samples), "")
     third = len(samples) // 3
     for name, (unit, slack) in READINGS.items():

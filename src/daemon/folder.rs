@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Daemon, StartError, Stop};
 use crate::access::{Endpoint, Reply};
-use crate::folder::{self, Drift, Follower};
+use crate::folder::{self, Change, Drift, Follower};
 use crate::object::Map;
 
 /// Returns once the folder has been applied for the first time.
@@ -20,7 +20,8 @@ pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     serve(daemon, "/setpoint/v1/folder", false, move |_| own.report());
     let own = follower.clone();
     serve(daemon, "/setpoint/v1/confirm", true, move |_| {
-        own.confirm().iter().map(ToString::to_string).collect::<Vec<_>>()
+        let told = |change: Change| map! { "object": change.key.to_string(), "file": change.file };
+        map! { "deleted": own.confirm().into_iter().map(told).collect::<Vec<_>>() }
     });
     let store = daemon.store.clone();
     serve(daemon, "/setpoint/v1/health", false, move |_| folder::survey(&store));

@@ -1,5 +1,7 @@
 //! Ways in which controllers go wrong, on the real daemon. Those that need a virtual clock are in `controllers/`.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use crate::project::{Project, Signal, wait_for, wait_until};
@@ -127,4 +129,18 @@ fn hazard_why_names_the_finalizer_of_a_removed_script_and_the_way_out() {
     assert_says(&project.outcome(&["status"]).1, &["Thing/one", &finalizer]);
     project.write("controllers/keeper.rhai", "const CONTROLS = #{ apiVersion: \"example.com/v1\", kind: \"Thing\" };\nfn reconcile(thing) {}\nfn finalize(thing) { true }");
     wait_until("it to go", || project.get("thing", "one").is_null());
+}
+
+#[test]
+fn hazard_a_process_that_fails_at_once_is_restarted_ever_more_slowly_and_its_events_are_folded() {
+    let (project, started) = (Project::running("local"), Instant::now());
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\n\
+        spec: {containers: [{name: c, command: [sh, -c, 'echo >>starts; exit 1']}]}";
+    project.write("manifests/pod.yaml", pod);
+    wait_until("five starts", || project.read("starts").len() >= 5);
+    // The pauses are 0, 1, 2 and 4 seconds.
+    assert!(started.elapsed().as_secs() >= 7);
+    let events = project.list("events");
+    let about_starts: Vec<_> = events.iter().filter(|event| event["reason"] == "Started").collect();
+    assert!(matches!(about_starts[..], [one] if one["count"].as_u64() > Some(1)), "{about_starts:?}");
 }

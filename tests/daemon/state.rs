@@ -54,7 +54,8 @@ fn backup_and_restore_work_while_the_daemon_runs() {
     settle(&project);
     let (api, web) = (Api::of(&project), sleeping(&project, "1001"));
     let saved = api.must("POST", CONFIG_MAPS, &config_map("saved", "1"));
-    project.run(&["backup", "backup.db"]);
+    let made: Value = serde_json::from_str(&project.run(&["backup", "backup.db", "-o", "json"])).unwrap();
+    assert!(made["file"] == "backup.db" && made["objects"].as_u64() > Some(4));
     assert_fails(&project, &["backup", "backup.db"], &["exists already"]);
     assert_fails(&project, &["restore", "manifests/web.yaml"], &["not a whole Setpoint backup"]);
 

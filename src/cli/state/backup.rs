@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use clap::Args;
 
 use crate::cli::client::{Client, ClientError};
-use crate::cli::output::{clean, print_line};
+use crate::cli::output::{Output, clean, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::object::Value;
 use crate::store::disk::{self, DiskError, Replacement};
@@ -21,6 +21,8 @@ const RESTART_LIMIT: Duration = Duration::from_secs(120);
 pub struct Backup {
     /// The file to make; it must not exist
     file: PathBuf,
+    #[command(flatten)]
+    output: Output,
 }
 
 /// Replace every object with those of a backup, whether or not the daemon is running
@@ -32,6 +34,8 @@ pub struct Backup {
 pub struct Restore {
     /// A file made by `setpoint backup`
     file: PathBuf,
+    #[command(flatten)]
+    output: Output,
 }
 
 impl Backup {
@@ -47,7 +51,11 @@ impl Backup {
                 state.objects.len() as i64
             }
         };
-        print_line(format_args!("saved {objects} objects in {}", clean(&self.file.to_string_lossy())));
+        let file = self.file.to_string_lossy();
+        match self.output.is_json() {
+            true => print_json(&serde_json::json!({ "file": file, "objects": objects })),
+            false => print_line(format_args!("saved {objects} objects in {}", clean(&file))),
+        }
         Ok(())
     }
 }
@@ -61,9 +69,14 @@ impl Restore {
             // Whatever is wrong with the present state, it is about to be replaced.
             present => Replacement::of_backup(state, backup, present.map_or(0, |it| it.version))?.install()?,
         };
-        print_line(format_args!("restored {objects} objects from {}", clean(&self.file.to_string_lossy())));
+        let (file, kept) = (self.file.to_string_lossy(), kept.as_deref().map(Path::to_string_lossy));
+        if self.output.is_json() {
+            print_json(&serde_json::json!({ "file": file, "objects": objects, "replaced": kept }));
+            return Ok(());
+        }
+        print_line(format_args!("restored {objects} objects from {}", clean(&file)));
         if let Some(kept) = kept {
-            print_line(format_args!("the replaced state is in {}", clean(&kept.to_string_lossy())));
+            print_line(format_args!("the replaced state is in {}", clean(&kept)));
         }
         Ok(())
     }

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use clap::{Args, ValueEnum};
-use jiff::SignedDuration;
+use clap::Args;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::client::{Client, ClientError};
-use crate::cli::output::{Painter, Progress, Style, clean, print_json, print_line};
+use crate::cli::objects::parse_duration;
+use crate::cli::output::{Output, Painter, Progress, Style, clean, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::folder::{Drift, Remark, Report, Survey};
 use crate::object::Diagnostic;
@@ -36,20 +36,10 @@ pub struct Status {
     #[arg(long)]
     wait: bool,
     /// Give up waiting after this long, such as 90s or 10m
-    #[arg(long, value_name = "DURATION", default_value = "5m", requires = "wait", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "5m", requires = "wait", value_parser = parse_duration)]
     timeout: Duration,
-    #[arg(short, long, value_name = "FORMAT", help = "Print everything, for a program")]
-    output: Option<Format>,
-}
-
-#[derive(Clone, ValueEnum)]
-enum Format {
-    Json,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse::<SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
-    duration.ok_or("write a duration such as 90s or 10m")
+    #[command(flatten)]
+    output: Output,
 }
 
 #[derive(Serialize)]
@@ -93,9 +83,9 @@ impl Status {
         };
         picture.healthy = picture.verdict() == Verdict::Healthy;
         picture.drift = fetch(&Client::connect(&folders.state)?, "drift")?;
-        match self.output {
-            Some(Format::Json) => print_json(&picture),
-            None => picture.print(),
+        match self.output.is_json() {
+            true => print_json(&picture),
+            false => picture.print(),
         }
         match picture.healthy {
             true => Ok(()),
