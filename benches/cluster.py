@@ -27,11 +27,14 @@ def run(options: Namespace, report: Report) -> None:
         account = "/api/v1/namespaces/default/serviceaccounts/default"
         until(lambda: server.alive() and server.cluster.answers(account), "the default ServiceAccount", pause=0.05)
         ours = measure(server, options)
+    for name, unit in UNITS.items():
+        report.add(f"Setpoint: {name}", ours[name], unit)
+    if options.alone:
+        return
     with kubernetes() as server:
         theirs = measure(server, options)
-    for side, figures in (("Setpoint", ours), ("Kubernetes", theirs)):
-        for name, unit in UNITS.items():
-            report.add(f"{side}: {name}", figures[name], unit)
+    for name, unit in UNITS.items():
+        report.add(f"Kubernetes: {name}", theirs[name], unit)
     for name in UNITS:
         report.add(f"ratio: {name}", theirs[name] / ours[name], "x", over=TARGETS.get(name))
 
