@@ -1,5 +1,6 @@
 //! What is known of one manifest file, and reading it afresh.
 
+use std::cell::OnceCell;
 use std::path::Path;
 use std::time::Duration;
 
@@ -93,9 +94,15 @@ pub struct Draft {
     pub sheet: Sheet,
     /// Each with the number of its document.
     pub manifests: Vec<(usize, Manifest)>,
+    /// Trees are large, so these are parsed again, and only for a file that has errors to place.
+    documents: OnceCell<Vec<Document>>,
 }
 
 impl Draft {
+    fn new(file: File, sheet: Sheet) -> Self {
+        Self { file, sheet, manifests: Vec::new(), documents: OnceCell::new() }
+    }
+
     /// `shown` is the file as the user would name it.
     pub fn read(path: &Path, shown: String, kinds: &Registry, now: Duration) -> Result<Self, ReadError> {
         let text = text::decode(&text::read_bytes(path, MAX_FILE_BYTES)?)?;
@@ -110,11 +117,11 @@ impl Draft {
     pub fn unread(shown: String, error: &ReadError) -> Self {
         let errors = vec![Diagnostic::new(&shown, format!("cannot read this file: {error}"))];
         let file = File { errors, doubt: Doubt::Unread, ..File::default() };
-        Self { file, sheet: Sheet { file: shown, text: String::new() }, manifests: Vec::new() }
+        Self::new(file, Sheet { file: shown, text: String::new() })
     }
 
     pub fn parse(sheet: Sheet, folder: Option<&Path>, kinds: &Registry, now: Duration) -> Self {
-        let mut draft = Self { file: File::default(), sheet, manifests: Vec::new() };
+        let mut draft = Self::new(File::default(), sheet);
         match manifest::documents(&draft.sheet) {
             Ok(documents) => {
                 for (number, document) in documents.iter().enumerate() {
@@ -148,10 +155,10 @@ impl Draft {
         }
     }
 
-    /// Adds the errors that `make` finds for a document. Trees are large, so the text is parsed again for the purpose.
+    /// Adds the errors that `make` finds for a document.
     pub fn blame(&mut self, number: usize, make: impl FnOnce(&Sheet, &Document) -> Vec<Diagnostic>) {
         if self.file.errors.len() < MOST_ERRORS
-            && let Some(document) = manifest::documents(&self.sheet).unwrap_or_default().get(number)
+            && let Some(document) = self.documents.get_or_init(|| manifest::documents(&self.sheet).unwrap_or_default()).get(number)
         {
             self.file.errors.extend(make(&self.sheet, document));
         }

@@ -17,23 +17,29 @@ use crate::object::Str;
 impl Folder {
     /// `open_files` gives the files that a program is still writing. It is asked after the scan, to be the fresher.
     pub(super) fn look(&mut self, now: Duration, open_files: impl FnOnce() -> Vec<Inode>) -> Vec<Change> {
-        self.listing = scan(&self.root);
+        self.listing = scan(&self.root, self.files.len());
         let open_files = open_files();
         let is_open = |stamp: Option<Stamp>| stamp.is_some_and(|stamp| open_files.contains(&stamp.inode));
-        self.being_written.clear();
-        for (name, found) in &self.listing.files {
-            let known = self.files.get(name);
-            let sources = known.iter().flat_map(|file| &file.sources);
-            let sources: Vec<_> = sources.map(|source| (source.stamp, Stamp::of(&source.path))).collect();
-            if is_open(found.stamp) || sources.iter().any(|(_, now)| is_open(*now)) {
-                self.being_written.insert(name.clone());
-            }
-            let is_same = known.is_some_and(|file| file.stamp.is_some() && Stamp::proves_same(file.stamp, found.stamp));
-            if !is_same || !sources.iter().all(|(before, now)| Stamp::proves_same(*before, *now)) {
+        let open = self.listing.files.iter().filter(|(_, found)| is_open(found.stamp));
+        self.being_written = open.map(|(name, _)| name.clone()).collect();
+        let mut still_there = 0;
+        for (name, file) in &self.files {
+            let Some(found) = self.listing.files.get(name) else {
                 self.due.insert(name.clone());
+                continue;
+            };
+            still_there += 1;
+            let mut is_same = file.stamp.is_some() && Stamp::proves_same(file.stamp, found.stamp);
+            for source in &file.sources {
+                let stamp = Stamp::of(&source.path);
+                is_same &= Stamp::proves_same(source.stamp, stamp);
+                self.being_written.extend(is_open(stamp).then(|| name.clone()));
             }
+            self.due.extend((!is_same).then(|| name.clone()));
         }
-        self.due.extend(self.files.keys().filter(|name| !self.listing.files.contains_key(*name)).cloned());
+        if still_there < self.listing.files.len() {
+            self.due.extend(self.listing.files.keys().filter(|name| !self.files.contains_key(*name)).cloned());
+        }
         let mut changes = self.catch_up(now);
         self.prune(now, &mut changes);
         changes
@@ -76,6 +82,7 @@ impl Folder {
         for (name, draft) in drafts.iter_mut().filter(|(_, draft)| holds_settings(&draft.file)) {
             let File { stamp, sources, defines, .. } = std::mem::take(&mut draft.file);
             self.release(name, &defines);
+            defines.iter().for_each(|key| self.revisit(key));
             draft.file = File { stamp, sources, holds_settings: true, ..File::default() };
             draft.manifests.clear();
         }

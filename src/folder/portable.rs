@@ -1,5 +1,6 @@
 //! Reads a folder for a move to Kubernetes: its definitions, and what only Setpoint would take.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::manifest::{self, Document};
@@ -19,7 +20,8 @@ fn each_document(root: &Path, mut visit: impl FnMut(&Sheet, &Document)) -> Vec<D
         let sheet = Sheet { file, text };
         manifest::documents(&sheet).map(|documents| documents.iter().for_each(|document| visit(&sheet, document)))
     };
-    scan(root).files.keys().filter_map(|name| read(&root.join(name.as_str())).err()).collect()
+    let names: BTreeSet<_> = scan(root, 0).files.into_keys().collect();
+    names.iter().filter_map(|name| read(&root.join(name.as_str())).err()).collect()
 }
 
 pub fn definitions(root: &Path) -> Vec<Object> {

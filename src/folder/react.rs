@@ -44,7 +44,7 @@ impl Folder {
             self.due.extend(self.files.contains_key(&record.file).then(|| record.file.clone()));
             self.ledger.update(key, |record| record.uid = Str::default());
         }
-        self.due.extend(self.claims.get(key).into_iter().flatten().cloned());
+        self.revisit(key);
     }
 
     /// Once no autoscaler is left for an object, its file's `replicas` counts as newly written.
@@ -54,7 +54,7 @@ impl Folder {
         let key = ObjectKey::new(kind.id, autoscaler.namespace(), target["name"].str());
         if self.store.get(&key).is_some_and(|live| !apply::is_autoscaled(&self.store, &key, &live)) {
             self.ledger.update(&key, |record| record.applied.update("spec", |spec| drop(spec.remove("replicas"))));
-            self.due.extend(self.claims.get(&key).into_iter().flatten().cloned());
+            self.revisit(&key);
         }
     }
 

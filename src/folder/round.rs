@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
+
 use super::Folder;
 use super::apply::{self, Effect, Mode, Rank, Rejection, rank};
 use super::file::{Draft, MOST_ERRORS};
@@ -46,7 +48,7 @@ impl Folder {
 
     /// Also reads the files that share an object with one of them, or did so.
     fn read_due(&mut self, read: Reader) -> BTreeMap<Str, Draft> {
-        let mut drafts = BTreeMap::new();
+        let (mut drafts, mut revisited) = (BTreeMap::new(), HashSet::default());
         while let Some(name) = self.due.pop_first() {
             if self.being_written.contains(&name) {
                 // It is read when the writer is done, even if that changes nothing.
@@ -57,12 +59,15 @@ impl Folder {
                 continue;
             }
             let (mut draft, before) = (read(self, &name), self.files.remove(&name).unwrap_or_default());
+            let defines = draft.as_ref().map_or(&[][..], |draft| &draft.file.defines);
             self.release(&name, &before.defines);
-            for key in draft.iter().flat_map(|draft| &draft.file.defines) {
-                let files = self.claims.entry(key.clone()).or_default();
-                self.due.extend(files.iter().cloned());
-                files.push(name.clone());
+            for key in before.defines.iter().chain(defines) {
+                // Once for each object, or a thousand copies of a file would take a million steps.
+                if self.claims.contains_key(key) && revisited.insert(key.clone()) {
+                    self.revisit(key);
+                }
             }
+            defines.iter().for_each(|key| self.claims.entry(key.clone()).or_default().push(name.clone()));
             if let Some(draft) = &mut draft {
                 draft.file.succeed(before);
             }
@@ -76,11 +81,15 @@ impl Folder {
         for key in defined {
             let Some(files) = self.claims.get_mut(key) else { continue };
             files.retain(|file| file != name);
-            self.due.extend(files.iter().cloned());
             if files.is_empty() {
                 self.claims.remove(key);
             }
         }
+    }
+
+    /// Marks the files that define an object.
+    pub(super) fn revisit(&mut self, key: &ObjectKey) {
+        self.due.extend(self.claims.get(key).into_iter().flatten().cloned());
     }
 
     fn apply_drafts(&mut self, drafts: &mut BTreeMap<Str, Draft>) -> Vec<Change> {
@@ -115,7 +124,7 @@ impl Folder {
     fn check(&mut self, name: &Str, draft: &mut Draft, manifests: &[(usize, Manifest)]) {
         // A lone object needs no rehearsal, as its write is all or nothing.
         let rehearse = manifests.len() > 1 || !draft.file.errors.is_empty();
-        let mut seen = foldhash::HashSet::default();
+        let mut seen = HashSet::default();
         for (number, manifest) in manifests {
             let key = &manifest.key;
             if let Some(other) = self.claims.get(key).into_iter().flatten().find(|file| *file != name) {

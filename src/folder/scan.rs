@@ -1,6 +1,6 @@
 //! Lists the manifests in a folder, and says what it could not see.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io;
@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::object::Str;
 use crate::store::disk;
@@ -67,7 +67,7 @@ pub struct Found {
 /// Names are relative to the folder.
 #[derive(Default)]
 pub struct Listing {
-    pub files: BTreeMap<Str, Found>,
+    pub files: HashMap<Str, Found>,
     /// Folders that could not be listed. The folder itself has the empty name.
     pub unlisted: Vec<(Str, io::Error)>,
     /// Links that lead nowhere, and so may stand for a folder that is not mounted.
@@ -76,7 +76,8 @@ pub struct Listing {
     pub folders: Vec<PathBuf>,
 }
 
-pub fn scan(root: &Path) -> Listing {
+/// `expected` is about how many files there will be.
+pub fn scan(root: &Path, expected: usize) -> Listing {
     let mut scan = Scan {
         now: SystemTime::now(),
         listing: Listing::default(),
@@ -84,6 +85,8 @@ pub fn scan(root: &Path) -> Listing {
         links: VecDeque::new(),
         entries: 0,
     };
+    scan.listing.files.reserve(expected);
+    scan.seen.reserve(expected);
     match root.metadata() {
         Ok(about) => scan.folder("", root, &about),
         Err(error) => scan.listing.unlisted.push((Str::default(), error)),
