@@ -29,6 +29,7 @@ impl Store {
             }
             share(new);
         }
+        let now = self.now().as_second();
         let mut state = self.0.state.write();
         let version = self.version() + 1;
         if let Some(new) = new.as_mut().filter(|_| stamps) {
@@ -38,7 +39,7 @@ impl Store {
         let row = table.swap(key, old, new.as_ref(), version)?;
         let change =
             Arc::new(Change { version, key: key.clone(), old: old.cloned(), new, writer: writer.clone(), depth, row });
-        let forgotten = stamps.then(|| table.remember(change.clone(), bytes));
+        let forgotten = stamps.then(|| table.remember(change.clone(), bytes, now));
         self.0.version.store(version, Ordering::Release);
         self.0.journal.append(&change);
         self.announce(&mut state, &change);

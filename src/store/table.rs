@@ -15,6 +15,9 @@ use crate::object::{Dictionary, Object, ObjectKey, Path, Str, TextSet};
 /// How far back a watch or a page can reach, per kind.
 const HISTORY_CHANGES: usize = 8192;
 const HISTORY_BYTES: usize = 16 << 20;
+/// Changes older than this go too, but for the last few, so that memory follows the present load and not the uptime.
+const HISTORY_SECONDS: u64 = 300;
+const HISTORY_FLOOR: usize = 64;
 const MOST_INDEXED_PATHS: usize = 16;
 
 pub(super) type Slot = u32;
@@ -33,7 +36,8 @@ pub struct Table {
     by_name: BTreeMap<Str, BTreeMap<Str, Slot>>,
     by_term: HashMap<Term, BTreeSet<Slot>>,
     indexed_paths: Vec<Path>,
-    history: VecDeque<(Arc<Change>, usize)>,
+    /// Each change with its size and its second.
+    history: VecDeque<(Arc<Change>, usize, i64)>,
     history_bytes: usize,
     /// The newest change that `history` no longer holds.
     forgotten: u64,
@@ -273,12 +277,15 @@ impl Table {
     }
 
     /// Returns what fell out of the history, so that the caller can free it outside the lock.
-    pub fn remember(&mut self, change: Arc<Change>, bytes: usize) -> Option<Arc<Change>> {
-        self.history.push_back((change, bytes));
+    pub fn remember(&mut self, change: Arc<Change>, bytes: usize, now: i64) -> Option<Arc<Change>> {
+        self.history.push_back((change, bytes, now));
         self.history_bytes += bytes;
         let mut dropped = None;
-        while self.history.len() > HISTORY_CHANGES || self.history_bytes > HISTORY_BYTES {
-            let (oldest, bytes) = self.history.pop_front()?;
+        while self.history.len() > HISTORY_CHANGES
+            || self.history_bytes > HISTORY_BYTES
+            || self.history.len() > HISTORY_FLOOR && self.history[0].2.abs_diff(now) > HISTORY_SECONDS
+        {
+            let (oldest, bytes, _) = self.history.pop_front()?;
             self.history_bytes -= bytes;
             self.forgotten = oldest.version;
             dropped = Some(oldest);
@@ -288,7 +295,28 @@ impl Table {
 
     /// `None` if the history doesn't reach back that far.
     pub fn changes_since(&self, version: u64) -> Option<Vec<Arc<Change>>> {
-        let first = self.history.partition_point(|(change, _)| change.version <= version);
-        (version >= self.forgotten).then(|| self.history.range(first..).map(|(change, _)| change.clone()).collect())
+        let first = self.history.partition_point(|(change, ..)| change.version <= version);
+        (version >= self.forgotten).then(|| self.history.range(first..).map(|(change, ..)| change.clone()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object::{KindId, ObjectKey};
+
+    #[test]
+    fn history_is_bounded_by_count_size_and_age() {
+        let kept = |changes: u64, bytes: usize, seconds_apart: u64| {
+            let mut table = Table::default();
+            for version in 1..=changes {
+                let key = ObjectKey::new(KindId::POD, "default", "a");
+                let change = Change { version, key, old: None, new: None, writer: "".into(), depth: 0, row: 0 };
+                table.remember(Arc::new(change), bytes, (version * seconds_apart) as i64);
+            }
+            assert!(table.changes_since(0).is_none());
+            table.changes_since(table.forgotten).unwrap().len()
+        };
+        assert_eq!([kept(9000, 1, 0), kept(99, 1 << 20, 0), kept(999, 1, 1), kept(99, 1, 3600)], [8192, 16, 301, 64]);
     }
 }
