@@ -35,7 +35,11 @@ fn reconcile(app) {
     metadata.annotations = #{ "setpoint.local/owner-spec": app.spec.merged(#{ replicas: () }).to_json() };
     let deployment = ensure(#{
         apiVersion: "apps/v1", kind: "Deployment", metadata: metadata,
-        spec: #{ replicas: app.spec.replicas, selector: #{ matchLabels: labels }, template: template },
+        spec: #{
+            replicas: app.spec.replicas, selector: #{ matchLabels: labels }, template: template,
+            // A program that exits at once is ready for an instant, and that must not cost an old Pod its place.
+            minReadySeconds: if app.spec.health == () { 2 },
+        },
     });
     prune();
     report(deployment, service);

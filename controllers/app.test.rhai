@@ -2,7 +2,7 @@ import "lib/testing" as t;
 
 fn start(spec) {
     apply(t::object("setpoint.local/v1", "App", "web", #{ spec: #{ command: "serve --pid $$" } + spec }));
-    settle();
+    advance(10);
 }
 
 fn status() { lookup("App", "web").status }
@@ -31,8 +31,18 @@ fn test_it_rolls_when_its_settings_change() {
     start(#{ envFrom: [#{ secretRef: #{ name: "keys" } }] });
     let before = t::names("Pod");
     t::change("Secret", "keys", #{ data: #{ KEY: "new".to_base64() } });
-    settle();
+    advance(10);
     assert_eq(t::names("Pod").except(before).len(), 1);
+}
+
+fn test_a_new_pod_that_is_ready_only_for_an_instant_takes_no_old_pods_place() {
+    start(#{});
+    let old = t::names("Pod");
+    t::change("App", "web", #{ spec: #{ command: "typo" } });
+    advance(1);
+    t::annotate("Pod", t::names("Pod").except(old)[0], t::UNREADY);
+    advance("1m");
+    assert_eq(t::serving().pluck("metadata.name"), old);
 }
 
 fn test_without_replicas_the_deployment_can_be_scaled_by_others() {

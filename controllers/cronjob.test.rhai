@@ -62,7 +62,8 @@ fn test_replace_ends_the_last_run() {
 
 fn test_hazard_of_a_thousand_missed_runs_only_the_latest_is_made_up_for() {
     start(#{}, #{});
-    suspend_for("1000h30m");
+    settle();
+    jump_clock("1000h30m");
     assert_eq(runs(), ["16:00"]);
 }
 
@@ -95,10 +96,12 @@ fn test_hazard_sunday_is_seven_too_and_either_day_field_is_enough() {
 }
 
 fn test_hazard_a_clock_that_is_set_back_repeats_no_run() {
-    apply(t::object("batch/v1", "CronJob", "web", #{ spec: #{ schedule: "@hourly", jobTemplate: #{ spec: t::job_spec(#{}, #{}) } } }));
-    patch(lookup("CronJob", "web"), #{ status: #{ lastScheduleTime: timestamp(now() + 7200) } }, #{ subresource: "status" });
+    start(#{}, #{ successfulJobsHistoryLimit: 1 });
     advance("2h10m");
-    assert_eq(runs(), []);
+    let before = list("Job").pluck("metadata.uid");
+    jump_clock("-2h");
+    advance("2h");
+    assert_eq(list("Job").pluck("metadata.uid"), before);
     advance("1h");
-    assert_eq(count("Job"), 1);
+    assert_eq(runs(), ["03:00"]);
 }

@@ -7,33 +7,31 @@ import "lib/services" as services;
 
 const CONTROLS = #{ apiVersion: "v1", kind: "Service", fields: pods::LIVE };
 
-// One object holds them all, so it has a limit. EndpointSlices have none.
+// One object holds them all, so it has a limit, and the ready Pods get the places first. EndpointSlices have none.
 const CAPACITY = 1000;
 
 fn reconcile(service) {
     if !services::selects_pods(service) {
         return;
     }
+    let everyone = service.spec.publishNotReadyAddresses == true;
+    let serving = if everyone { #{} } else { pods::SERVING };
+    let listed = services::selected(service, if everyone { #{} } else { pods::LIVE }).take(CAPACITY + 1);
+    let truncated = listed.len() > CAPACITY;
+    if truncated {
+        listed = (services::selected(service, serving).take(CAPACITY) + listed.without(serving)).take(CAPACITY);
+    }
     let subsets = [];
-    let room = CAPACITY;
-    for group in services::backends(service) {
-        if group.ports.is_empty() && service.spec.clusterIP != "None" {
-            continue;
-        }
-        let everyone = service.spec.publishNotReadyAddresses == true;
-        let listed = if everyone { group.pods } else { group.pods.where(pods::LIVE) };
-        let ready = if everyone { listed } else { listed.where(pods::READY) };
-        let unready = if everyone { [] } else { listed.without(pods::READY) };
-        if room > 0 && !listed.is_empty() {
+    for group in services::by_ports(service, listed) {
+        if !group.ports.is_empty() || service.spec.clusterIP == "None" {
             subsets.push(#{
-                addresses: addresses_of(service, ready.take(room)),
-                notReadyAddresses: addresses_of(service, unready.take(room - ready.len())),
+                addresses: addresses_of(service, group.pods.where(serving)),
+                notReadyAddresses: addresses_of(service, group.pods.without(serving)),
                 ports: group.ports.or_unset(),
             }.without_unset());
         }
-        room -= listed.len();
     }
-    publish(service, subsets, room < 0);
+    publish(service, subsets, truncated);
 }
 
 fn addresses_of(service, selected) {

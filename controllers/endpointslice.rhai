@@ -12,7 +12,7 @@ const TRAITS = ["status.conditions[type=Ready].status", "metadata.deletionTimest
 fn reconcile(service) {
     if services::selects_pods(service) {
         let labels = services::labels_for(service).plus(services::MANAGED_BY, "endpointslice-controller.k8s.io");
-        let backends = services::backends(service);
+        let backends = services::by_ports(service, services::selected(service, #{}));
         for group in backends {
             services::ensure_slices(service.metadata.name, labels, group.ports, endpoints_for(service, group.pods));
         }

@@ -35,6 +35,19 @@ fn test_a_node_that_stops_renewing_its_lease_becomes_unreachable_and_can_recover
     assert_eq([health(), taints("a")], ["True", []]);
 }
 
+fn test_hazard_no_node_is_declared_dead_because_the_machine_slept_or_its_clock_jumped() {
+    start();
+    for jump in ["8h", "-3h", "1d"] {
+        renew_lease();
+        settle();
+        jump_clock(jump);
+        advance(20);
+        assert_eq([health(), taints("a")], ["True", []]);
+    }
+    advance("5m");
+    assert_eq(health(), "Unknown");
+}
+
 fn test_conditions_and_a_cordon_become_taints() {
     start();
     t::change("Node", "a", #{ spec: #{ unschedulable: true } });

@@ -1,5 +1,4 @@
-// Removes the Pods that no node agent will: those on a Node that no longer exists or is out of service,
-// and the oldest finished ones once there are too many.
+// Removes the Pods that no node agent will: those on a Node that no longer exists or is out of service.
 
 import "lib/pods" as pods;
 
@@ -8,18 +7,20 @@ const CONTROLS = #{ apiVersion: "v1", kind: "Namespace", fields: #{ "metadata.na
 
 // A Node that is being registered again gets this long to come back before its Pods go.
 const GRACE = 40;
-const FINISHED_PODS_KEPT = 12500;
 
 fn reconcile(_anchor) {
     collect_stranded();
     collect_out_of_service();
-    collect_finished();
 }
 
 fn collect_stranded() {
-    let lost = gather("Pod", "spec.nodeName", #{ namespace: "*" }).except(gather("Node", "metadata.name", #{}));
+    let nodes = list("Node", #{ wake: false }).pluck("metadata.name");
+    // Counting the known Nodes has the loss of one wake this pass. A new one need not, until it has a Pod.
+    if count("Node", #{ fields: #{ "metadata.name": nodes } }) < nodes.len() {
+        wake_after(0);
+    }
     let missing_since = #{};
-    for node in lost.to_array() {
+    for node in pods_where(#{ "spec.nodeName": #{ above: "", not: nodes } }).pluck("spec.nodeName").distinct() {
         missing_since[node] = recall()?[node] ?? now();
         if has_come(missing_since[node] + GRACE) && resolve(#{ kind: "Node", name: node }) == () {
             remove_all(#{ "spec.nodeName": node }, `Node ${node} no longer exists.`);
@@ -34,17 +35,6 @@ fn collect_out_of_service() {
     for node in list("Node", #{ fields: tainted }).without(pods::READY) {
         let stuck = #{ "spec.nodeName": node.metadata.name, "metadata.deletionTimestamp": #{ not: () } };
         remove_all(stuck, `Node ${node.metadata.name} is out of service.`);
-    }
-}
-
-fn collect_finished() {
-    let surplus = count("Pod", #{ namespace: "*", fields: pods::FINISHED }) - FINISHED_PODS_KEPT;
-    if surplus > 0 {
-        // A tenth more than needed, so that the next finished Pod does not start the sorting again.
-        let oldest_first = pods_where(pods::FINISHED).order_by(["metadata.creationTimestamp"]);
-        for pod in oldest_first.take(surplus + FINISHED_PODS_KEPT / 10) {
-            delete(pod);
-        }
     }
 }
 

@@ -10,14 +10,17 @@ fn selects_pods(service) {
     service.spec.type != "ExternalName" && !(service.spec.selector ?? #{}).is_empty()
 }
 
-// The selected Pods that have an address, as a list of `#{ ports, pods }`.
-// A named target port can stand for a different number in each Pod, hence the groups.
-fn backends(service) {
-    let selected = list("Pod", #{
+// The selected Pods that have an address and pass the filter.
+fn selected(service, filter) {
+    list("Pod", #{
         labels: service.spec.selector,
-        fields: pods::UNFINISHED + #{ "status.podIP": #{ not: () } },
+        fields: pods::UNFINISHED + #{ "status.podIP": #{ not: () } } + filter,
         wake: ["status.podIP", "status.conditions[type=Ready].status", "metadata.deletionTimestamp"],
-    });
+    })
+}
+
+// A list of `#{ ports, pods }`, since a named target port can stand for a different number in each Pod.
+fn by_ports(service, selected) {
     let named = (service.spec.ports ?? []).pluck("targetPort").filter(|target| type_of(target) == "string");
     let ports = named.map(|name| `ports[name=${name}]`);
     let paths = ports.prefixed("spec.containers.") + ports.prefixed("spec.initContainers.");

@@ -11,7 +11,7 @@ mod workers;
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -52,6 +52,7 @@ struct Ran {
     pass: Box<Pass>,
     ending: Ending,
     cost: Duration,
+    elapsed: Duration,
 }
 
 struct Subscriber(Reconciler, TaskId);
@@ -124,13 +125,13 @@ impl Reconciler {
         (pass.depth, pass.made, pass.world) = (job.depth, job.made, world);
         pass.memory = std::mem::take(&mut job.memory);
         pass.tracker = Some(Box::new(Subscriber(self.clone(), job.task)));
-        let started = limits::cpu_time();
+        let (started, cpu_before) = (Instant::now(), limits::cpu_time());
         let (pass, ending) = pass.run(script, kind, &job.key, object.clone());
-        let cost = limits::cpu_time() - started;
+        let (elapsed, cost) = (started.elapsed(), limits::cpu_time() - cpu_before);
 
         failure::show(store, script, &job.key, &object, &ending);
         let (script, ended) = (script.clone(), ending.clone());
-        let warning = self.0.queue.lock().finish(job, Some(Ran { pass, ending, cost }), store.now());
+        let warning = self.0.queue.lock().finish(job, Some(Ran { pass, ending, cost, elapsed }), store.now());
         if let Some(warning) = warning {
             failure::warn(store, &script, &object, "NeverSettles", &loops::with_consequence(&warning));
         }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 
 use super::query::{Term, same_terms, terms_of};
-use super::views::{Gathered, Views, WORTHWHILE};
+use super::views::{Gathered, Views};
 use super::{Change, Query};
 use crate::object::{Dictionary, Object, ObjectKey, Path, Str, TextSet};
 
@@ -198,8 +198,10 @@ impl Table {
             return self.len();
         }
         match self.candidates(query, None) {
-            (slots, ..WORTHWHILE, _) => slots.filter_map(|slot| self.visit(slot, query)).count(),
-            (slots, most, _) => self.members(query, (slots, most), BTreeSet::len),
+            (slots, most, _) if self.views.is_worthwhile(query, most) => {
+                self.members(query, (slots, most), BTreeSet::len)
+            }
+            (slots, ..) => slots.filter_map(|slot| self.visit(slot, query)).count(),
         }
     }
 
@@ -231,7 +233,7 @@ impl Table {
     /// As `list`, for a query that is likely to be asked again.
     pub fn list_again(&self, query: &Query) -> Vec<Object> {
         let (slots, most, _) = self.candidates(query, None);
-        if most < WORTHWHILE || (query.labels.is_everything() && query.fields.0.is_empty()) {
+        if (query.labels.is_everything() && query.fields.0.is_empty()) || !self.views.is_worthwhile(query, most) {
             return self.list(query, None, usize::MAX);
         }
         let entries = |matches: &BTreeSet<Slot>| matches.iter().filter_map(|slot| self.entry(*slot)).collect();

@@ -12,7 +12,9 @@ use super::{Query, Store};
 use crate::object::{Dictionary, Object, Path, Str, TextSet};
 
 /// With fewer candidates than this, looking at each is as cheap as keeping track.
-pub const WORTHWHILE: usize = 256;
+const FEWEST_CANDIDATES: usize = 32;
+/// A query with fewer than this gets a view only while there is room to spare, since many such would evict each other.
+const MANY_CANDIDATES: usize = 256;
 const MOST_VIEWS: usize = 256;
 const LONGEST_LOG: usize = 8192;
 const LARGEST_DICTIONARY: usize = 1 << 18;
@@ -90,6 +92,11 @@ impl Answer for Gathered {
 }
 
 impl Views {
+    pub fn is_worthwhile(&self, query: &Query, candidates: usize) -> bool {
+        let has_room = |shelf: &HashMap<Query, _>| shelf.len() < MOST_VIEWS / 4 || shelf.contains_key(query);
+        candidates >= MANY_CANDIDATES || (candidates >= FEWEST_CANDIDATES && has_room(&self.members.lock()))
+    }
+
     pub fn note_change(&mut self, slot: Slot) {
         self.changes += 1;
         let (members, gathered) = (self.members.get_mut(), self.gathered.get_mut());
@@ -126,9 +133,11 @@ impl Views {
             shelf.insert(question.clone(), (answer, self.changes));
         }
         let (answer, as_of) = shelf.get_mut(question).expect("it is there, or has just been made");
-        for slot in self.log.range(self.log.len() - (self.changes - *as_of) as usize..) {
-            answer.revise(*slot, matching(*slot));
-        }
+        let mut changed: Vec<Slot> =
+            self.log.range(self.log.len() - (self.changes - *as_of) as usize..).copied().collect();
+        changed.sort_unstable();
+        changed.dedup();
+        changed.into_iter().for_each(|slot| answer.revise(slot, matching(slot)));
         *as_of = self.changes;
         answer
     }

@@ -24,6 +24,11 @@ const LONGEST_SHARED_PACE: Duration = Duration::from_millis(150);
 const PACE_PER_COST: u32 = 3;
 /// Time that goes into writes is progress, and is not held against a pass.
 const COST_OF_WRITE: Duration = Duration::from_micros(30);
+const FURTHER_COST_OF_CREATE: Duration = Duration::from_micros(120);
+/// On a busy machine the wait after a pass this costly stretches as the pass did, so that it takes the same share of
+/// the work. How long a cheaper pass took is mostly chance.
+const COSTLY: Duration = Duration::from_millis(4);
+const LONGEST_STRETCH: f64 = 4.0;
 
 impl Queue {
     /// Returns a warning if the pass went round a loop.
@@ -70,7 +75,10 @@ impl Queue {
             return now;
         }
         let task = self.task(id);
-        let own = ran.cost.saturating_sub(COST_OF_WRITE * ran.pass.deeds.writes as u32) * PACE_PER_COST;
+        let (writes, creates) = (ran.pass.deeds.writes as u32, ran.pass.deeds.creates as u32);
+        let spent = ran.cost.saturating_sub(COST_OF_WRITE * writes + FURTHER_COST_OF_CREATE * creates);
+        let stretch = if spent < COSTLY { 1.0 } else { ran.elapsed.div_duration_f64(ran.cost).min(LONGEST_STRETCH) };
+        let own = spent.mul_f64(stretch) * PACE_PER_COST;
         let shared = own * (self.controllers[task.controller].held as u32 + 1);
         task.free_at.max(now - PACE_CREDIT) + shared.min(LONGEST_SHARED_PACE).max(own).max(SHORTEST_PACE)
     }

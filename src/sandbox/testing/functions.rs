@@ -109,6 +109,14 @@ pub mod functions {
         })
     }
 
+    /// Moves the clock forward or back at a stroke, as when the machine sleeps or its time is set, and then settles.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn jump_clock(call: NativeCallContext, duration: Dynamic) -> Called<()> {
+        let store = &Rig::current()?.store;
+        store.clock().set(store.now().checked_add(to_duration(&duration)?).map_err(|error| error.to_string())?);
+        settle(call)
+    }
+
     /// Fails the test unless `ok` is true.
     #[rhai_fn(return_raw, volatile, name = "assert")]
     pub fn assert_with(call: NativeCallContext, ok: Dynamic, message: &str) -> Called<()> {
