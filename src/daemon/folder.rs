@@ -17,6 +17,8 @@ pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     std::thread::Builder::new().name("folder".into()).spawn(move || own.run()).map_err(StartError::new)?;
 
     let own = follower.clone();
+    daemon.declaring.push(Box::new(move || own.is_applying()));
+    let own = follower.clone();
     serve(daemon, "/setpoint/v1/folder", false, move |_| own.report());
     let own = follower.clone();
     serve(daemon, "/setpoint/v1/confirm", true, move |_| {

@@ -55,6 +55,8 @@ pub struct Daemon {
     pub settings: Settings,
     pub endpoints: Vec<Endpoint>,
     pub pods: Option<Arc<dyn PodAccess>>,
+    /// Each says whether its part is in the middle of work that may yet make a Service.
+    pub declaring: Vec<Box<dyn Fn() -> bool + Send + Sync>>,
 }
 
 /// What starting a part gives back: awaiting it stops the part.
@@ -88,7 +90,7 @@ impl Interrupts {
 pub async fn run(settings: Settings) -> Result<(), StartError> {
     let mut interrupts = Interrupts::listen()?;
     let store = Store::open(&settings.state, Environment::default()).map_err(StartError::new)?;
-    let mut daemon = Daemon { store: store.clone(), settings, endpoints: Vec::new(), pods: None };
+    let mut daemon = Daemon { store: store.clone(), settings, endpoints: Vec::new(), pods: None, declaring: Vec::new() };
 
     // Whatever makes work stops before the Node does, so that nothing replaces the Pods that it ends.
     let mut stops: Vec<Stop> = Vec::new();

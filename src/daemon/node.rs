@@ -5,8 +5,12 @@ use crate::node::{Agent, Settings};
 
 pub fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     let manifests = &daemon.settings.manifests;
-    let settings =
-        Settings { state: daemon.settings.state.clone(), home: manifests.parent().unwrap_or(manifests).to_owned() };
+    let declaring = std::mem::take(&mut daemon.declaring);
+    let settings = Settings {
+        state: daemon.settings.state.clone(),
+        home: manifests.parent().unwrap_or(manifests).to_owned(),
+        expects_services: Box::new(move || declaring.iter().any(|is_at_it| is_at_it())),
+    };
     let agent = Agent::start(&daemon.store, settings).map_err(StartError::new)?;
     daemon.pods = Some(agent.access());
     if daemon.settings.keep_pods {

@@ -65,6 +65,10 @@ impl Follower {
         }
     }
 
+    pub fn is_applying(&self) -> bool {
+        self.state.is_locked()
+    }
+
     /// Once this returns, the folder makes no more writes.
     pub fn stop(&self) {
         self.stopped.store(true, Ordering::SeqCst);

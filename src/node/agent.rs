@@ -30,6 +30,8 @@ pub struct Settings {
     pub state: PathBuf,
     /// Where host processes start.
     pub home: PathBuf,
+    /// Whether more Services may be about to appear, which a Pod that starts now would not be told of.
+    pub expects_services: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 pub struct Agent {
@@ -50,6 +52,7 @@ impl Agent {
             address: machine::address(),
             folder,
             home: std::path::absolute(settings.home)?,
+            expects_services: settings.expects_services,
             keeper: Keeper::new(),
             pods: Default::default(),
             network: Network::default(),

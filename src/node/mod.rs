@@ -47,6 +47,7 @@ struct Node {
     folder: PathBuf,
     /// Where host processes start.
     home: PathBuf,
+    expects_services: Box<dyn Fn() -> bool + Send + Sync>,
     keeper: keeper::Keeper,
     pods: RwLock<HashMap<Uid, Arc<Pod>>>,
     network: network::Network,

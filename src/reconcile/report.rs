@@ -135,6 +135,19 @@ impl Reconciler {
         due + usize::from(!self.0.feed.is_empty())
     }
 
+    /// Whether a pass over an object of a user's kind is due or running. Those that wait on the world don't count.
+    pub fn is_busy_with_custom_kinds(&self) -> bool {
+        let (kinds, mut queue) = (self.0.store.kinds(), self.0.queue.lock());
+        let changes = self.0.feed.drain();
+        changes.iter().for_each(|change| queue.dispatch(change, self.0.store.now()));
+        if !changes.is_empty() {
+            self.0.feed.nudge();
+        }
+        let busy = queue.controllers.iter().filter(|it| it.ready.len() + it.running > 0);
+        let mut controlled = busy.map(|it| &it.script.controls).filter(|controls| controls.effects.is_empty());
+        controlled.any(|controls| controls.kind.and_then(|kind| kinds.by_id(kind)).is_some_and(|kind| kind.is_custom))
+    }
+
     pub fn failing(&self, most: usize) -> Vec<Failing> {
         let queue = self.0.queue.lock();
         let tasks =

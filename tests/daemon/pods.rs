@@ -21,3 +21,19 @@ fn the_demo_starts_without_a_warning_and_ctrl_c_leaves_no_process() {
     assert_eq!(project.processes(), []);
     assert!(!project.log().contains("warning"));
 }
+
+#[test]
+fn an_app_is_told_of_the_service_of_an_app_that_comes_after_it() {
+    let app = |name: &str, spec: &str| {
+        format!(
+            "---\n{{ apiVersion: setpoint.local/v1, kind: App, metadata: {{ name: {name} }}, spec: {{ {spec} }} }}\n"
+        )
+    };
+    let mut project = Project::running("local");
+    let client = app("a", "command: 'env | grep -c ^Z.*_SERVICE_HOST >count; exec sleep 999'");
+    let servers = (0..60).map(|n| app(&format!("z{n}"), "command: 'true', port: 8080, replicas: 0"));
+    project.write("manifests/apps.yaml", client + &servers.collect::<String>());
+    wait_until("the count", || project.read("count").ends_with('\n'));
+    assert_eq!(project.read("count"), "60\n");
+    assert!(project.stop(Signal::TERM).success());
+}

@@ -1,27 +1,24 @@
-//! A Pod's place in the network: its address, its assigned port, and how to connect to it.
+//! A Pod's place in the network: its address, its assigned port and its hosts file.
 
-use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::os::fd::OwnedFd;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 use tokio::time::Instant;
 
 use super::drain::Flows;
 use super::listeners::Binding;
 use super::names::HostsFile;
+use super::sockets::Protocol;
 use crate::kinds::pod::is_finished;
-use crate::node::procfs::{self, Protocol};
 use crate::node::runtime::{Runtime, Sandbox};
 use crate::node::{Node, Pod, WRITER};
 use crate::object::{Object, Value};
 use crate::store::Subresource;
 
-const PORT_WISH: &str = "setpoint.local/port";
+pub const PORT_WISH: &str = "setpoint.local/port";
 const ASSIGNED_PORT: &str = "setpoint.local/assigned-port";
 /// Above the stand-ins for Service ports, and below node ports and those that the kernel hands out.
 const ASSIGNABLE: std::ops::Range<u16> = 22_000..30_000;
@@ -36,7 +33,7 @@ pub struct Attachment {
     pub sandbox: tokio::sync::Mutex<Option<Arc<Sandbox>>>,
     hosts: Mutex<Option<Arc<HostsFile>>>,
     /// Where it was found to listen, since a container last ended.
-    bindings: Mutex<HashMap<(Protocol, u16), Binding>>,
+    pub(super) bindings: Mutex<HashMap<(Protocol, u16), Binding>>,
     /// When it came, or a container last ended. The longer ago, the less often the proxy looks for its listeners.
     pub(super) unsettled_since: Mutex<Instant>,
     pub(super) flows: Arc<Flows>,
@@ -182,98 +179,4 @@ impl Pod {
     pub fn reroute(&self) {
         self.node.network.reroute.notify_one();
     }
-
-    pub fn forget_listeners(&self) {
-        *self.network.unsettled_since.lock() = Instant::now();
-        if self.network.bindings.lock().drain().count() > 0 {
-            self.reroute();
-        }
-    }
-
-    /// Where a Pod that shares the machine's network listens on this real port.
-    pub(super) fn binding(&self, protocol: Protocol, port: u16) -> Binding {
-        if let Some(known) = self.network.bindings.lock().get(&(protocol, port)) {
-            return *known;
-        }
-        let mut sockets = None;
-        let binding = Binding::among(
-            &self.node.network.listeners.on(protocol, port),
-            self.network.address().into(),
-            |listener| {
-                let sockets = sockets.get_or_insert_with(|| {
-                    let processes = |container: Arc<crate::node::pod::Container>| {
-                        Some(container.runtime().processes(&*container.run()?))
-                    };
-                    procfs::socket_inodes(self.containers().into_iter().filter_map(processes).flatten())
-                });
-                // A process that hides its sockets gets the benefit of the doubt.
-                sockets.as_ref().is_none_or(|sockets| sockets.contains(&listener.inode))
-            },
-        );
-        if binding.is_found() {
-            self.network.bindings.lock().insert((protocol, port), binding);
-            self.reroute();
-        }
-        binding
-    }
-
-    /// Where to send what is meant for `port`, and the socket to send it from if it must be a special one.
-    async fn approach(&self, protocol: Protocol, port: u16) -> io::Result<(SocketAddr, Option<OwnedFd>)> {
-        let (own, port) = (IpAddr::from(self.network.address()), self.network.real_port(port));
-        if !self.is_running() {
-            return Err(io::Error::new(io::ErrorKind::ConnectionRefused, "the Pod is not running"));
-        }
-        if self.network.is_apart {
-            let sandbox = self.network.sandbox.lock().await.clone().ok_or(io::ErrorKind::NetworkUnreachable)?;
-            return Ok(((own, port).into(), Some(sandbox.socket(&self.node.keeper, protocol).await?)));
-        }
-        match self.binding(protocol, port) {
-            Binding::At(address) => Ok(((address, port).into(), None)),
-            Binding::Everywhere | Binding::Nowhere => Ok(((own, port).into(), None)),
-            Binding::Shadowed => {
-                Err(io::Error::new(io::ErrorKind::AddrInUse, "another program has this port on every address"))
-            }
-        }
-    }
-
-    pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
-        let (address, socket) = self.approach(Protocol::Tcp, port).await?;
-        let outcome = dial(address, socket).await;
-        if outcome.is_err() && self.network.bindings.lock().contains_key(&(Protocol::Tcp, address.port())) {
-            self.forget_listeners();
-        }
-        outcome
-    }
-
-    /// As `connect`, but also finds a container that listens only on its own `localhost`.
-    pub async fn connect_from_inside(&self, port: u16) -> io::Result<TcpStream> {
-        match self.connect(port).await {
-            Err(_) if self.network.is_apart => {
-                dial((Ipv4Addr::LOCALHOST, port).into(), self.approach(Protocol::Tcp, port).await?.1).await
-            }
-            outcome => outcome,
-        }
-    }
-
-    pub(super) async fn connect_datagrams(&self, port: u16) -> io::Result<UdpSocket> {
-        match self.approach(Protocol::Udp, port).await? {
-            (address, Some(socket)) => {
-                let socket = UdpSocket::from_std(socket.into())?;
-                socket.connect(address).await.map(|()| socket)
-            }
-            // A socket that is bound everywhere answers from localhost, whichever loopback address was asked.
-            (address, None) if self.binding(Protocol::Udp, address.port()) == Binding::Everywhere => {
-                super::datagrams::connect((Ipv4Addr::LOCALHOST, address.port()).into()).await
-            }
-            (address, None) => super::datagrams::connect(address).await,
-        }
-    }
-}
-
-async fn dial(address: SocketAddr, from: Option<OwnedFd>) -> io::Result<TcpStream> {
-    let stream = match from {
-        Some(socket) => TcpSocket::from_std_stream(socket.into()).connect(address).await?,
-        None => TcpStream::connect(address).await?,
-    };
-    stream.set_nodelay(true).map(|()| stream)
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::routes::{Plan, protocol_of};
-use crate::node::procfs::{self, Protocol};
-use crate::node::{Node, Pod, logs};
+use super::sockets::{self, Protocol};
+use crate::node::{Node, Pod, logs, procfs};
 use crate::object::Value;
 
 /// How long the proxy waits for a Pod to take the port that it gave up.
@@ -18,13 +18,8 @@ const YIELD_FOR: Duration = Duration::from_secs(20);
 pub(super) fn holder_of(node: &Node, protocol: Protocol, port: u16) -> Option<String> {
     let listeners = node.network.listeners.on(protocol, port);
     let listener = listeners.iter().max_by_key(|listener| listener.address.ip().is_unspecified())?;
-    let who = procfs::holder(listener.inode).map(|process| {
-        let runs_it = |pod: &Arc<Pod>| {
-            pod.containers()
-                .iter()
-                .any(|it| it.run().is_some_and(|run| it.runtime().processes(&run).contains(&process)))
-        };
-        match node.all_pods().into_iter().find(runs_it) {
+    let who = sockets::holder(listener.inode).map(|process| {
+        match node.all_pods().into_iter().find(|pod| pod.processes().contains(&process)) {
             Some(pod) => pod.key.to_string(),
             None => format!("{} (process {})", procfs::name(process).unwrap_or_default(), process.as_raw_nonzero()),
         }
@@ -44,7 +39,7 @@ pub async fn explain(pod: &Arc<Pod>, container: &Value, run_folder: &Path) {
         }
         let last_words = logs::last_words(run_folder).to_lowercase();
         let says_so = ["in use", "eaddrinuse", "addrinuse"].iter().any(|phrase| last_words.contains(phrase));
-        let ours = procfs::socket_inodes([rustix::process::getpid()]).unwrap_or_default();
+        let ours = sockets::inodes([rustix::process::getpid()]).unwrap_or_default();
         if says_so && listeners.iter().all(|listener| ours.contains(&listener.inode)) {
             let mut passes = network.rerouted.subscribe();
             network.yielded_ports.lock().insert(number, (Arc::downgrade(pod), Instant::now() + YIELD_FOR));

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::node::procfs::{self, Listener, Protocol};
+use super::sockets::{self, Listener, Protocol};
 
 /// Many Pods that start together share one look at the kernel's table.
 const FRESH_FOR: Duration = Duration::from_millis(10);
@@ -19,7 +19,7 @@ impl Survey {
         let mut held = self.0[protocol as usize].lock();
         held.take_if(|(at, _)| at.elapsed() > FRESH_FOR);
         let (_, all) = held.get_or_insert_with(|| {
-            let all = procfs::listeners(protocol).into();
+            let all = sockets::listeners(protocol).into();
             (Instant::now(), all)
         });
         all.iter().filter(|listener| listener.address.port() == port).copied().collect()
@@ -61,7 +61,7 @@ impl Binding {
 }
 
 /// Every project's addresses lie above 127.1.255.255.
-pub fn is_of_a_pod_or_service(listener: &Listener) -> bool {
+fn is_of_a_pod_or_service(listener: &Listener) -> bool {
     matches!(listener.address.ip(), IpAddr::V4(address) if address.is_loopback() && address.octets()[1] >= 2)
 }
 

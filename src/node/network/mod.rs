@@ -11,8 +11,10 @@ mod listeners;
 mod names;
 pub mod ports;
 pub mod proxy;
+mod reach;
 mod relay;
 mod routes;
+mod sockets;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -22,7 +24,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-pub use attachment::Attachment;
+pub use attachment::{Attachment, PORT_WISH};
+pub use sockets::Protocol;
 
 use crate::object::Uid;
 

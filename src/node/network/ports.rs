@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
+use super::sockets::Protocol;
 use super::{clash, routes};
-use crate::node::procfs::Protocol;
 use crate::node::{Node, WRITER};
 use crate::object::{KindId, Object, Selector, Value};
 use crate::store::{Query, Subresource};

@@ -11,9 +11,9 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::routes::{Door, Plan, Route};
+use super::sockets::Protocol;
 use super::{clash, datagrams, ports, relay};
 use crate::node::Node;
-use crate::node::procfs::Protocol;
 use crate::object::{KindId, Object};
 
 const TRY_AGAIN: Duration = Duration::from_secs(2);

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 
 use super::listeners::Binding;
 use super::ports;
-use crate::node::procfs::Protocol;
+use super::sockets::Protocol;
 use crate::node::{Node, Pod};
 use crate::object::{KindId, Object, Selector, Value};
 use crate::store::Query;
@@ -136,12 +136,17 @@ impl Plan {
                 for port in service["spec"]["ports"].items() {
                     plan.add_service_port(node, &service, address, port, backends(node, &slices, port));
                 }
+            } else {
+                plan.add_headless_service(node, &service);
             }
         }
-        node.all_pods()
-            .into_iter()
-            .filter(|pod| pod.network.is_apart && pod.is_running())
-            .for_each(|pod| plan.add_container_pod(pod));
+        for pod in node.all_pods().into_iter().filter(|pod| pod.network.is_apart) {
+            for container in pod.containers() {
+                for port in container.spec(&pod)["ports"].items() {
+                    plan.add_container_port(&pod, port, &port["containerPort"]);
+                }
+            }
+        }
         plan
     }
 
@@ -209,18 +214,22 @@ impl Plan {
     }
 
     /// A container's ports are in its own network, so its address needs doors on this side.
-    fn add_container_pod(&mut self, pod: Arc<Pod>) {
-        for container in pod.containers() {
-            for port in container.spec(&pod)["ports"].items() {
-                let number = port["containerPort"].int() as u16;
-                if let Some(protocol) = protocol_of(port).filter(|_| ports::may_bind(number)) {
-                    let route = Route {
-                        backends: vec![Backend::Pod(pod.clone(), number)],
-                        owner: Some(pod.object()),
-                        ..Route::default()
-                    };
-                    self.doors.insert(Door { address: (pod.network.address(), number).into(), protocol }, route);
-                }
+    fn add_container_port(&mut self, pod: &Arc<Pod>, port: &Value, number: &Value) {
+        let Some((protocol, number)) = protocol_of(port).zip(number.as_int().map(|number| number as u16)) else {
+            return;
+        };
+        if pod.network.is_apart && ports::may_bind(number) && pod.is_running() {
+            let backends = vec![Backend::Pod(pod.clone(), number)];
+            let route = Route { backends, owner: Some(pod.object()), ..Route::default() };
+            self.doors.insert(Door { address: (pod.network.address(), number).into(), protocol }, route);
+        }
+    }
+
+    /// Clients of a headless Service go straight to its Pods, which need not have declared the port.
+    fn add_headless_service(&mut self, node: &Node, service: &Object) {
+        for slice in slices_of(node, service) {
+            for pod in slice["endpoints"].items().iter().filter_map(|it| node.pod(it["targetRef"]["uid"].str())) {
+                slice["ports"].items().iter().for_each(|port| self.add_container_port(&pod, port, &port["port"]));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! A container's environment variables, and `$(VAR)` in its spec.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -16,6 +17,13 @@ pub struct Variables(pub BTreeMap<String, String>);
 impl Variables {
     pub fn set(&mut self, name: impl Into<String>, value: impl ToString) {
         self.0.insert(name.into(), value.to_string());
+    }
+
+    /// The daemon's own, as far as they are text.
+    pub fn of_the_daemon(is_wanted: impl Fn(&str) -> bool) -> Self {
+        let all =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        Self(all.filter(|(name, _)| is_wanted(name)).collect())
     }
 
     /// `my-cache` as part of a variable's name: `MY_CACHE`.
@@ -110,6 +118,14 @@ pub fn read_data(
         object[field].entries().iter().map(move |(key, value)| (key.clone(), bytes(value)))
     };
     Ok(entries("data", kind == KindId::SECRET).chain(entries("binaryData", true).filter(|_| for_files)).collect())
+}
+
+/// Lets the files and scripts that are being applied make their Services, so that their order doesn't matter.
+pub async fn wait_for_services(pod: &Pod) {
+    let patience = Instant::now() + Duration::from_secs(2);
+    while (pod.node.expects_services)() && Instant::now() < patience {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
 }
 
 fn services(pod: &Pod) -> Variables {

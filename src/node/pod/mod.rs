@@ -6,10 +6,13 @@ mod downward;
 mod env;
 mod files;
 mod leftovers;
+mod mounts;
 mod probe;
+mod projection;
+mod start;
 mod status;
 mod supervisor;
-pub mod volumes;
+mod volumes;
 mod worker;
 
 use std::path::PathBuf;
@@ -24,6 +27,7 @@ pub use container::{Container, Waiting};
 pub use env::Variables;
 pub(super) use leftovers::remove_orphan;
 pub use leftovers::stop_pods;
+pub use mounts::Mount;
 pub use worker::work;
 
 use self::container::Role;
@@ -102,6 +106,11 @@ impl Pod {
 
     pub fn is_running(&self) -> bool {
         self.containers.lock().iter().any(|container| container.run().is_some())
+    }
+
+    pub fn processes(&self) -> Vec<rustix::process::Pid> {
+        let of = |container: Arc<Container>| Some(container.runtime().processes(&*container.run()?));
+        self.containers().into_iter().filter_map(of).flatten().collect()
     }
 
     pub fn run_folder(&self, container: &str, attempt: u32) -> PathBuf {

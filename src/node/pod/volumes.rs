@@ -5,46 +5,17 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, Files};
-use super::{Pod, Variables, Waiting, downward, env};
-use crate::node::runtime::Runtime;
+use super::{Pod, projection};
 use crate::object::{KindId, Str, Value};
-use crate::store::Account;
 
 /// A Pod whose ServiceAccount has rights on the API gets this volume without asking.
-const TOKEN_VOLUME: &str = "kube-api-access";
-const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-const API_ACCESS: &str = "setpoint.local/api-access";
+pub const TOKEN_VOLUME: &str = "kube-api-access";
 
 #[derive(Clone)]
 pub struct Volume {
-    name: Str,
-    path: PathBuf,
-    is_read_only: bool,
-}
-
-/// A volume as one container wants it.
-pub struct Mount {
     pub name: Str,
-    pub source: PathBuf,
-    pub target: String,
+    pub path: PathBuf,
     pub is_read_only: bool,
-    /// The container's entry in `volumeMounts`.
-    pub spec: Value,
-}
-
-impl Mount {
-    pub fn holds_token(&self) -> bool {
-        self.name == TOKEN_VOLUME
-    }
-
-    /// Says where the mount is, with its `subPath` followed.
-    fn narrow(mut self, sub_path: &str) -> Result<Self, String> {
-        if !sub_path.is_empty() {
-            let failed = |error| format!("failed to prepare subPath for volumeMount {:?}: {error}", self.name);
-            self.source = files::descend(&self.source, sub_path).map_err(failed)?;
-        }
-        Ok(self)
-    }
 }
 
 pub fn set_up(pod: &Pod) -> Result<(), String> {
@@ -56,80 +27,13 @@ pub fn set_up(pod: &Pod) -> Result<(), String> {
         let (path, is_read_only) = provide(pod, spec).map_err(failed)?;
         volumes.push(Volume { name, path, is_read_only });
     }
-    if may_use_api(pod) && !volumes.iter().any(|volume| volume.name == TOKEN_VOLUME) {
-        volumes.push(credentials(pod)?);
+    if projection::may_use_api(pod) && !volumes.iter().any(|volume| volume.name == TOKEN_VOLUME) {
+        let path = pod.folder.join("volumes").join(TOKEN_VOLUME);
+        publish(pod, &path, &projection::credentials(pod)?)?;
+        volumes.push(Volume { name: TOKEN_VOLUME.into(), path, is_read_only: true });
     }
     *pod.volumes.lock() = volumes;
     Ok(())
-}
-
-fn account(pod: &Pod) -> Option<crate::object::Object> {
-    pod.read(KindId::SERVICE_ACCOUNT, pod.object()["spec"]["serviceAccountName"].as_str().unwrap_or("default"))
-}
-
-fn may_use_api(pod: &Pod) -> bool {
-    const AUTOMOUNT: &str = "automountServiceAccountToken";
-    let Some(account) = account(pod).filter(|account| account.annotation(API_ACCESS).is_some()) else { return false };
-    pod.object()["spec"][AUTOMOUNT].as_bool().or(account[AUTOMOUNT].as_bool()).unwrap_or(true)
-}
-
-/// The files that clients expect inside a cluster, and a kubeconfig for those that run as host processes.
-fn credentials(pod: &Pod) -> Result<Volume, String> {
-    let mut files = Files::new();
-    generate(pod, "serviceAccountToken", &value!({ "path": "token" }), 0o644, &mut files)?;
-    let note = |key| pod.node.store.note("api", key).unwrap_or_default().text();
-    let kubeconfig = value!({
-        "apiVersion": "v1", "kind": "Config", "current-context": "pod",
-        "clusters": [{ "name": "setpoint", "cluster": { "server": format!("https://{}", note("address")), "certificate-authority": "ca.crt" } }],
-        "users": [{ "name": "pod", "user": { "token": String::from_utf8_lossy(&files["token"].1).into_owned() } }],
-        "contexts": [{ "name": "pod", "context": { "cluster": "setpoint", "user": "pod", "namespace": &pod.key.namespace } }],
-    });
-    for (name, text) in [
-        ("ca.crt", note("ca.crt")),
-        ("namespace", pod.key.namespace.clone()),
-        ("kubeconfig", kubeconfig.to_string().into()),
-    ] {
-        files.insert(name.to_owned(), (0o644, text.as_bytes().to_vec()));
-    }
-    let path = pod.folder.join("volumes").join(TOKEN_VOLUME);
-    publish(pod, &path, &files).map(|()| Volume { name: TOKEN_VOLUME.into(), path, is_read_only: true })
-}
-
-fn publish(pod: &Pod, volume: &Path, files: &Files) -> Result<(), String> {
-    if files::is_published(volume, files) {
-        return Ok(());
-    }
-    files::publish(volume, files, file_group(pod)).map_err(|error| error.to_string())
-}
-
-/// A container's mounts. Those with a `subPathExpr` still need `narrow`.
-pub fn mounts(pod: &Pod, container: &Value, runtime: Runtime) -> Result<Vec<Mount>, Waiting> {
-    if !container["volumeDevices"].is_empty() {
-        return Err(Waiting::config(format!("{} can't provide volumeDevices; use volumeMounts", runtime.name())));
-    }
-    let volumes = pod.volumes.lock().clone();
-    let mut wanted = container["volumeMounts"].items().to_vec();
-    if !wanted.iter().any(|mount| mount["mountPath"] == TOKEN_PATH || mount["name"] == TOKEN_VOLUME) {
-        wanted.push(value!({ "name": TOKEN_VOLUME, "mountPath": TOKEN_PATH }));
-    }
-    let mounts = wanted.iter().filter_map(|spec| {
-        let Volume { name, path, is_read_only } =
-            volumes.iter().find(|volume| spec["name"] == volume.name.as_str())?.clone();
-        let (target, is_read_only) = (spec["mountPath"].str().to_owned(), is_read_only || spec["readOnly"].is_true());
-        Some(Mount { name, source: path, target, is_read_only, spec: spec.clone() }.narrow(spec["subPath"].str()))
-    });
-    mounts.collect::<Result<_, _>>().map_err(Waiting::config)
-}
-
-/// Follows each `subPathExpr`, now that the variables are known.
-pub fn narrow(mounts: Vec<Mount>, env: &Variables) -> Result<Vec<Mount>, String> {
-    let narrow = |mount: Mount| match env.expand(mount.spec["subPathExpr"].str()) {
-        path if path.contains("$(") => {
-            Err(format!("subPathExpr {} names a variable that is not set", mount.spec["subPathExpr"]))
-        }
-        path => mount.narrow(&path),
-    };
-    mounts.into_iter().map(narrow).collect()
 }
 
 /// The volume's place, and whether it is read-only by nature.
@@ -153,9 +57,7 @@ fn provide(pod: &Pod, spec: &Value) -> Result<(PathBuf, bool), String> {
         }
         "ephemeral" => claimed(pod, &format!("{}-{name}", pod.key.name)).map(|path| (path, false)),
         "configMap" | "secret" | "downwardAPI" | "projected" => {
-            let mut files = Files::new();
-            generate(pod, kind, source, source["defaultMode"].as_int().unwrap_or(0o644), &mut files)?;
-            publish(pod, &own, &files).map(|()| (own, true))
+            publish(pod, &own, &projection::files(pod, kind, source)?).map(|()| (own, true))
         }
         _ => Err(format!("Setpoint has no {kind} volumes; use a claim or a hostPath")),
     }
@@ -216,44 +118,9 @@ fn claimed(pod: &Pod, name: &str) -> Result<PathBuf, String> {
     }
 }
 
-fn generate(pod: &Pod, kind: &str, source: &Value, mode: i64, files: &mut Files) -> Result<(), String> {
-    let mut add = |item: &Value, path: &str, contents| {
-        files.insert(path.to_owned(), (item["mode"].as_int().unwrap_or(mode) as u32, contents))
-    };
-    match kind {
-        "configMap" | "secret" => {
-            let kind = if kind == "secret" { KindId::SECRET } else { KindId::CONFIG_MAP };
-            let (name, optional) =
-                (source["secretName"].as_str().unwrap_or(source["name"].str()), source["optional"].is_true());
-            let data = env::read_data(pod, kind, name, optional, true)?;
-            for item in source["items"].items() {
-                match data.get(item["key"].str()) {
-                    Some(contents) => drop(add(item, item["path"].str(), contents.clone())),
-                    None if optional => {}
-                    None => return Err(format!("{kind} {name:?} has no key {}", item["key"])),
-                }
-            }
-            for (key, contents) in data.into_iter().filter(|_| source["items"].is_empty()) {
-                add(&Value::Null, &key, contents);
-            }
-        }
-        "downwardAPI" => {
-            for item in source["items"].items() {
-                add(item, item["path"].str(), downward::value(pod, &Value::Null, item)?.into_bytes());
-            }
-        }
-        "serviceAccountToken" => {
-            let object = account(pod).ok_or("the Pod's serviceaccount was not found")?;
-            let account =
-                Account { namespace: object.namespace().into(), name: object.name().into(), uid: object.uid().into() };
-            add(source, source["path"].str(), pod.node.store.tokens().issue(&account).into_bytes());
-        }
-        "projected" => {
-            for (kind, source) in source["sources"].items().iter().flat_map(Value::entries) {
-                generate(pod, kind, source, mode, files)?;
-            }
-        }
-        _ => return Err(format!("Setpoint can't project a {kind}")),
+fn publish(pod: &Pod, volume: &Path, files: &Files) -> Result<(), String> {
+    if files::is_published(volume, files) {
+        return Ok(());
     }
-    Ok(())
+    files::publish(volume, files, file_group(pod)).map_err(|error| error.to_string())
 }

@@ -4,9 +4,11 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::limits;
+use crate::node::procfs;
 use crate::node::run::Run;
 use crate::node::shim::record::Entry;
-use crate::object::{Quantity, Value};
+use crate::object::Value;
 
 const ROOT: &str = "/sys/fs/cgroup";
 /// A cgroup that has controllers for its children can hold no processes, so the daemon's own move here.
@@ -34,16 +36,15 @@ impl Delegation {
     }
 
     /// Makes the cgroup for one container.
-    pub fn limit(&self, name: &str, limits: &Value) -> io::Result<PathBuf> {
+    pub fn limit(&self, name: &str, container: &Value) -> io::Result<PathBuf> {
         let group = self.0.join(name);
         fs::create_dir_all(&group)?;
-        let given = |resource: &str| Some(Quantity::or_zero(&limits[resource])).filter(|amount| !amount.is_zero());
-        if let Some(memory) = given("memory") {
+        if let Some(memory) = limits::of(container, "memory") {
             fs::write(group.join("memory.max"), memory.units().to_string())?;
             let _ = fs::write(group.join("memory.swap.max"), "0");
             let _ = fs::write(group.join("memory.oom.group"), "1");
         }
-        if let Some(cpu) = given("cpu") {
+        if let Some(cpu) = limits::of(container, "cpu") {
             let quota = cpu.millis().saturating_mul(PERIOD_MICROSECONDS / 1000).max(1000);
             fs::write(group.join("cpu.max"), format!("{quota} {PERIOD_MICROSECONDS}"))?;
         }
@@ -54,13 +55,21 @@ impl Delegation {
 /// systemd marks what it delegates. The root of a container's cgroup namespace has a type, which the real root lacks.
 fn is_delegated(group: &Path) -> bool {
     let is_marked = |name| rustix::fs::getxattr(group, name, &mut [0; 8][..]).is_ok();
-    let is_namespace_root = group == Path::new(ROOT) && group.join("cgroup.type").exists();
+    let is_namespace_root = group == Path::new(ROOT) && group.join("cgroup.type").exists() && holds_no_strangers(group);
     (is_marked("user.delegate") || is_marked("trusted.delegate") || is_namespace_root)
         && rustix::fs::access(group, rustix::fs::Access::WRITE_OK).is_ok()
 }
 
+/// Using a cgroup moves its processes, and nobody asked for that on behalf of other programs.
+fn holds_no_strangers(group: &Path) -> bool {
+    let daemon = rustix::process::getpid();
+    let ours = [vec![daemon], procfs::descendants(daemon)].concat();
+    let members = fs::read_to_string(group.join("cgroup.procs"));
+    members.is_ok_and(|members| members.lines().filter_map(procfs::parse_pid).all(|member| ours.contains(&member)))
+}
+
 pub fn collect(run: &Run) {
-    let Some(group) = super::limits::is_left_to_the_kernel(run).then(|| run.launch().ok()?.cgroup).flatten() else {
+    let Some(group) = limits::is_left_to_the_kernel(run).then(|| run.launch().ok()?.cgroup).flatten() else {
         return;
     };
     let events = fs::read_to_string(group.join("memory.events")).unwrap_or_default();
@@ -80,7 +89,7 @@ mod tests {
         fs::write(base.path().join("cgroup.procs"), "7\n").unwrap();
         let group = Delegation::prepare(base.path())
             .unwrap()
-            .limit("web", &value!({ "cpu": "250m", "memory": "1Mi" }))
+            .limit("web", &value!({ "resources": { "limits": { "cpu": "250m", "memory": "1Mi" } } }))
             .unwrap();
         let read = |path: PathBuf| fs::read_to_string(path).unwrap();
         assert_eq!(read(base.path().join("daemon/cgroup.procs")), "7");

@@ -7,8 +7,7 @@ use rustix::process::{getegid, geteuid};
 
 use super::cgroup::Delegation;
 use super::{Plan, Runtime, limits, podman};
-use crate::node::pod::volumes::Mount;
-use crate::node::pod::{Pod, Variables, Waiting};
+use crate::node::pod::{Mount, Pod, Variables, Waiting};
 use crate::node::shim::{Launch, Mounts, User};
 use crate::node::{Node, exec};
 use crate::object::Value;
@@ -21,9 +20,7 @@ const HONOURED: [&str; 6] =
 
 /// The user that the container asks for, if that is not the daemon's.
 fn other_user(pod: &Pod, spec: &Value) -> Option<u32> {
-    let asked =
-        spec["securityContext"]["runAsUser"].as_int().or(pod.object()["spec"]["securityContext"]["runAsUser"].as_int());
-    asked.map(|uid| uid as u32).filter(|uid| *uid != geteuid().as_raw())
+    super::security(pod, spec, "runAsUser").as_int().map(|uid| uid as u32).filter(|uid| *uid != geteuid().as_raw())
 }
 
 /// The name, group and home of a user.
@@ -55,9 +52,7 @@ pub fn variables(pod: &Pod, spec: &Value, attempt: u32, mounts: &[Mount]) -> Var
     let is_inherited = |name: &str| {
         matches!(name, "PATH" | "HOME" | "USER" | "TZ" | "TMPDIR" | "LANG" | "LANGUAGE") || name.starts_with("LC_")
     };
-    let inherited =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    variables.0.extend(inherited.filter(|(name, _)| is_inherited(name)));
+    variables.0.extend(Variables::of_the_daemon(is_inherited).0);
     let user = other_user(pod, spec);
     if let Some(uid) = user {
         let (name, _, home) = account(uid).unwrap_or_else(|| (uid.to_string(), 0, "/".into()));
@@ -173,11 +168,11 @@ fn user(plan: &Plan) -> Result<Option<User>, String> {
 }
 
 fn warn_of_unhonoured_fields(plan: &Plan) {
-    let (pod, spec, object) = (plan.pod, plan.spec, plan.pod.object());
+    let (spec, object) = (plan.spec, plan.pod.object());
     let contexts = [&spec["securityContext"], &object["spec"]["securityContext"]].into_iter().flat_map(Value::entries);
     let is_set = |value: &Value| !value.is_empty() && value.as_bool() != Some(false);
     let ignored = contexts.filter(|(field, value)| !HONOURED.contains(&field.as_str()) && is_set(value));
-    let mut fields: Vec<_> = ignored.map(|(field, _)| format!("securityContext.{field}")).collect();
+    let fields: Vec<_> = ignored.map(|(field, _)| format!("securityContext.{field}")).collect();
     let moves_port = spec["ports"]
         .items()
         .iter()
@@ -190,30 +185,20 @@ fn warn_of_unhonoured_fields(plan: &Plan) {
     let others = [
         ("hostPort", moves_port),
         ("readOnly", guards_volume),
-        ("stdin", spec["stdin"].is_true()),
-        ("tty", spec["tty"].is_true()),
-        ("restartPolicyRules", is_set(&spec["restartPolicyRules"])),
         ("lifecycle.stopSignal", is_set(&spec["lifecycle"]["stopSignal"])),
         ("dnsConfig", is_set(&object["spec"]["dnsConfig"])),
     ];
-    fields.extend(others.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field.to_owned()));
-    if !fields.is_empty() {
-        pod.warn_once(
-            "NotEnforced",
-            &format!("Container {} is a host process, which ignores {}", spec["name"].str(), fields.join(", ")),
-        );
-    }
+    plan.warn_of_ignored(fields.iter().map(|field| (field.as_str(), true)).chain(others));
 }
 
 fn cgroup(plan: &Plan) -> std::io::Result<Option<PathBuf>> {
-    let wanted = &plan.spec["resources"]["limits"];
-    let has_limits = !wanted["cpu"].is_null() || !wanted["memory"].is_null();
+    let has_limits = ["cpu", "memory"].iter().any(|resource| limits::of(plan.spec, resource).is_some());
     let delegation =
         has_limits.then(|| plan.pod.node.abilities.cgroups.get_or_init(Delegation::claim).as_ref()).flatten();
     limits::warn_of_the_rest(plan.pod, plan.spec, delegation.is_some());
     let Some(delegation) = delegation else { return Ok(None) };
     limits::leave_to_the_kernel(plan.folder)?;
-    delegation.limit(&format!("{}-{}", plan.pod.uid, plan.spec["name"].str()), wanted).map(Some)
+    delegation.limit(&format!("{}-{}", plan.pod.uid, plan.spec["name"].str()), plan.spec).map(Some)
 }
 
 /// The Pod's hosts file, if this machine lets a process have one of its own.

@@ -1,4 +1,4 @@
-//! Memory limits on a machine whose cgroups aren't ours to use.
+//! A container's limits, and what becomes of them on a machine whose cgroups aren't ours to use.
 
 use std::time::Duration;
 
@@ -12,6 +12,11 @@ use crate::object::{Quantity, Value};
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// A file in the folder of a run that a cgroup limits.
 const MARK: &str = "limited";
+
+/// A limit of zero is none.
+pub fn of(container: &Value, resource: &str) -> Option<Quantity> {
+    Some(Quantity::or_zero(&container["resources"]["limits"][resource])).filter(|amount| !amount.is_zero())
+}
 
 pub fn leave_to_the_kernel(run_folder: &std::path::Path) -> std::io::Result<()> {
     std::fs::write(run_folder.join(MARK), "")
@@ -37,11 +42,10 @@ pub fn warn_of_the_rest(pod: &Pod, spec: &Value, has_cgroup: bool) {
     }
 }
 
-/// Returns once it has killed the container.
+/// Returns at once if there is nothing to watch, and otherwise once it has killed the container.
 pub async fn watch_memory(runtime: Runtime, pod: &Pod, spec: &Value, run: &Run) {
-    let limit = Quantity::or_zero(&spec["resources"]["limits"]["memory"]);
-    while limit.is_zero() || runtime.processes(run).into_iter().map(procfs::memory).sum::<u64>() <= limit.units() as u64
-    {
+    let Some(limit) = of(spec, "memory").filter(|_| !is_left_to_the_kernel(run)) else { return };
+    while runtime.processes(run).into_iter().map(procfs::memory).sum::<u64>() <= limit.units() as u64 {
         tokio::time::sleep(CHECK_EVERY).await;
     }
     run.note(Entry::OutOfMemory);

@@ -14,8 +14,7 @@ use tokio::sync::OnceCell;
 
 pub use podman::{Sandbox, clean_up, reattach, remove_foreign_files};
 
-use super::pod::volumes::Mount;
-use super::pod::{Pod, Variables, Waiting};
+use super::pod::{Mount, Pod, Variables, Waiting};
 use super::procfs;
 use super::run::Run;
 use super::shim::Launch;
@@ -53,12 +52,33 @@ pub struct Plan<'a> {
     pub folder: &'a Path,
 }
 
+/// A field of the container's `securityContext`, or else of the Pod's.
+fn security(pod: &Pod, container: &Value, field: &str) -> Value {
+    match &container["securityContext"][field] {
+        Value::Null => pod.object()["spec"]["securityContext"][field].clone(),
+        own => own.clone(),
+    }
+}
+
 impl Plan<'_> {
-    /// A field of the container's `securityContext`, or else of the Pod's.
     fn security(&self, field: &str) -> Value {
-        match &self.spec["securityContext"][field] {
-            Value::Null => self.pod.object()["spec"]["securityContext"][field].clone(),
-            own => own.clone(),
+        security(self.pod, self.spec, field)
+    }
+
+    /// Warns of the fields that no runtime honours, and of those of `others` that are set.
+    fn warn_of_ignored<'f>(&self, others: impl IntoIterator<Item = (&'f str, bool)>) {
+        let spec = self.spec;
+        let always = [
+            ("stdin", spec["stdin"].is_true()),
+            ("tty", spec["tty"].is_true()),
+            ("restartPolicyRules", !spec["restartPolicyRules"].is_empty()),
+            ("targetContainerName", !spec["targetContainerName"].is_null()),
+        ];
+        let fields: Vec<_> =
+            others.into_iter().chain(always).filter_map(|(field, is_set)| is_set.then_some(field)).collect();
+        if !fields.is_empty() {
+            let message = format!("Container {} runs without {}", spec["name"].str(), fields.join(", "));
+            self.pod.warn_once("NotEnforced", &message);
         }
     }
 
@@ -170,9 +190,7 @@ impl Runtime {
 
     /// Never returns. Does what the kernel can't be asked to do about the container's limits.
     pub async fn enforce_limits(self, pod: &Pod, spec: Value, run: &Run) {
-        if !spec["resources"]["limits"]["memory"].is_null() && !limits::is_left_to_the_kernel(run) {
-            Box::pin(limits::watch_memory(self, pod, &spec, run)).await;
-        }
+        Box::pin(limits::watch_memory(self, pod, &spec, run)).await;
         std::future::pending().await
     }
 

@@ -5,6 +5,7 @@
 mod image;
 mod options;
 mod sandbox;
+mod security;
 
 use std::ffi::OsStr;
 use std::io;
@@ -21,6 +22,7 @@ pub use sandbox::{Sandbox, clean_up, reattach, sandbox};
 
 use super::Plan;
 use crate::access::ExecRequest;
+use crate::node::network::PORT_WISH;
 use crate::node::pod::{Pod, Variables, Waiting};
 use crate::node::run::Run;
 use crate::node::shim::Launch;
@@ -31,6 +33,8 @@ use crate::object::Value;
 const PROGRAM: &str = "podman";
 /// In a run's folder, once the container has a process.
 const PID_FILE: &str = "pid";
+/// Under cgroup v1, Podman's monitor reports a kill for memory only by leaving this in its working directory.
+const OUT_OF_MEMORY_FILE: &str = "oom";
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -67,6 +71,10 @@ async fn podman(arguments: &[&str]) -> Result<String, Error> {
     output(&mut command(arguments)).await
 }
 
+async fn inspect(container: &str, field: &str) -> Result<String, Error> {
+    podman(&["container", "inspect", &["--format={{", field, "}}"].concat(), container]).await
+}
+
 /// The part of Podman's chatter that says what went wrong.
 fn complaint(text: &str) -> String {
     let text = text.trim();
@@ -88,7 +96,7 @@ fn container_name(run_folder: &Path) -> String {
 
 pub fn variables(pod: &Pod, spec: &Value) -> Variables {
     let mut variables = Variables::default();
-    if pod.object().annotation("setpoint.local/port").is_some() {
+    if pod.object().annotation(PORT_WISH).is_some() {
         variables.0.extend(pod.port_for(spec).map(|port| ("PORT".into(), port.to_string())));
     }
     variables
@@ -102,14 +110,12 @@ pub async fn create(plan: Plan<'_>) -> Result<Launch, Waiting> {
         command(["create", "--replace", "--pull=never", "--name", &name, "--pod", &pod_name(&plan.pod.folder)]);
     let created = output(create.args(options.arguments).envs(options.long_variables)).await;
     created.map_err(|error| Waiting::new("CreateContainerError", error))?;
-    let env =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     Ok(Launch {
         command: [PROGRAM, "--log-level=error", "start", "--attach", "--sig-proxy=true", &name]
             .map(String::from)
             .into(),
-        env: env.filter(|(name, _)| name != "NOTIFY_SOCKET").collect(),
-        folder: "/".into(),
+        env: Variables::of_the_daemon(|name| name != "NOTIFY_SOCKET").0.into_iter().collect(),
+        folder: plan.folder.to_owned(),
         ..Launch::default()
     })
 }
@@ -124,7 +130,7 @@ pub async fn confirm(run: &Run) -> Result<(), String> {
     loop {
         let has_ended = timeout(Duration::from_millis(50), run.ended()).await.is_ok();
         if main_process(run).is_some() {
-            let started = podman(&["container", "inspect", "--format={{.State.StartedAt.IsZero}}", &name]).await;
+            let started = inspect(&name, ".State.StartedAt.IsZero").await;
             if started.is_ok_and(|never| never == "false") {
                 return Ok(());
             }
@@ -151,9 +157,7 @@ pub fn processes(run: &Run) -> Vec<Pid> {
 /// Sends the signal that the image asks for.
 pub async fn terminate(run: &Run) {
     let name = container_name(&run.folder);
-    let signal = podman(&["container", "inspect", "--format={{.Config.StopSignal}}", &name])
-        .await
-        .unwrap_or_else(|_| "TERM".into());
+    let signal = inspect(&name, ".Config.StopSignal").await.unwrap_or_else(|_| "TERM".into());
     if podman(&["kill", "--signal", &signal, &name]).await.is_err() {
         run.terminate();
     }
@@ -169,17 +173,15 @@ pub async fn kill(run: &Run) {
 }
 
 pub async fn collect(run: &Run) {
-    let was_killed = crate::node::run::read_record(&run.folder).exited.is_some_and(|(code, _)| code == 137);
-    let name = container_name(&run.folder);
-    if was_killed
-        && podman(&["container", "inspect", "--format={{.State.OOMKilled}}", &name])
-            .await
-            .is_ok_and(|was| was == "true")
+    let (name, exited) = (container_name(&run.folder), crate::node::run::read_record(&run.folder).exited);
+    if exited.is_some_and(|(code, _)| code == 137)
+        && (run.folder.join(OUT_OF_MEMORY_FILE).exists()
+            || inspect(&name, ".State.OOMKilled").await.is_ok_and(|was| was == "true"))
     {
         run.note(Entry::OutOfMemory);
     }
     // If its shim was killed, the container may still be there. Otherwise the next run or the Pod's end removes it.
-    if crate::node::run::read_record(&run.folder).exited.is_none() {
+    if exited.is_none() {
         let _ = podman(&["rm", "--force", "--time=0", "--volumes", &name]).await;
     }
 }

@@ -6,9 +6,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::PID_FILE;
+use super::security::{cannot_honour, confinement, identity};
 use crate::node::pod::{Pod, Waiting};
 use crate::node::runtime::{Plan, limits};
-use crate::object::{Quantity, Value};
+use crate::object::Value;
 
 #[derive(Default)]
 pub struct Options {
@@ -18,7 +19,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn add(&mut self, option: &str, value: impl std::fmt::Display) {
+    pub fn add(&mut self, option: &str, value: impl std::fmt::Display) {
         self.arguments.push(format!("--{option}={value}"));
     }
 
@@ -33,10 +34,6 @@ impl Options {
         );
         Ok(())
     }
-}
-
-fn cannot_honour(field: &str, why: &str) -> Waiting {
-    Waiting::config(format!("{field} restricts the container, and can't be honoured: {why}"))
 }
 
 pub fn of_sandbox(pod: &Pod) -> Result<Vec<String>, Waiting> {
@@ -139,85 +136,6 @@ fn variables(plan: &Plan, options: &mut Options) -> io::Result<()> {
     OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?.write_all(lines.as_bytes())
 }
 
-fn identity(plan: &Plan, options: &mut Options) -> Result<(), Waiting> {
-    let of_image = plan.image.user.split(':').next().filter(|user| !user.is_empty()).unwrap_or("0");
-    let asked = plan.security("runAsUser").as_int();
-    let user = asked.map_or_else(|| of_image.to_owned(), |uid| uid.to_string());
-    if plan.security("runAsNonRoot").is_true() {
-        match user.parse::<u32>() {
-            Ok(0) => return Err(Waiting::config("container has runAsNonRoot and image will run as root")),
-            Ok(_) => {}
-            Err(_) => {
-                return Err(Waiting::config(format!(
-                    "container has runAsNonRoot and image has non-numeric user ({user}); set runAsUser"
-                )));
-            }
-        }
-    }
-    match plan.security("runAsGroup").as_int() {
-        Some(group) => options.add("user", format_args!("{user}:{group}")),
-        None if asked.is_some() => options.add("user", user),
-        None => {}
-    }
-    plan.extra_groups().into_iter().for_each(|group| options.add("group-add", group));
-    Ok(())
-}
-
-fn confinement(plan: &Plan, options: &mut Options) -> Result<(), Waiting> {
-    let object = plan.pod.object();
-    let is_on = |path, expected: &str| fs::read_to_string(path).is_ok_and(|text| text.trim() == expected);
-    for (field, option) in [("add", "cap-add"), ("drop", "cap-drop")] {
-        plan.security("capabilities")[field].items().iter().for_each(|name| options.add(option, name.str()));
-    }
-    let flags = [
-        (plan.security("privileged").is_true(), "--privileged"),
-        (plan.security("readOnlyRootFilesystem").is_true(), "--read-only"),
-        (plan.security("readOnlyRootFilesystem").is_true(), "--read-only-tmpfs=false"),
-        (plan.security("allowPrivilegeEscalation").as_bool() == Some(false), "--security-opt=no-new-privileges"),
-        (plan.security("procMount") == "Unmasked", "--security-opt=unmask=ALL"),
-        (plan.security("seccompProfile")["type"] == "Unconfined", "--security-opt=seccomp=unconfined"),
-        (object["spec"]["hostPID"].is_true(), "--pid=host"),
-    ];
-    options.arguments.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned()));
-
-    if let Some(profile) = plan.security("seccompProfile")["localhostProfile"].as_str() {
-        let path = plan.pod.node.home.join(profile);
-        if !path.is_file() {
-            return Err(cannot_honour("seccompProfile", &format!("{} is not a file", path.display())));
-        }
-        options.add("security-opt", format_args!("seccomp={}", path.display()));
-    }
-    let armour = plan.security("appArmorProfile");
-    let has_app_armor = is_on("/sys/module/apparmor/parameters/enabled", "Y") && rustix::process::geteuid().is_root();
-    match armour["type"].str() {
-        "Unconfined" if has_app_armor => options.add("security-opt", "apparmor=unconfined"),
-        "Localhost" if has_app_armor => {
-            options.add("security-opt", format_args!("apparmor={}", armour["localhostProfile"].str()))
-        }
-        "Localhost" | "RuntimeDefault" if !has_app_armor => {
-            return Err(cannot_honour("appArmorProfile", "it takes AppArmor and root"));
-        }
-        _ => {}
-    }
-    match plan.security("seLinuxOptions").entries() {
-        // Volumes carry the labels of the state folder, which a labelled container could not read.
-        [] => options.add("security-opt", "label=disable"),
-        _ if !is_on("/sys/fs/selinux/enforce", "1") => {
-            return Err(cannot_honour("seLinuxOptions", "SELinux is not enforcing"));
-        }
-        labels => labels
-            .iter()
-            .for_each(|(part, label)| options.add("security-opt", format_args!("label={part}:{}", label.str()))),
-    }
-    if plan.security("supplementalGroupsPolicy") == "Strict" {
-        return Err(cannot_honour(
-            "supplementalGroupsPolicy: Strict",
-            "Podman always adds the groups that the image lists",
-        ));
-    }
-    Ok(())
-}
-
 fn resources(plan: &Plan, options: &mut Options) -> io::Result<()> {
     let uid = rustix::process::geteuid();
     let delegated =
@@ -228,14 +146,11 @@ fn resources(plan: &Plan, options: &mut Options) -> io::Result<()> {
     if !has_cgroup {
         return Ok(());
     }
-    let limit = |name: &str| {
-        Some(Quantity::or_zero(&plan.spec["resources"]["limits"][name])).filter(|amount| !amount.is_zero())
-    };
-    if let Some(memory) = limit("memory") {
+    if let Some(memory) = limits::of(plan.spec, "memory") {
         options.add("memory", memory.units());
         options.add("memory-swap", memory.units());
     }
-    if let Some(cpu) = limit("cpu") {
+    if let Some(cpu) = limits::of(plan.spec, "cpu") {
         options.add("cpus", cpu.as_float().max(0.01));
     }
     limits::leave_to_the_kernel(plan.folder)
@@ -248,16 +163,8 @@ fn warn_of_unhonoured_fields(plan: &Plan) {
     let fields = [
         ("hostPort", any("ports", "hostPort") && plan.pod.network.is_apart),
         ("mountPropagation", any("volumeMounts", "mountPropagation")),
-        ("stdin", spec["stdin"].is_true()),
-        ("tty", spec["tty"].is_true()),
-        ("restartPolicyRules", !spec["restartPolicyRules"].is_empty()),
-        ("targetContainerName", !spec["targetContainerName"].is_null()),
         ("hostIPC", object["spec"]["hostIPC"].is_true()),
         ("dnsConfig.options", !object["spec"]["dnsConfig"]["options"].is_empty()),
     ];
-    let fields: Vec<_> = fields.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field).collect();
-    if !fields.is_empty() {
-        plan.pod
-            .warn_once("NotEnforced", &format!("Container {} runs without {}", spec["name"].str(), fields.join(", ")));
-    }
+    plan.warn_of_ignored(fields);
 }

@@ -14,10 +14,11 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Mutex;
 
-use super::{Error, command, options, output, pod_name, podman};
+use super::{Error, command, inspect, options, output, pod_name, podman};
 use crate::node::keeper::{self, Keeper};
+use crate::node::network::Protocol;
 use crate::node::pod::{Pod, Waiting};
-use crate::node::procfs::{self, Protocol};
+use crate::node::procfs;
 use crate::node::shim::message;
 
 /// In a Pod's folder from before Podman is asked to make anything, until it has removed all of it.
@@ -43,7 +44,7 @@ impl Sandbox {
 
     /// The sandbox that is running for this Pod, if any.
     async fn find(pod: &Pod) -> Result<Self, Error> {
-        let state = podman(&["container", "inspect", "--format={{.State.Pid}}", &holder_name(pod)]).await?;
+        let state = inspect(&holder_name(pod), ".State.Pid").await?;
         let process =
             procfs::parse_pid(&state).ok_or_else(|| Error::Refused("the Pod's sandbox is not running".into()))?;
         let open = |name| File::open(format!("/proc/{state}/ns/{name}")).map_err(Error::Io);

@@ -1,0 +1,91 @@
+//! What /proc says about listening sockets, and whose they are.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use rustix::process::Pid;
+
+use crate::node::procfs;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Protocol {
+    Tcp,
+    Udp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Listener {
+    pub address: SocketAddr,
+    pub inode: u64,
+}
+
+/// Every listening socket of this network namespace.
+pub fn listeners(protocol: Protocol) -> Vec<Listener> {
+    let (tables, listening) = match protocol {
+        Protocol::Tcp => (["/proc/net/tcp", "/proc/net/tcp6"], "0A"),
+        Protocol::Udp => (["/proc/net/udp", "/proc/net/udp6"], "07"),
+    };
+    let mut found = Vec::new();
+    for table in tables.into_iter().filter_map(|path| File::open(path).ok()) {
+        for row in BufReader::new(table).lines().skip(1).map_while(Result::ok) {
+            match parse_socket(&row) {
+                Some((state, listener)) if state == listening => found.push(listener),
+                // Listeners come first, and a busy machine has tens of thousands of other rows.
+                _ if protocol == Protocol::Tcp => break,
+                _ => {}
+            }
+        }
+    }
+    found
+}
+
+fn parse_socket(row: &str) -> Option<(&str, Listener)> {
+    let fields: Vec<&str> = row.split_whitespace().collect();
+    let (address, port) = fields.get(1)?.split_once(':')?;
+    let words = (0..address.len()).step_by(8).map(|at| u32::from_str_radix(address.get(at..at + 8)?, 16).ok());
+    let bytes: Vec<u8> = words.collect::<Option<Vec<_>>>()?.into_iter().flat_map(u32::to_ne_bytes).collect();
+    let address = match <[u8; 4]>::try_from(&bytes[..]) {
+        Ok(four) => IpAddr::from(Ipv4Addr::from(four)),
+        Err(_) => Ipv6Addr::from(<[u8; 16]>::try_from(&bytes[..]).ok()?).to_canonical(),
+    };
+    let address = SocketAddr::new(address, u16::from_str_radix(port, 16).ok()?);
+    Some((fields.get(3)?, Listener { address, inode: fields.get(9)?.parse().ok()? }))
+}
+
+/// The sockets that these processes have open, or `None` if one of them hides its descriptors.
+pub fn inodes(processes: impl IntoIterator<Item = Pid>) -> Option<HashSet<u64>> {
+    let mut inodes = HashSet::new();
+    for pid in processes {
+        let entries = match fs::read_dir(format!("/proc/{}/fd", pid.as_raw_nonzero())) {
+            Ok(entries) => entries,
+            // A process that is ending hides them too, but has no memory left.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && procfs::memory(pid) > 0 => return None,
+            Err(_) => continue,
+        };
+        inodes.extend(entries.filter_map(|entry| {
+            let target = fs::read_link(entry.ok()?.path()).ok()?;
+            target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok()
+        }));
+    }
+    Some(inodes)
+}
+
+/// A process that has this socket open, among those that we may inspect.
+pub fn holder(inode: u64) -> Option<Pid> {
+    procfs::all().find(|pid| inodes([*pid]).is_some_and(|inodes| inodes.contains(&inode)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listener_is_found_with_its_address_and_its_process() {
+        let socket = std::net::TcpListener::bind("127.3.2.1:0").unwrap();
+        let address = socket.local_addr().unwrap();
+        let found = listeners(Protocol::Tcp).into_iter().find(|listener| listener.address == address).unwrap();
+        assert!(inodes([rustix::process::getpid()]).unwrap().contains(&found.inode));
+    }
+}
