@@ -238,7 +238,7 @@ pub async fn start(
     folder: &Path,
     choice: Choice,
     workers: usize,
-) -> Result<(Vec<Endpoint>, Stop), StartError> {
+) -> Result<(Reconciler, Vec<Endpoint>, Stop), StartError> {
     choice.remarks(&Sources::read(folder).unwrap_or_default()).iter().for_each(|remark| tracing::warn!("{remark}"));
     let controllers = Arc::new(Controllers {
         store: store.clone(),
@@ -270,10 +270,11 @@ pub async fn start(
     serve("/setpoint/v1/tree", |own, query| Ok(as_json(&own.tree(query)?)));
     serve("/metrics", |own, _| Ok(Reply::Text(own.metrics())));
 
+    let reconciler = controllers.reconciler.clone();
     let stop = move || {
         _ = events.send(false);
         controllers.loaded.lock().is_stopped = true;
         workers.stop();
     };
-    Ok((endpoints, Box::pin(async move { drop(tokio::task::spawn_blocking(stop).await) })))
+    Ok((reconciler, endpoints, Box::pin(async move { drop(tokio::task::spawn_blocking(stop).await) })))
 }

@@ -90,7 +90,8 @@ impl Interrupts {
 pub async fn run(settings: Settings) -> Result<(), StartError> {
     let mut interrupts = Interrupts::listen()?;
     let store = Store::open(&settings.state, Environment::default()).map_err(StartError::new)?;
-    let mut daemon = Daemon { store: store.clone(), settings, endpoints: Vec::new(), pods: None, declaring: Vec::new() };
+    let mut daemon =
+        Daemon { store: store.clone(), settings, endpoints: Vec::new(), pods: None, declaring: Vec::new() };
 
     // Whatever makes work stops before the Node does, so that nothing replaces the Pods that it ends.
     let mut stops: Vec<Stop> = Vec::new();
@@ -111,7 +112,9 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
     let server = api::bind(daemon)?;
     stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
     let Settings { controllers, choice, workers, .. } = &daemon.settings;
-    let (endpoints, stop) = controllers::start(&daemon.store, controllers, choice.clone(), *workers).await?;
+    let (reconciler, endpoints, stop) =
+        controllers::start(&daemon.store, controllers, choice.clone(), *workers).await?;
+    daemon.declaring.push(Box::new(move || reconciler.is_busy_with_custom_kinds()));
     daemon.endpoints.extend(endpoints);
     stops.push(stop);
     stops.push(folder::start(daemon).await?);

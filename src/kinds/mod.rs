@@ -33,4 +33,4 @@ pub use kind::{Kind, Part};
 pub use policy::SYSTEM_PRIORITIES;
 pub use registry::Registry;
 pub use schema::{Field, Form, ListForm, Record, Schema};
-pub use service::{has_health_port, has_node_ports};
+pub use service::{MOVED_PORTS, has_health_port, has_node_ports, moved_ports};

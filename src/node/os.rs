@@ -30,9 +30,13 @@ impl SingleThread {
     }
 
     /// Gives the child's id in the parent, and `None` in the child.
+    ///
+    /// The C library's `fork` would reset its own locks and the allocator's, at the cost of a page each in every shim.
     pub fn fork(self) -> io::Result<Option<Pid>> {
-        // SAFETY: with one thread, the child inherits no lock or allocator state in mid-change.
-        checked(unsafe { libc::fork() }).map(Pid::from_raw)
+        // SAFETY: with one thread, the child inherits no lock or allocator state in mid-change, so none needs
+        // resetting. `clone` with no flag but the exit signal and no new stack is `fork`.
+        let child = unsafe { libc::syscall(libc::SYS_clone, libc::SIGCHLD as usize, 0usize, 0usize, 0usize, 0usize) };
+        checked(child as libc::c_int).map(Pid::from_raw)
     }
 }
 

@@ -19,6 +19,8 @@ from conftest import Project, eventually, program
 
 Object = dict[str, Any]
 NOBODY = 65534
+# What tests/tools/isolated gives its network besides loopback.
+OUTER_ADDRESS = "192.0.2.1"
 SERVER = ["python3", "-S", "pod_server.py"]
 _ports = itertools.count(10_000 + 200 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
 
@@ -65,19 +67,27 @@ class Machine(Project):
         return eventually(check)
 
     def finished(self, name: str) -> Object:
-        return eventually(lambda: (status := self.get("pod", name)["status"])["phase"] in ("Succeeded", "Failed") and status)
+        return eventually(
+            lambda: (status := self.get("pod", name)["status"])["phase"] in ("Succeeded", "Failed") and status
+        )
 
     def container(self, pod: str, index: int = 0) -> Object:
         return self.get("pod", pod)["status"]["containerStatuses"][index]
 
     def waiting(self, pod: str, reason: str) -> str:
         """The message with which the Pod comes to wait for this reason."""
-        return eventually(lambda: (why := self.container(pod)["state"]["waiting"])["reason"] == reason and why["message"])
+        return eventually(
+            lambda: (why := self.container(pod)["state"]["waiting"])["reason"] == reason and why["message"]
+        )
 
     def event(self, reason: str, about: str = "") -> str:
         def messages() -> list[str]:
             events = self.get("events")["items"]
-            return [it["message"] for it in events if it["reason"] == reason and it["involvedObject"]["name"].startswith(about)]
+            return [
+                it["message"]
+                for it in events
+                if it["reason"] == reason and it["involvedObject"]["name"].startswith(about)
+            ]
 
         return "\n".join(eventually(messages))
 
@@ -155,7 +165,7 @@ def service(name: str, port: int, target: int | None = None, protocol: str = "TC
 
 def fetch(address: str, port: int, path: str = "/", method: str = "GET") -> str:
     """The body of a successful answer. Anything else is a failed assertion, which `eventually` tries again."""
-    assert address.startswith("127.")
+    assert address.startswith("127.") or address == OUTER_ADDRESS
     connection = http.client.HTTPConnection(address, port, timeout=60)
     try:
         connection.request(method, path)

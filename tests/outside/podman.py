@@ -7,7 +7,6 @@ import subprocess
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from machine import Machine, machine_of
 
@@ -72,7 +71,10 @@ def root_file_system(*programs: str, files: dict[str, str]) -> bytes:
             libraries = [word for word in subprocess.check_output(["ldd", path], text=True).split() if word[0] == "/"]
             for file in (path, *libraries):
                 tar.add(file)
-        accounts = {"etc/passwd": "root:x:0:0::/:\nnobody:x:65534:65534::/:\n", "etc/group": "root:x:0:\nnogroup:x:65534:\n"}
+        accounts = {
+            "etc/passwd": "root:x:0:0::/:\nnobody:x:65534:65534::/:\n",
+            "etc/group": "root:x:0:\nnogroup:x:65534:\n",
+        }
         for name, text in (accounts | files).items():
             add(name, text)
     return archive.getvalue()
@@ -104,11 +106,17 @@ class Podman:
         self("import", *(f"--change={it}" for it in instructions), "-", name, stdin=contents)
 
     def make_busybox(self) -> None:
-        self.make_image(BUSYBOX, root_file_system(files={}), "ENV PATH=/bin", 'ENTRYPOINT ["echo", "entry"]', 'CMD ["usual"]')
+        self.make_image(
+            BUSYBOX, root_file_system(files={}), "ENV PATH=/bin", 'ENTRYPOINT ["echo", "entry"]', 'CMD ["usual"]'
+        )
 
     def make_nginx(self) -> None:
-        contents = root_file_system("/usr/sbin/nginx", files={"etc/nginx/nginx.conf": NGINX_CONF, "www/index.html": "Welcome"})
-        self.make_image(f"docker.io/library/{NGINX}", contents, "ENV PATH=/bin:/usr/sbin", 'CMD ["nginx"]', "STOPSIGNAL SIGQUIT")
+        contents = root_file_system(
+            "/usr/sbin/nginx", files={"etc/nginx/nginx.conf": NGINX_CONF, "www/index.html": "Welcome"}
+        )
+        self.make_image(
+            f"docker.io/library/{NGINX}", contents, "ENV PATH=/bin:/usr/sbin", 'CMD ["nginx"]', "STOPSIGNAL SIGQUIT"
+        )
 
     def containers(self) -> dict[str, str]:
         """The name and state of each, whoever made it."""

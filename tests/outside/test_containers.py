@@ -59,7 +59,7 @@ def test_containers_and_host_processes_call_each_other_by_name(podman: Podman) -
     machine.declare(
         pod("process", server(port)),
         service("process", 80, port),
-        workload("boxes", nginx(), 2, "StatefulSet", serviceName="boxes"),
+        workload("boxes", nginx(ports=[]), 2, "StatefulSet", serviceName="boxes"),
         service("boxes", 80, clusterIP="None"),
         service("front", 80, selector={"app": "boxes"}),
     )
@@ -107,13 +107,17 @@ def test_a_private_image_is_pulled_with_a_secret_and_a_missing_or_slow_one_says_
         "storage": {"filesystem": {"rootdirectory": str(machine.root / "registry")}},
         "auth": {"htpasswd": {"realm": "test", "path": str(logins)}},
     }
-    machine.spawn("registry.log", "/usr/bin/docker-registry", "serve", str(machine.write("registry.yml", json.dumps(settings))))
+    machine.spawn(
+        "registry.log", "/usr/bin/docker-registry", "serve", str(machine.write("registry.yml", json.dumps(settings)))
+    )
     podman.make_busybox()
     eventually(lambda: podman("push", "--creds=ana:sesame", BUSYBOX, f"{registry}/private:1") == "")
     podman("rmi", BUSYBOX)
 
     auths = {"auths": {registry: {"auth": base64.b64encode(b"ana:sesame").decode()}}}
-    secret = named("Secret", "login", type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": json.dumps(auths)})
+    secret = named(
+        "Secret", "login", type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": json.dumps(auths)}
+    )
     login = {"imagePullSecrets": [{"name": "login"}], "restartPolicy": "Never"}
 
     def image(name: str, **fields: str) -> Object:
@@ -190,7 +194,9 @@ def test_a_pods_containers_share_a_network_and_real_mounts_and_stop_gracefully(p
     ]
     hook = {"preStop": {"exec": {"command": ["sh", "-c", "echo hook >>/out/stop"]}}}
     env = [{"name": "LINES", "value": "one\ntwo"}, {"name": "ODD", "value": ' "$x" # '}]
-    main = boxed("trap 'echo TERM >>/out/stop; exit' TERM; sleep 999 & wait", volumeMounts=mounts, lifecycle=hook, env=env)
+    main = boxed(
+        "trap 'echo TERM >>/out/stop; exit' TERM; sleep 999 & wait", volumeMounts=mounts, lifecycle=hook, env=env
+    )
     probe = {"exec": {"command": ["wget", "-qO-", "localhost/page"]}, "periodSeconds": 1, "timeoutSeconds": 30}
     side = boxed(f"httpd -p 127.0.0.1:80 -h /shared; {IDLE}", "side", volumeMounts=[shared], readinessProbe=probe)
     init = boxed("echo hello >/shared/page", "init", volumeMounts=[shared])
@@ -226,7 +232,10 @@ def test_limits_and_security_contexts_are_honoured_or_keep_the_pod_from_starting
         pod("hog", hog, **once),
         pod("typo", {"name": "main", "image": BUSYBOX, "command": ["no-such-program"], "stdin": True}, **once),
         pod("careful", boxed("true", securityContext={"runAsNonRoot": True})),
-        pod("filtered", boxed("true", securityContext={"seccompProfile": {"type": "Localhost", "localhostProfile": "absent"}})),
+        pod(
+            "filtered",
+            boxed("true", securityContext={"seccompProfile": {"type": "Localhost", "localhostProfile": "absent"}}),
+        ),
     )
     machine.start()
 

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from conftest import eventually
@@ -64,10 +65,8 @@ def reboot(machine: Machine) -> None:
     """Kills everything without a chance to leave a word: shims first, since they outlive their commands."""
     machine.stop(signal.SIGKILL)
     for pid, _ in sorted(machine.processes().items(), key=lambda process: process[1] != "pod-keeper"):
-        try:
+        with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-        except ProcessLookupError:
-            pass
     eventually(lambda: machine.processes() == {})
 
 
@@ -111,7 +110,9 @@ def test_hazard_a_flood_of_binary_output_without_newlines_takes_bounded_memory_a
         assert int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]) < 100_000
 
 
-def test_hazard_a_job_that_a_stop_or_a_reboot_cuts_short_is_disrupted_and_other_pods_start_again(machine: Machine) -> None:
+def test_hazard_a_job_that_a_stop_or_a_reboot_cuts_short_is_disrupted_and_other_pods_start_again(
+    machine: Machine,
+) -> None:
     steady = pod("steady", sh("exec sleep 999"), initContainers=[sh("echo init >>inits", "init")])
     machine.declare(job("cut", "exec sleep 999"), job("done", "echo ran >>done"), steady)
     machine.start()
@@ -139,8 +140,14 @@ def test_hazard_replicas_and_projects_share_a_port_and_a_clash_names_its_cause(m
             eventually(lambda: {fetch(project.address("web"), port) for _ in range(4)} == names)  # noqa: B023
     machine.declare(workload("wide", server(wide, "0.0.0.0"), 2), file="wide")
     message = machine.event("PortInUse", "wide")
-    assert f"listens on 0.0.0.0:{wide}" in message and "Pod/wide-" in message and "setpoint.local/port: assigned" in message
-    eventually(lambda: sorted(it["status"]["containerStatuses"][0]["ready"] for it in machine.pods("wide")) == [False, True])
+    assert (
+        f"listens on 0.0.0.0:{wide}" in message
+        and "Pod/wide-" in message
+        and "setpoint.local/port: assigned" in message
+    )
+    eventually(
+        lambda: sorted(it["status"]["containerStatuses"][0]["ready"] for it in machine.pods("wide")) == [False, True]
+    )
 
 
 def test_hazard_a_program_that_ignores_host_works_behind_a_service_on_its_own_port(machine: Machine) -> None:
@@ -151,7 +158,9 @@ def test_hazard_a_program_that_ignores_host_works_behind_a_service_on_its_own_po
 
     def check(restarts: int) -> None:
         for name, port in ports.items():
-            eventually(lambda name=name: machine.ready(name)[0]["status"]["containerStatuses"][0]["restartCount"] == restarts)
+            eventually(
+                lambda name=name: machine.ready(name)[0]["status"]["containerStatuses"][0]["restartCount"] == restarts
+            )
             assert eventually(lambda name=name, port=port: fetch(machine.address(name), port)).startswith(name)
 
     machine.start()
@@ -192,7 +201,7 @@ def test_hazard_a_low_or_taken_service_port_is_replaced_and_the_variables_show_i
     if machine.uid == 0:
         assert low == 81
     else:
-        assert low > 1024 and str(low) in machine.setpoint("get", "service", "web")
+        assert low > 1024 and f"81->{low}/TCP" in machine.setpoint("get", "service", "web")
         assert "ip_unprivileged_port_start=81" in machine.event("PortMoved", "web")
 
 
@@ -221,7 +230,10 @@ def test_hazard_the_command_of_an_image_never_runs_on_the_host(machine: Machine)
     (machine.root / "bin").mkdir()
     (machine.root / "bin/sh").symlink_to("/bin/sh")
     machine.env["PATH"] = str(machine.root / "bin")
-    machine.declare(pod("image", sh(": >image", image="localhost/app:1")), pod("bare", {"name": "main", "command": ["sh", "-c", ": >bare"]}))
+    machine.declare(
+        pod("image", sh(": >image", image="localhost/app:1")),
+        pod("bare", {"name": "main", "command": ["sh", "-c", ": >bare"]}),
+    )
     machine.start()
     assert "apt install podman" in machine.waiting("image", "ContainerRuntimeMissing")
     eventually((machine.root / "bare").exists)

@@ -65,7 +65,13 @@ def test_a_process_gets_its_variables_and_no_others(machine: Machine) -> None:
         {"name": "MILLIS", "valueFrom": {"resourceFieldRef": {"resource": "requests.cpu", "divisor": "1m"}}},
         {"name": "BOTH", "value": "$(NAME)-$(S_KEY) $$(NAME) $(UNKNOWN)"},
     ]
-    container = {"name": "main", "command": ["env"], "args": ["ARG=$(PORT)"], "env": env, "ports": [{"containerPort": 81}]}
+    container = {
+        "name": "main",
+        "command": ["env"],
+        "args": ["ARG=$(PORT)"],
+        "env": env,
+        "ports": [{"containerPort": 81}],
+    }
     container |= {"envFrom": [{"prefix": "S_", "secretRef": {"name": "s"}}], "resources": {"requests": {"cpu": "0.1"}}}
     machine.declare(
         named("Secret", "s", stringData={"KEY": "k"}),
@@ -86,7 +92,10 @@ def test_a_process_gets_its_variables_and_no_others(machine: Machine) -> None:
 def test_probes_decide_readiness_and_restarts_and_hooks_run(machine: Machine) -> None:
     port = free_port()
     quick = {"periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 30}
-    hooks = {when: {"exec": {"command": ["sh", "-c", f"echo {when} >>hooks; rm -f dead"]}} for when in ("postStart", "preStop")}
+    hooks = {
+        when: {"exec": {"command": ["sh", "-c", f"echo {when} >>hooks; rm -f dead"]}}
+        for when in ("postStart", "preStop")
+    }
     container = server(
         port,
         startupProbe=quick | {"tcpSocket": {"port": port}, "failureThreshold": 60},
@@ -107,9 +116,10 @@ def test_probes_decide_readiness_and_restarts_and_hooks_run(machine: Machine) ->
 
 
 def test_grpc_and_https_probes(machine: Machine) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
     import grpc
     from grpc_health.v1 import health, health_pb2_grpc
-    from concurrent.futures import ThreadPoolExecutor
 
     port, checker, secure = free_port(), health.HealthServicer(), free_port()
     checker.set("shop", "NOT_SERVING")
@@ -119,7 +129,10 @@ def test_grpc_and_https_probes(machine: Machine) -> None:
     https = {"httpGet": {"scheme": "HTTPS", "port": secure}, "periodSeconds": 1}
     machine.declare(
         pod("grpc", sh(FOREVER, readinessProbe={"grpc": {"port": port, "service": "shop"}, "periodSeconds": 1})),
-        pod("https", sh(f"openssl s_server -www -key home/key -cert home/cert -accept $HOST:{secure}", readinessProbe=https)),
+        pod(
+            "https",
+            sh(f"openssl s_server -www -key home/key -cert home/cert -accept $HOST:{secure}", readinessProbe=https),
+        ),
     )
     machine.start()
     machine.ready("https")
@@ -148,11 +161,18 @@ def test_volumes_are_found_through_variables_and_follow_their_sources(machine: M
     mounts[3]["subPathExpr"] = "$(HOSTNAME)"
     writer = sh("echo shared >$VOLUME_SCRATCH_SPACE/file", "init", volumeMounts=mounts[:1])
     reader = sh(FOREVER, volumeMounts=mounts, workingDir="/scratch-space")
-    machine.declare(named("Secret", "s", stringData={"key": "hush"}), pod("p", reader, initContainers=[writer], volumes=volumes))
-    machine.declare(named("ConfigMap", "c", data={"a": "1"}, binaryData={"b": base64.b64encode(b"2").decode()}), file="c")
+    machine.declare(
+        named("Secret", "s", stringData={"key": "hush"}), pod("p", reader, initContainers=[writer], volumes=volumes)
+    )
+    machine.declare(
+        named("ConfigMap", "c", data={"a": "1"}, binaryData={"b": base64.b64encode(b"2").decode()}), file="c"
+    )
     machine.start()
     machine.ready("p")
-    assert machine.shell("p", "cat file $VOLUME_CONFIG/* $VOLUME_BOTH/key $VOLUME_BOTH/pod/labels") == 'shared\n12hushapp="p"'
+    assert (
+        machine.shell("p", "cat file $VOLUME_CONFIG/* $VOLUME_BOTH/key $VOLUME_BOTH/pod/labels")
+        == 'shared\n12hushapp="p"'
+    )
     assert machine.shell("p", "stat -Lc %a $VOLUME_BOTH/key; echo $VOLUME_HOME") == f"400\n{machine.root}/home/p"
     machine.declare(named("ConfigMap", "c", data={"c": "3"}), file="c")
     eventually(lambda: machine.shell("p", "cat $VOLUME_CONFIG/*") == "3")
@@ -180,7 +200,10 @@ def test_a_process_runs_as_another_user_only_under_root(machine: Machine) -> Non
 
 def test_kubectl_reaches_logs_processes_files_and_ports(machine: Machine) -> None:
     port, local = free_port(), free_port()
-    machine.declare(pod("web", server(port, "127.0.0.1")), pod("talk", sh("seq 3; until [ -e go ]; do sleep 0.1; done; echo 4"), restartPolicy="Never"))
+    machine.declare(
+        pod("web", server(port, "127.0.0.1")),
+        pod("talk", sh("seq 3; until [ -e go ]; do sleep 0.1; done; echo 4"), restartPolicy="Never"),
+    )
     machine.start()
     machine.ready("web")
     eventually(lambda: machine.kubectl("logs", "talk", "--tail=2") == "2\n3\n")
@@ -192,9 +215,24 @@ def test_kubectl_reaches_logs_processes_files_and_ports(machine: Machine) -> Non
     done = machine.attempt("kubectl", "exec", "-i", "web", "--", "sh", "-c", "cat; echo $PORT >&2; exit 7", stdin="in")
     assert (done.returncode, done.stdout, done.stderr.splitlines()[0]) == (7, "in", str(port))
     in_terminal = "import pty, sys; pty.spawn(sys.argv[1:])"
-    command = [sys.executable, "-c", in_terminal, program("kubectl"), "exec", "-it", "web", "--", "sh", "-c", "tty </dev/tty; tty"]
+    command = [
+        sys.executable,
+        "-c",
+        in_terminal,
+        program("kubectl"),
+        "exec",
+        "-it",
+        "web",
+        "--",
+        "sh",
+        "-c",
+        "tty </dev/tty; tty",
+    ]
     reading, writing = os.pipe()
-    assert b"/dev/pts/" in subprocess.run(command, env=machine.env, stdin=reading, capture_output=True, timeout=60, check=True).stdout
+    assert (
+        b"/dev/pts/"
+        in subprocess.run(command, env=machine.env, stdin=reading, capture_output=True, timeout=60, check=True).stdout
+    )
     os.close(reading), os.close(writing)
 
     machine.write("big", "x" * 300_000)
@@ -215,7 +253,9 @@ def test_limits_are_watched_or_declared_unenforced_and_use_is_reported(machine: 
     ended = machine.finished("hog")["containerStatuses"][0]["state"]["terminated"]
     assert (ended["reason"], ended["exitCode"]) == ("OOMKilled", 137)
     assert "cpu limit of container main is not enforced" in machine.event("NotEnforced", "calm")
-    eventually(lambda: 30 <= int(machine.kubectl("top", "pod", "calm", "--no-headers").split()[2].removesuffix("Mi")) < 45)
+    eventually(
+        lambda: 30 <= int(machine.kubectl("top", "pod", "calm", "--no-headers").split()[2].removesuffix("Mi")) < 45
+    )
     node = machine.get("nodes")["items"][0]
     assert node["status"]["capacity"]["cpu"] == str(len(os.sched_getaffinity(0)))
     assert node["metadata"]["name"] in machine.kubectl("top", "node")

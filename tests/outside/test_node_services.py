@@ -4,11 +4,26 @@ import errno
 import json
 import shutil
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from conftest import eventually
-from machine import SERVER, Load, Machine, fetch, free_port, named, pod, server, service, sh, workload
+from machine import (
+    OUTER_ADDRESS,
+    SERVER,
+    Load,
+    Machine,
+    fetch,
+    free_port,
+    is_ready,
+    named,
+    pod,
+    server,
+    service,
+    sh,
+    workload,
+)
 
 
 def test_twenty_rolling_updates_under_load_lose_no_request(machine: Machine) -> None:
@@ -48,7 +63,12 @@ def test_a_slow_request_ends_before_its_pod_is_signalled(machine: Machine) -> No
 
 def test_only_ready_pods_get_traffic_over_tcp_udp_and_a_node_port(machine: Machine) -> None:
     port, front = free_port(), free_port()
-    probe = {"exec": {"command": ["sh", "-c", "test ! -e $HOSTNAME"]}, "periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 30}
+    probe = {
+        "exec": {"command": ["sh", "-c", "test ! -e $HOSTNAME"]},
+        "periodSeconds": 1,
+        "failureThreshold": 1,
+        "timeoutSeconds": 30,
+    }
     others = {"selector": {"app": "web"}}
     machine.declare(
         workload("web", server(port, readinessProbe=probe), 2),
@@ -83,7 +103,9 @@ def test_only_ready_pods_get_traffic_over_tcp_udp_and_a_node_port(machine: Machi
 
 def test_pods_find_services_by_variable_and_by_name_whatever_the_order(machine: Machine) -> None:
     port = free_port()
-    machine.declare(pod("client", sh("exec sleep 999"), hostAliases=[{"ip": "127.0.0.9", "hostnames": ["alias"]}]), file="a")
+    machine.declare(
+        pod("client", sh("exec sleep 999"), hostAliases=[{"ip": "127.0.0.9", "hostnames": ["alias"]}]), file="a"
+    )
     machine.declare(workload("web", server(port)), service("web", port), file="z")
     machine.start()
     machine.ready("client")
@@ -96,7 +118,11 @@ def test_pods_find_services_by_variable_and_by_name_whatever_the_order(machine: 
     for name in ("web", "web.default", "web.default.svc", "web.default.svc.cluster.local"):
         assert look_up(name) == address
     assert look_up("alias") == "127.0.0.9"
-    machine.declare(workload("db", server(port), 2, "StatefulSet", serviceName="db"), service("db", port, clusterIP="None"), file="db")
+    machine.declare(
+        workload("db", server(port), 2, "StatefulSet", serviceName="db"),
+        service("db", port, clusterIP="None"),
+        file="db",
+    )
     second = machine.ready("db", 2)[1]["status"]["podIP"]
     for asker in ("client", "db-0", machine.ready("web")[0]["metadata"]["name"]):
         eventually(lambda asker=asker: look_up("db-1.db", asker) == second)
@@ -136,7 +162,12 @@ def test_an_autoscaler_adds_replicas_under_cpu_load_and_removes_them_after(machi
 
 
 def test_the_example_stack_works_and_keeps_its_data(machine: Machine) -> None:
-    shutil.copytree(Path(__file__).parents[2] / "examples/stack", machine.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".setpoint"))
+    shutil.copytree(
+        Path(__file__).parents[2] / "examples/stack",
+        machine.root,
+        dirs_exist_ok=True,
+        ignore=shutil.ignore_patterns(".setpoint"),
+    )
     machine.start()
     address = machine.address("web")
 
@@ -154,3 +185,49 @@ def test_the_example_stack_works_and_keeps_its_data(machine: Machine) -> None:
     machine.stop()
     machine.start()
     assert eventually(counts) | {"reports": 0} == {"migrations": 1, "shipped": 1, "reports": 0}
+
+
+def test_a_rollout_to_a_command_that_fails_at_once_keeps_the_old_pods(machine: Machine) -> None:
+    strategy = {"rollingUpdate": {"maxUnavailable": 0}}
+    machine.declare(workload("web", sh("exec sleep 999"), 3, strategy=strategy))
+    machine.start()
+    old = {it["metadata"]["name"] for it in machine.ready("web", 3)}
+    machine.declare(workload("web", sh("exit 3"), 3, strategy=strategy))
+    (new,) = eventually(lambda: {it["metadata"]["name"] for it in machine.pods("web")} - old)
+    eventually(lambda: machine.container(new)["restartCount"] >= 2)
+    assert {it["metadata"]["name"] for it in machine.pods("web") if is_ready(it)} == old
+
+
+def test_only_node_ports_and_load_balancers_are_open_beyond_loopback(machine: Machine) -> None:
+    port, front = free_port(), free_port()
+    machine.declare(pod("web", server(port)), service("web", port))
+    machine.start()
+    eventually(lambda: fetch(machine.address("web"), port))
+
+    def outer_ports() -> set[int]:
+        assert machine.process
+        rows = subprocess.check_output(["ss", "-Hlnptu"], text=True).splitlines()
+        addresses = [row.split()[4] for row in rows if f"pid={machine.process.pid}," in row]
+        assert addresses
+        return {int(address.rsplit(":")[-1]) for address in addresses if not address.startswith("127.")}
+
+    assert outer_ports() == set()
+    machine.declare(service("outer", front, port, type="LoadBalancer", selector={"app": "web"}), file="outer")
+    address = eventually(lambda: machine.get("service", "outer")["status"]["loadBalancer"]["ingress"][0]["ip"])
+    node_port = machine.get("service", "outer")["spec"]["ports"][0]["nodePort"]
+    eventually(lambda: outer_ports() == {front, node_port})
+    assert address == OUTER_ADDRESS and fetch(address, front) == "web"
+
+
+def test_an_app_takes_its_variables_from_a_file_and_rolls_when_that_changes(machine: Machine) -> None:
+    secret = named("Secret", "settings")
+    secret["metadata"]["annotations"] = {"setpoint.local/from-env-file": "../.env"}
+    spec = {"command": SERVER, "port": free_port(), "envFrom": [{"secretRef": {"name": "settings"}}]}
+    machine.write(".env", "VERSION=one\n")
+    machine.declare(secret, named("App", "web", "setpoint.local/v1", spec=spec))
+    machine.start()
+    url = eventually(lambda: machine.setpoint("get", "apps").split("http://")[1].split()[0])
+    address, port = url.split(":")
+    eventually(lambda: fetch(address, int(port)).endswith(" one"))
+    machine.write(".env", "VERSION=two\n")
+    eventually(lambda: fetch(address, int(port)).endswith(" two"))

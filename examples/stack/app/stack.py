@@ -11,7 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 def redis(*words: str) -> str:
     """Runs one command, and waits for Redis if it isn't there."""
     server = ["-h", os.environ["REDIS_SERVICE_HOST"], "-p", os.environ["REDIS_SERVICE_PORT"]]
-    while (reply := subprocess.run(["redis-cli", "-e", *server, *words], capture_output=True, text=True, check=False)).returncode:
+    while (
+        reply := subprocess.run(["redis-cli", "-e", *server, *words], capture_output=True, text=True, check=False)
+    ).returncode:
         print("waiting for Redis", flush=True)
         time.sleep(0.5)
     return reply.stdout.strip()

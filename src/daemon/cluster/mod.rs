@@ -96,7 +96,7 @@ async fn lead(
         if tracing::enabled!(tracing::Level::DEBUG) {
             stops.push(threads::drive("log", &store, log::Narrator::new(&store))?);
         }
-        let (endpoints, stop) =
+        let (_, endpoints, stop) =
             controllers::start(&store, &settings.controllers, settings.choice.clone(), settings.workers).await?;
         stops.push(stop);
         monitor.serve(endpoints);

@@ -228,10 +228,20 @@ fn external_addresses(service: &Object) -> String {
     }
 }
 
+/// Where the Node lists the ports that it serves under other numbers, as in `80=20080,443=20443`.
+pub const MOVED_PORTS: &str = "setpoint.local/ports";
+
+pub fn moved_ports(service: &Object) -> std::collections::BTreeMap<u16, u16> {
+    let pairs = service.annotation(MOVED_PORTS).unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
+    pairs.filter_map(|(from, to)| Some((from.parse().ok()?, to.parse().ok()?))).collect()
+}
+
 fn ports(service: &Object) -> String {
-    let ports = service["spec"]["ports"].items().iter().map(|port| match port["nodePort"].as_int() {
-        Some(outer) => format!("{}:{outer}/{}", port["port"], port["protocol"].str()),
-        None => format!("{}/{}", port["port"], port["protocol"].str()),
+    let moves = moved_ports(service);
+    let ports = service["spec"]["ports"].items().iter().map(|port| {
+        let moved = moves.get(&(port["port"].int() as u16)).map(|to| format!("->{to}")).unwrap_or_default();
+        let outer = port["nodePort"].as_int().map(|outer| format!(":{outer}")).unwrap_or_default();
+        format!("{}{moved}{outer}/{}", port["port"], port["protocol"].str())
     });
     or(joined(ports), NONE)
 }

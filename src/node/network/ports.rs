@@ -1,17 +1,15 @@
 //! Which port a Service really has. It gets another if the one that it asks for is forbidden or taken.
 
-use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
 use super::sockets::Protocol;
 use super::{clash, routes};
+use crate::kinds::{MOVED_PORTS, moved_ports};
 use crate::node::{Node, WRITER};
 use crate::object::{KindId, Object, Selector, Value};
 use crate::store::{Query, Subresource};
 
-/// Lists the moves, as in `80=20080,443=20443`.
-const MOVED: &str = "setpoint.local/ports";
 const STAND_INS: std::ops::Range<u16> = 20_000..22_000;
 
 /// `None` for a Service that the proxy has nothing to do with, which the API's own is.
@@ -32,16 +30,12 @@ pub fn may_bind(port: u16) -> bool {
     port >= *LOWEST
 }
 
-fn moves(service: &Object) -> BTreeMap<u16, u16> {
-    let pairs = service.annotation(MOVED).unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
-    pairs.filter_map(|(from, to)| Some((from.parse().ok()?, to.parse().ok()?))).collect()
-}
-
 /// The number under which clients find this port of the Service. Pods are told it before any listener exists.
 pub(in crate::node) fn settle(node: &Node, service: &Object, port: &Value) -> u16 {
     let wanted = port["port"].int() as u16;
     let mut settled = node.network.settled_ports.lock();
-    let held = || node.store.get(&service.key(KindId::SERVICE)).and_then(|service| moves(&service).remove(&wanted));
+    let held =
+        || node.store.get(&service.key(KindId::SERVICE)).and_then(|service| moved_ports(&service).remove(&wanted));
     let is_new = settled.insert((service.metadata()["uid"].text(), wanted));
     if let Some(moved) = held() {
         return moved;
@@ -71,7 +65,7 @@ fn taken(cause: &str) -> String {
 /// For a port that turned out to be taken when the proxy came to listen on it.
 pub(super) fn move_away(node: &Node, service: &Object, wanted: u16, tried: u16, cause: &str) {
     let _one_at_a_time = node.network.settled_ports.lock();
-    if moves(service).get(&wanted).copied().unwrap_or(wanted) == tried {
+    if moved_ports(service).get(&wanted).copied().unwrap_or(wanted) == tried {
         record_move(node, service, wanted, &taken(cause));
     }
 }
@@ -79,7 +73,7 @@ pub(super) fn move_away(node: &Node, service: &Object, wanted: u16, tried: u16, 
 fn record_move(node: &Node, service: &Object, wanted: u16, why: &str) {
     let mut stand_in = wanted;
     let outcome = node.store.update(&service.key(KindId::SERVICE), Subresource::None, WRITER, |service| {
-        let mut moves = moves(service);
+        let mut moves = moved_ports(service);
         let is_free = |port: &u16| {
             !moves.values().any(|moved| moved == port)
                 && service["spec"]["ports"].items().iter().all(|own| own["port"].int() != i64::from(*port))
@@ -93,7 +87,7 @@ fn record_move(node: &Node, service: &Object, wanted: u16, why: &str) {
         stand_in = (STAND_INS.start + wanted % 1000..STAND_INS.end).find(is_free).unwrap_or(wanted);
         moves.insert(wanted, stand_in);
         let text: Vec<_> = moves.iter().map(|(from, to)| format!("{from}={to}")).collect();
-        service.metadata_mut().child("annotations").set(MOVED, text.join(","));
+        service.metadata_mut().child("annotations").set(MOVED_PORTS, text.join(","));
     });
     if outcome.is_ok() {
         node.warn(service, "PortMoved", &format!("Port {wanted} is served on {stand_in}, because {why}"));
@@ -107,8 +101,8 @@ pub(super) fn forget(node: &Node, service: &Object) {
 /// Gives each Service a new chance at its real ports. Only safe while no Pod has the old numbers in its variables.
 pub(in crate::node) fn forget_moves(node: &Node) {
     for service in node.store.list(&Query::all(KindId::SERVICE)) {
-        if moves(&service).into_keys().any(may_bind) {
-            let forget = |service: &mut Object| drop(service.metadata_mut().child("annotations").remove(MOVED));
+        if moved_ports(&service).into_keys().any(may_bind) {
+            let forget = |service: &mut Object| drop(service.metadata_mut().child("annotations").remove(MOVED_PORTS));
             let _ = node.store.update(&service.key(KindId::SERVICE), Subresource::None, WRITER, forget);
         }
     }

@@ -7,10 +7,14 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::action::{self, Failure};
+use super::container::State;
 use super::seconds;
 use super::supervisor::{Complaint, Supervisor};
 use crate::node::run::Run;
 use crate::object::Value;
+
+const SETTLE: Duration = Duration::from_millis(100);
+const SETTLE_AFTER_CRASH: Duration = Duration::from_secs(1);
 
 /// Keeps the container's readiness up to date, and returns once it should be restarted.
 pub async fn monitor(of: Supervisor<'_>, run: &Run) -> Complaint {
@@ -20,8 +24,11 @@ pub async fn monitor(of: Supervisor<'_>, run: &Run) -> Complaint {
     {
         return complaint;
     }
-    if spec["readinessProbe"].is_null() && spec["livenessProbe"].is_null() {
-        return pending().await;
+    if spec["readinessProbe"].is_null() {
+        Box::pin(settle(of, run)).await;
+        if spec["livenessProbe"].is_null() {
+            return pending().await;
+        }
     }
     let readiness = async {
         let is_ready = of.container.state.lock().is_ready;
@@ -48,6 +55,22 @@ pub async fn monitor(of: Supervisor<'_>, run: &Run) -> Complaint {
     .await
 }
 
+fn age(run: &Run) -> Duration {
+    Duration::try_from(Timestamp::now().duration_since(run.started)).unwrap_or_default()
+}
+
+/// Without a readiness probe, staying alive is the test. A command that fails at once must not move a rollout on.
+async fn settle(of: Supervisor<'_>, run: &Run) {
+    let State { is_ready, previous_end, .. } = of.container.state.lock().clone();
+    let has_crashed = previous_end.is_some_and(|end| {
+        !end.interrupted && end.finished.duration_since(end.started).unsigned_abs() < SETTLE_AFTER_CRASH
+    });
+    if !is_ready {
+        sleep(if has_crashed { SETTLE_AFTER_CRASH } else { SETTLE }.saturating_sub(age(run))).await;
+        of.change(|state| state.is_ready = true);
+    }
+}
+
 async fn start_up(of: Supervisor<'_>, run: &Run, spec: &Value) -> Result<(), Complaint> {
     let hook = &spec["lifecycle"]["postStart"];
     if !hook.is_null()
@@ -61,7 +84,7 @@ async fn start_up(of: Supervisor<'_>, run: &Run, spec: &Value) -> Result<(), Com
     {
         return Err(probe.complaint());
     }
-    of.change(|state| (state.has_started, state.is_ready) = (true, spec["readinessProbe"].is_null()));
+    of.change(|state| state.has_started = true);
     Ok(())
 }
 
@@ -78,8 +101,7 @@ struct Probe<'a> {
 
 impl<'a> Probe<'a> {
     fn new(of: Supervisor<'a>, run: &Run, name: &'static str, spec: &'a Value, awaits_port: bool) -> Option<Self> {
-        let age = Duration::try_from(Timestamp::now().duration_since(run.started)).unwrap_or_default();
-        let due = Instant::now() + seconds(spec["initialDelaySeconds"].int()).saturating_sub(age);
+        let due = Instant::now() + seconds(spec["initialDelaySeconds"].int()).saturating_sub(age(run));
         (!spec.is_null()).then_some(Self { of, name, spec, due, awaits_port, streak: (true, 0) })
     }
 

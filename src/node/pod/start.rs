@@ -101,7 +101,6 @@ impl Supervisor<'_> {
         if let Some(stale) = attempt.checked_sub(2) {
             let _ = std::fs::remove_dir_all(pod.run_folder(name, stale));
         }
-        // Where nothing is left to check, one report says it all.
         let has_started = end.is_none() && spec["startupProbe"].is_null() && spec["lifecycle"]["postStart"].is_null();
         self.change(|state| {
             *state = State {
@@ -112,7 +111,6 @@ impl Supervisor<'_> {
                 image: spec["image"].text(),
                 image_id: image.id,
                 has_started,
-                is_ready: has_started && spec["readinessProbe"].is_null(),
                 meter: Meter::from_zero(),
                 ..State::default()
             }
