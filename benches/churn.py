@@ -57,7 +57,9 @@ def one_round(server: Setpoint, number: int) -> None:
         named("v1", "Service", name, spec={"selector": {"app": "web"}, "ports": [{"port": 8080}]}),
     ]
     server.save(f"{name}.yaml", as_file(objects))
-    server.save("broken.yaml", f"kind: [{name}" if number % 2 else as_file([named("v1", "ConfigMap", "broken")]))
+    # Only now and then, since a file that has just broken holds back deletions.
+    is_broken = time.monotonic() % 30 < 3
+    server.save("broken.yaml", f"kind: [{name}" if is_broken else as_file([named("v1", "ConfigMap", "broken")]))
     cluster.resource("batch/v1", "jobs").await_status([name], lambda status: status.get("succeeded") == 1)
     watch.wait_for(2)
     cluster.resource("apps/v1", "deployments").await_rollout("web", 2, "replicas", "updatedReplicas", "readyReplicas")

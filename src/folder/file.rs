@@ -158,7 +158,8 @@ impl Draft {
     /// Adds the errors that `make` finds for a document.
     pub fn blame(&mut self, number: usize, make: impl FnOnce(&Sheet, &Document) -> Vec<Diagnostic>) {
         if self.file.errors.len() < MOST_ERRORS
-            && let Some(document) = self.documents.get_or_init(|| manifest::documents(&self.sheet).unwrap_or_default()).get(number)
+            && let Some(document) =
+                self.documents.get_or_init(|| manifest::documents(&self.sheet).unwrap_or_default()).get(number)
         {
             self.file.errors.extend(make(&self.sheet, document));
         }

@@ -53,7 +53,9 @@ pub fn health(store: &Store, kind: KindId, object: &Object) -> Health {
         _ if object.is_terminating() => Health::Progressing(leaving(object)),
         KindId::POD => pod(object),
         KindId::JOB => job(store, object),
-        KindId::DEPLOYMENT | KindId::STATEFUL_SET | KindId::DAEMON_SET | KindId::REPLICA_SET if !is_observed => unseen(),
+        KindId::DEPLOYMENT | KindId::STATEFUL_SET | KindId::DAEMON_SET | KindId::REPLICA_SET if !is_observed => {
+            unseen()
+        }
         KindId::DEPLOYMENT if spec["paused"].is_true() => counts(&spec["replicas"], &["availableReplicas"]),
         KindId::DEPLOYMENT => match counts(&spec["replicas"], &["availableReplicas", "updatedReplicas", "replicas"]) {
             Health::Progressing(why) if object.condition("Progressing")["reason"] == "ProgressDeadlineExceeded" => {
@@ -91,7 +93,11 @@ fn leaving(object: &Object) -> String {
 
 /// The reason and message of a condition or of a container's state.
 fn told(part: &Value) -> String {
-    [part["reason"].str(), part["message"].str()].into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join(": ")
+    [part["reason"].str(), part["message"].str()]
+        .into_iter()
+        .filter(|text| !text.is_empty())
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 fn replicas(store: &Store, workload: &Object, wanted: i64, fields: &[&str]) -> Health {
@@ -111,18 +117,23 @@ fn with_cause(effect: String, cause: Option<String>) -> String {
 }
 
 fn troubled_pod(store: &Store, owner: &Object) -> Option<String> {
-    let owned = |kind, owner: &Object| store.list(&Query::all(kind).in_namespace(owner.namespace()).owned_by(owner.uid()));
+    let owned =
+        |kind, owner: &Object| store.list(&Query::all(kind).in_namespace(owner.namespace()).owned_by(owner.uid()));
     let sets = owned(KindId::REPLICA_SET, owner);
     let mut pods = sets.iter().chain([owner]).flat_map(|owner| owned(KindId::POD, owner));
     pods.find_map(|it| match pod(&it) {
-        Health::Progressing(why) | Health::Failed(why) if !it.is_terminating() => Some(format!("Pod/{}: {why}", it.name())),
+        Health::Progressing(why) | Health::Failed(why) if !it.is_terminating() => {
+            Some(format!("Pod/{}: {why}", it.name()))
+        }
         _ => None,
     })
 }
 
 fn job(store: &Store, job: &Object) -> Health {
     match () {
-        () if job.condition_is_true("Failed") => Health::Failed(with_cause(told(job.condition("Failed")), troubled_pod(store, job))),
+        () if job.condition_is_true("Failed") => {
+            Health::Failed(with_cause(told(job.condition("Failed")), troubled_pod(store, job)))
+        }
         () if job.condition_is_true("Complete") || job["spec"]["suspend"].is_true() => Health::Good,
         () => Health::Progressing(with_cause("it has not finished".into(), troubled_pod(store, job))),
     }
@@ -136,7 +147,9 @@ fn pod(pod: &Object) -> Health {
         "Succeeded" => Health::Good,
         "Failed" => Health::Failed(trouble.unwrap_or_else(|| told(status))),
         _ if pod.condition_is_true("Ready") => Health::Good,
-        _ if pod.condition("PodScheduled")["status"] == "False" => Health::Progressing(told(pod.condition("PodScheduled"))),
+        _ if pod.condition("PodScheduled")["status"] == "False" => {
+            Health::Progressing(told(pod.condition("PodScheduled")))
+        }
         _ => Health::Progressing(trouble.unwrap_or_else(|| "it is not ready".into())),
     }
 }

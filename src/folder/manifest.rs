@@ -76,7 +76,9 @@ fn missing(sheet: &Sheet, document: &Node, parent: &Node, field: &str) -> Diagno
     let (message, wanted) = (format!("missing field `{field}`"), field.trim_start_matches("metadata."));
     let Content::Map(entries) = &parent.content else { return sheet.error(locate(document, field), message) };
     match nearest(wanted, entries.iter().map(|entry| entry.key.as_str())).and_then(|typed| parent.entry(typed)) {
-        Some(entry) if entry.key != wanted => sheet.error(entry.at, format!("unknown field `{}`", entry.key)).hint(format!("did you mean `{wanted}`?")),
+        Some(entry) if entry.key != wanted => {
+            sheet.error(entry.at, format!("unknown field `{}`", entry.key)).hint(format!("did you mean `{wanted}`?"))
+        }
         _ => sheet.error(locate(document, field), message),
     }
 }

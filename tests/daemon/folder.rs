@@ -45,7 +45,8 @@ fn hazard_a_half_written_file_does_not_go_live() {
         project.outcome(&["status"]).1.contains("still being written")
     });
     file.write_all(b"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  key: half").unwrap();
-    let (report, after) = (Api::of(&project).fetch("/setpoint/v1/folder"), file.metadata().unwrap().modified().unwrap());
+    let (report, after) =
+        (Api::of(&project).fetch("/setpoint/v1/folder"), file.metadata().unwrap().modified().unwrap());
     // A writer that pauses for three seconds counts as done, and on a busy machine this test can be one.
     assert!(report["objects"] == 0 || after.elapsed().unwrap().as_secs() >= 3);
     file.write_all(b" and half\n").unwrap();
@@ -194,8 +195,7 @@ fn secrets_and_control_characters_reach_no_output() {
     }
     let api = Api::of(&project);
     for data in [json!({ "a": "hunter2hunter2!" }), json!(["hunter2hunter2"]), json!({ "a": "eA==" })] {
-        let (code, reply) =
-            api.ask("PATCH", "/api/v1/namespaces/default/secrets/s", &json!({ "data": data })).unwrap();
+        let (code, reply) = api.ask("PATCH", "/api/v1/namespaces/default/secrets/s", &json!({ "data": data })).unwrap();
         shown += if code == 200 { String::new() } else { reply.to_string() }.as_str();
     }
     api.must("POST", CONFIG_MAPS, &config_map("odd", "\x1b[2J\u{9b}"));

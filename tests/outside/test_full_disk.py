@@ -95,8 +95,7 @@ def test_a_daemon_that_starts_on_a_full_disk_loses_nothing(project: Project, dis
     disk.start()
     eventually(
         lambda: (
-            (project.process
-            and project.process.poll())
+            (project.process and project.process.poll())
             or "Pod/ticker" in project.attempt("setpoint", "why", "pod/ticker").stdout
         )
     )

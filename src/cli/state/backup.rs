@@ -43,7 +43,8 @@ impl Backup {
         let objects = match disk::read_state(&folders.state) {
             Err(DiskError::InUse(_)) => {
                 let client = Client::connect(&folders.state)?;
-                client.post("/setpoint/v1/backup", &[("file", &for_daemon(&self.file)?)], &Value::Null)?["objects"].int()
+                client.post("/setpoint/v1/backup", &[("file", &for_daemon(&self.file)?)], &Value::Null)?["objects"]
+                    .int()
             }
             state => {
                 let state = state?;
@@ -83,7 +84,8 @@ impl Restore {
 
     fn through_daemon(&self, state: &Path) -> Result<Option<PathBuf>, Failure> {
         let kept_before = disk::replaced_states(state);
-        match Client::connect(state)?.post("/setpoint/v1/restore", &[("file", &for_daemon(&self.file)?)], &Value::Null) {
+        match Client::connect(state)?.post("/setpoint/v1/restore", &[("file", &for_daemon(&self.file)?)], &Value::Null)
+        {
             Ok(_) | Err(ClientError::Connection(_)) => {}
             Err(error) => return Err(error.into()),
         }

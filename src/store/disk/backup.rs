@@ -15,7 +15,10 @@ const REPLACED: &str = "replaced-";
 /// The folders in which restores have kept what they replaced.
 pub fn replaced_states(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(REPLACED)).map(|entry| entry.path()).collect()
+    entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(REPLACED))
+        .map(|entry| entry.path())
+        .collect()
 }
 
 /// The contents of a state folder that no daemon is using.
