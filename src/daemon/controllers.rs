@@ -100,7 +100,10 @@ impl Controllers {
         let sources = read.unwrap_or_else(|_| {
             loaded.sources.clone().unwrap_or_else(|| Roster::last_sources(&self.store, &self.folder))
         });
-        if loaded.is_stopped || (loaded.sources.as_ref() == Some(&sources) && !loaded.must_retry) {
+        // A kind's definition can be deleted through the API, and comes back from its script as an object does from its file.
+        let is_undefined = |kind| self.store.kinds().by_id(kind).is_none();
+        let has_lost_kind = loaded.roster.scripts().iter().any(|script| script.controls.kind.is_some_and(is_undefined));
+        if loaded.is_stopped || (loaded.sources.as_ref() == Some(&sources) && !loaded.must_retry && !has_lost_kind) {
             return;
         }
         let mut roster = loaded.roster.updated(&self.store, &sources, |name| self.choice.includes(&sources, name));

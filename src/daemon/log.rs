@@ -85,6 +85,10 @@ impl Narrator {
             namespace => format!(" in {namespace}"),
         };
         let (reason, message) = (event["reason"].str(), event["message"].str());
+        // "Started" follows at once, or else a warning does.
+        if kind == "Pod" && reason == "Created" {
+            return;
+        }
         let is_warning = event["type"] == "Warning";
         let told = if is_warning { &mut self.warnings } else { &mut self.lines };
         *told += 1;

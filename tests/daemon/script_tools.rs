@@ -28,6 +28,13 @@ fn a_new_controller_checks_passes_its_tests_and_runs() {
     let listed = project.run(&["controllers", "list"]);
     let row: Vec<_> = listed.lines().find(|row| row.starts_with("backuppolicy")).unwrap().split_whitespace().collect();
     assert_eq!(row[..5], ["backuppolicy", "user", "BackupPolicy", "ok", "1"]);
+
+    let uid = || project.get("crd", "backuppolicies.example.com")["metadata"]["uid"].clone();
+    let first = uid();
+    project.outcome(&["delete", "crd", "backuppolicies.example.com"]);
+    wait_until("the kind to be defined again", || {
+        project.outcome(&["status"]).0 == 0 && !uid().is_null() && uid() != first
+    });
 }
 
 #[test]

@@ -9,6 +9,9 @@ use crate::cli::{Folders, Outcome};
 use crate::daemon::why::Explanation;
 use crate::reconcile::Account;
 
+/// Of each controller. `-o json` has all that are kept.
+const MOST_PASSES: usize = 4;
+
 const EXAMPLES: &str = "\
 Examples:
   setpoint why deployment/web       What holds it up, down to the Pod and its error
@@ -64,6 +67,11 @@ fn print(explanation: &Explanation) {
         let reasons = obstacle.reasons.iter().flat_map(|reason| reason.lines());
         reasons.for_each(|reason| line(depth + 2, Some(if is_cause { Style::Red } else { Style::Yellow }), reason));
     }
+    // Its output is not quoted here, since it may hold a secret.
+    if let Some(pod) = explanation.obstacles.last().and_then(|cause| cause.object.strip_prefix("Pod/")) {
+        let hint = format!("to read its output: setpoint logs {}", pod.replace(" in ", " -n "));
+        line(explanation.obstacles.len() + 1, Some(Style::Dim), &hint);
+    }
     for account in &explanation.written_by {
         heading(&format!("Written by {}, for its owner", account.controller));
         print_passes(account);
@@ -88,7 +96,7 @@ fn print(explanation: &Explanation) {
 }
 
 fn print_passes(account: &Account) {
-    for pass in &account.passes {
+    for pass in &account.passes[account.passes.len().saturating_sub(MOST_PASSES)..] {
         line(1, None, &format!("{}  woken by: {}", pass.at, pass.woken_by));
         for write in &pass.writes {
             let fields = if write.fields.is_empty() { String::new() } else { format!(": {}", write.fields.join(", ")) };
