@@ -5,8 +5,8 @@ set -euo pipefail
 pip install --quiet --disable-pip-version-check kubernetes kopf playwright jsonschema
 if ! command -v chromium >/dev/null; then
   sudo=$( ((EUID == 0)) || echo sudo)
-  $sudo apt-get update -qq
-  $sudo apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
+  $sudo apt-get -o DPkg::Lock::Timeout=600 update -qq
+  $sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
 fi
 
 cd tests/outside
