@@ -6,4 +6,8 @@ set -euo pipefail
 for folder in examples/*/controllers; do
   (cd "$folder/.." && "$SETPOINT_BIN" check && "$SETPOINT_BIN" test --faults 200)
 done
+if find examples -name '*.rhai' ! -name '*.test.rhai' -exec awk 'FNR == 80 { print FILENAME }' {} + | grep .; then
+  echo "an example's script must be under 80 lines" >&2
+  exit 1
+fi
 pytest tests/outside/test_kubectl_workloads.py -q -n 4 -p no:cacheprovider

@@ -45,7 +45,10 @@ def test_rollout_status_history_undo_and_restart(daemon, kind):
 
     daemon.kubectl("rollout", "undo", target)
     assert rolled_out_images(daemon, target) == ["web:1"] * 2
-    assert [line.split()[0] for line in daemon.kubectl("rollout", "history", target).strip().splitlines()[2:]] == ["2", "3"]
+    assert [line.split()[0] for line in daemon.kubectl("rollout", "history", target).strip().splitlines()[2:]] == [
+        "2",
+        "3",
+    ]
 
     before = {pod["metadata"]["uid"] for pod in pods(daemon)}
     daemon.kubectl("rollout", "restart", target)
