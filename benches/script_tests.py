@@ -4,14 +4,11 @@ Times are CPU, which is what one test takes however many run side by side.
 """
 
 import resource
-import shutil
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from report import Report
 from servers import Setpoint, setpoint
 
-BUILT_IN = Path(__file__).resolve().parent.parent / "controllers"
 SCRIPT = """\
 const CONTROLS = #{ apiVersion: "example.com/v1", kind: "Website" };
 
@@ -51,17 +48,17 @@ def run(options: Namespace, report: Report) -> None:
         for count in (1, options.tests + 1):
             tests = "".join(TEST.replace("NUMBER", str(number)) for number in range(count))
             (project.folder / "controllers/website.test.rhai").write_text(tests)
-            times.append(milliseconds(project))
+            times.append(timed_tests(project)[0])
         report.add("a typical test", (times[1] - times[0]) / options.tests, "ms", under=20)
         report.add("the whole command with one test, compiling every script", times[0], "ms")
     with setpoint(start=False) as project:
-        shutil.copytree(BUILT_IN, project.folder / "controllers", dirs_exist_ok=True)
-        count = sum(path.read_text().count("fn test_") for path in BUILT_IN.glob("*.test.rhai"))
-        report.add(f"the {count} tests of the built-in controllers, mean", milliseconds(project) / count, "ms")
+        spent, count = timed_tests(project, "--built-in")
+        report.add(f"the {count} tests of the built-in controllers, mean", spent / count, "ms")
 
 
-def milliseconds(project: Setpoint) -> float:
+def timed_tests(project: Setpoint, *flags: str) -> tuple[float, int]:
+    """Milliseconds of CPU, and how many tests passed."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    project.command("test")
+    summary = project.command("test", *flags).splitlines()[-1]
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000
+    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000, int(summary.split()[0])
