@@ -28,7 +28,7 @@ def draw(reports: dict[str, Report]) -> str:
         parts.append(f'<path d="M{x(tick)} {TOP - 6}V{bottom}" stroke="#ccc"/>')
         parts.append(f'<text x="{x(tick)}" y="{bottom + 16}" text-anchor="middle" fill="#555">{tick:,g}&#215;</text>')
     for row, figure in enumerate(ratios):
-        y, colour = TOP + ROW * row, "#2a7f62" if figure.met else "#c77d19"
+        y, colour = TOP + ROW * row, "#2a7f62" if figure.met and figure.value >= 1 else "#c77d19"
         parts.append(f'<text x="16" y="{y + 12}">{escape(figure.name.removeprefix(PREFIX))}</text>')
         parts.append(f'<path d="M{x(1)} {y + 8}H{x(figure.value)}" stroke="{colour}" stroke-width="15"/>')
         if figure.over:
