@@ -28,6 +28,7 @@ pub static VOLUME: Rules = Rules {
     },
     validate: validate_volume,
     warn: |volume| {
+        unhonoured(&volume.at("spec.mountOptions"), "whose volumes are plain folders");
         let policy = volume.at("spec.persistentVolumeReclaimPolicy");
         if policy.str() == "Recycle" {
             unhonoured(&policy, "which treats Recycle as Retain");
@@ -68,6 +69,7 @@ pub static CLAIM: Rules = Rules {
 
 pub static CLASS: Rules = Rules {
     validate: validate_class,
+    warn: |class| unhonoured(&class.field("mountOptions"), "whose volumes are plain folders"),
     columns: &[
         ("Provisioner", Cell::Text("provisioner", "")),
         ("ReclaimPolicy", Cell::Text("reclaimPolicy", "")),
