@@ -6,6 +6,8 @@ COPY . .
 RUN cargo build --locked --release
 
 FROM debian:trixie-slim
+# CronJobs and scripts name time zones.
+RUN apt-get update && apt-get install --yes --no-install-recommends tzdata && rm -rf /var/lib/apt/lists
 COPY --from=build /source/target/release/setpoint /usr/local/bin/setpoint
 USER 65534
 ENTRYPOINT ["setpoint"]

@@ -21,7 +21,7 @@ class GoField:
 class GoTypes:
     """A type is known by its address in the program."""
 
-    def __init__(self, program: Path):
+    def __init__(self, program: Path) -> None:
         data = program.read_bytes()
         sections = self._sections(data)
         self._base, offset, size = sections.get(".data.rel.ro") or sections[".rodata"]

@@ -101,7 +101,9 @@ class Crates:
     def markers(self, full_name: str) -> dict[str, list[str]]:
         """The `+marker` comments of a type (under the empty name) and of each of its fields."""
         text = (self._sources["k8s-pb"] / module(full_name) / "mod.rs").read_text()
-        for comment, name, body in re.findall(r"((?:^///.*\n)*)#\[derive.*\npub struct (\w+) \{\n((?: .*\n)*)\}", text, re.M):
+        for comment, name, body in re.findall(
+            r"((?:^///.*\n)*)#\[derive.*\npub struct (\w+) \{\n((?: .*\n)*)\}", text, re.M
+        ):
             if folded(name) == folded(full_name.rpartition(".")[2]):
                 parts = [(comment, ""), *re.findall(r"((?:^    [/#].*\n)*)    pub ([\w#]+):", body, re.M)]
                 return {folded(field): re.findall(r"/// \+(?:k8s:)?(\S+)", above) for above, field in parts}
@@ -165,7 +167,11 @@ class Table:
         }
         keys = dict.fromkeys(marker.partition("=")[2] for marker in marked if marker.startswith("listMapKey="))
         parts = [name, field.tags["protobuf"].split(",")[1], self._type(program, field.type)]
-        parts += ["".join(flag for flag, on in flags.items() if on), field.tags.get("patchMergeKey", ""), ",".join(keys)]
+        parts += [
+            "".join(flag for flag, on in flags.items() if on),
+            field.tags.get("patchMergeKey", ""),
+            ",".join(keys),
+        ]
         return ":".join(parts).rstrip(":")
 
 

@@ -56,7 +56,10 @@ impl Election {
         loop {
             match self.attempt().await {
                 Ok(None) => return Ok(Term(self.until.subscribe())),
-                Ok(Some(leader)) => self.remark(format!("standing by: {leader} holds {}", self.title())),
+                Ok(Some(leader)) => self.remark(format!(
+                    "standing by: {leader} holds {}; if it runs other scripts, choose another --lease",
+                    self.title()
+                )),
                 Err(refusal) if matches!(refusal.reason, Reason::Conflict | Reason::AlreadyExists) => {}
                 Err(refusal) if refusal.reason.code() < 429 => return Err(refusal),
                 Err(refusal) => self.remark(format!("waiting: {refusal}")),

@@ -197,7 +197,15 @@ impl Upstream for Cluster {
 
     fn fetch_all(&self, store: &Store, query: &Query) -> Result<Vec<Object>, Refusal> {
         let kind = request::served_version(store, query.kind)?;
-        let given = query.namespace.clone().filter(|_| kind.namespaced);
+        let given = query.namespace.clone().filter(|given| kind.namespaced && !given.is_empty());
+        if let Some(name) = query
+            .name
+            .as_ref()
+            .filter(|name| !name.is_empty() && given.is_some() == kind.namespaced && !kind.is_computed)
+        {
+            let found = self.fetch(store, &ObjectKey::new(kind.id, given.unwrap_or_default(), name))?;
+            return Ok(found.into_iter().filter(|object| query.matches(object)).collect());
+        }
         let mut found = Vec::new();
         for scope in given.map_or_else(|| self.scopes(kind.namespaced), |namespace| vec![namespace]) {
             let (objects, _) = self.connection.block_on(watch::list(&self.connection, &kind, &scope))?;

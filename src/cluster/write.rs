@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::connection::{Backoff, Reply};
 use super::request::{self, JSON, MERGE_PATCH, Request};
 use super::{Cluster, cache};
-use crate::object::patch::Patch;
+use crate::object::patch::{self, Patch};
 use crate::object::{KindId, Map, Object};
 use crate::store::{
     Author, DeleteOptions, Op, Outcome, Reason, Refusal, Store, Subresource, UnknownFields, Write, Written,
@@ -27,6 +27,12 @@ struct Undelivered {
 
 impl Cluster {
     pub(super) async fn send(&self, store: &Store, mut write: Write) -> Result<Written, Refusal> {
+        // This subresource takes no patch.
+        if let (Subresource::Finalize, Op::Patch(Patch::Merge(changes))) = (write.subresource, &write.op) {
+            let base = self.refresh(store, &write.key, &Author::someone_else()).await?;
+            let gone = || Refusal::new(Reason::NotFound, format!("there is no {}", write.key));
+            write.op = Op::Replace(patch::merge(&base.ok_or_else(gone)?.0, changes));
+        }
         let prefix = match &write.op {
             Op::Create(body) if body["metadata"]["name"].is_empty() && write.key.name.is_empty() => {
                 body["metadata"]["generateName"].as_text().cloned()

@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 use std::io::IsTerminal;
 
+use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use tracing::field::{Field, Visit};
 use tracing::{Level, Subscriber};
@@ -68,13 +69,18 @@ pub struct Narrator {
     lines: usize,
     warnings: usize,
     untold: usize,
+    /// The kinds without effect of which the log has not yet told.
+    inert: HashSet<KindId>,
 }
 
 impl Narrator {
     pub fn new(store: &Store) -> Self {
         let verbose = tracing::enabled!(Level::DEBUG);
-        let feed = store.future_changes(move |change| verbose || change.key.kind == KindId::EVENT);
-        Self { store: store.clone(), feed, second_ends: Timestamp::MIN, lines: 0, warnings: 0, untold: 0 }
+        let kinds = store.kinds().stored().into_iter().filter(|kind| kind.is_inert && !store.has_upstream());
+        let inert: HashSet<_> = kinds.map(|kind| kind.id).collect();
+        let told: HashSet<_> = inert.iter().copied().chain([KindId::EVENT]).collect();
+        let feed = store.future_changes(move |change| verbose || told.contains(&change.key.kind));
+        Self { store: store.clone(), feed, second_ends: Timestamp::MIN, lines: 0, warnings: 0, untold: 0, inert }
     }
 
     fn tell_event(&mut self, event: &Object) {
@@ -117,6 +123,9 @@ impl Actor for Narrator {
             self.second_ends = now + SignedDuration::from_secs(1);
         }
         for change in self.feed.drain() {
+            if change.new.is_some() && self.inert.remove(&change.key.kind) {
+                tracing::info!("{} is stored, but this kind has no effect in Setpoint", change.key);
+            }
             match &change.new {
                 _ if change.key.kind != KindId::EVENT => {
                     tracing::debug!("{} {} {}", change.writer, change.verb(), change.key)

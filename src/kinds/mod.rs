@@ -25,6 +25,8 @@ mod scale;
 mod schema;
 mod service;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod webhook;
 mod workload;
 

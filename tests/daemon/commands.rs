@@ -133,6 +133,7 @@ fn describe_hides_secrets_and_says_when_a_kind_has_no_effect() {
     }
     api.create("/apis/rbac.authorization.k8s.io/v1/clusterroles", json!({ "metadata": { "name": "a:b" } }));
     assert!(project.run(&["describe", "clusterrole", "a:b"]).contains("has no effect"));
+    project.wait_for_log("ClusterRole/a:b is stored, but this kind has no effect");
 }
 
 #[test]

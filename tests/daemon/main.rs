@@ -1,6 +1,7 @@
 //! Tests of the real binary that need no other program than `sh`. One program, so that it is linked once.
 
 mod api;
+mod bundle;
 mod command_line;
 mod commands;
 mod controller_hazards;

@@ -8,13 +8,13 @@ use std::sync::{Arc, LazyLock};
 use clap::Args;
 use regex::Regex;
 
-use super::output::print_line;
+use super::output::{print_line, warn};
 use super::run::{ClusterScope, dns_label};
 use super::{Failure, Folders, Outcome};
 use crate::daemon::Choice;
 use crate::folder::portable;
 use crate::kinds::Registry;
-use crate::object::{Diagnostic, Map, Object, printable, yaml};
+use crate::object::{Diagnostic, Map, Object, yaml};
 use crate::script::{self, Origin, Script, Sources};
 
 const EXAMPLES: &str = "\
@@ -70,7 +70,7 @@ impl Bundle {
         let objects = self.objects(definitions, &rights, &objects::files(&scripts)?);
         let documents: Vec<String> = objects.into_iter().map(|object| yaml::render(&object.into())).collect();
         print_line(documents.join("---\n").trim_end());
-        remarks.iter().for_each(|remark| eprintln!("warning: {}", printable(remark)));
+        remarks.iter().for_each(warn);
         Ok(())
     }
 

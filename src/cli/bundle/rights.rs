@@ -99,7 +99,11 @@ impl Rights {
             }
             Act::Create => self.grant(on, "", &["create", "get"]),
             Act::Patch(part) => {
-                self.grant(on, if part == "status" { status } else { part }, &["patch"]);
+                self.grant(
+                    on,
+                    if part == "status" { status } else { part },
+                    &[if part == "finalize" { "update" } else { "patch" }],
+                );
                 self.grant(on, "", &["get"]);
             }
             Act::Delete => self.grant(on, "", &["delete", "get"]),

@@ -110,10 +110,10 @@ fn pod_selection(term: &At) {
 /// Turns `matchLabelKeys` and `mismatchLabelKeys` into selectors on the values that the Pod has as it is made.
 pub fn resolve_label_keys(spec: &mut Map, labels: &Value) {
     let resolve = |term: &mut Map| {
+        let selector = term["labelSelector"].clone();
         for (field, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
             for key in term[field].clone().items() {
                 let requirement = value!({ "key": key, "operator": operator, "values": [&labels[key.str()]] });
-                let selector = &term["labelSelector"];
                 if !labels[key.str()].is_null()
                     && !selector.is_null()
                     && !selector["matchExpressions"].items().contains(&requirement)

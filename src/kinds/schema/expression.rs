@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use cel::extractors::This;
+use cel::Program;
 use cel::objects::{Key, OptionalValue};
-use cel::{Context, Env, ExecutionError, Program};
 
+use super::functions::{ENV, FUNCTIONS};
 use super::references::check_references;
 use super::{Form, Schema};
 use crate::kinds::check::At;
-use crate::kinds::names;
-use crate::object::{Problem, Quantity, Value};
+use crate::object::{Problem, Value};
 
 /// The parser recurses, so its input is bounded.
 const LONGEST_EXPRESSION: usize = 8192;
@@ -41,16 +40,6 @@ const KEYWORDS: &[&str] = &[
     "void",
     "while",
 ];
-
-static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
-    let mut env = Env::stdlib().with_optional_support(true);
-    for extension in [cel::extensions::strings, cel::extensions::lists, cel::extensions::math] {
-        env.add_extension(extension).expect("the crate's own extensions do not clash");
-    }
-    Arc::new(env)
-});
-
-static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(kubernetes_functions);
 
 pub struct Rule {
     source: Value,
@@ -193,47 +182,4 @@ fn typed_text(text: &str, format: &str) -> Option<cel::Value> {
     let mut context = FUNCTIONS.new_inner_scope();
     context.add_variable_from_value("it", text);
     READERS[index].as_ref()?.execute(&context).ok()
-}
-
-type Text = Arc<String>;
-type Items = This<Arc<Vec<cel::Value>>>;
-
-/// The parts of Kubernetes' own CEL library that definitions use most. A quantity stands as its amount.
-fn kubernetes_functions() -> Context<'static, 'static> {
-    let mut context = Context::with_env(ENV.clone());
-    let quantity = |text: Text| {
-        text.parse::<Quantity>()
-            .map(Quantity::as_float)
-            .map_err(|_| ExecutionError::function_error("quantity", "not a quantity"))
-    };
-    let extreme = |name: &'static str, order: std::cmp::Ordering| {
-        move |This(items): Items| {
-            let best =
-                items.iter().reduce(|best, item| if item.partial_cmp(best) == Some(order) { item } else { best });
-            best.cloned().ok_or_else(|| ExecutionError::function_error(name, "the list is empty"))
-        }
-    };
-    let added = [
-        context.add_function("isIP", |text: Text| names::ip(&text).is_ok()),
-        context.add_function("isCIDR", |text: Text| names::cidr(&text).is_ok()),
-        context.add_function("isURL", |text: Text| {
-            text.starts_with('/') || text.parse::<http::Uri>().is_ok_and(|uri| uri.scheme().is_some())
-        }),
-        context.add_function("isQuantity", |text: Text| text.parse::<Quantity>().is_ok()),
-        context.add_function("quantity", quantity),
-        context.add_function("isGreaterThan", |This(a): This<f64>, b: f64| a > b),
-        context.add_function("isLessThan", |This(a): This<f64>, b: f64| a < b),
-        context.add_function("compareTo", |This(a): This<f64>, b: f64| a.total_cmp(&b) as i64),
-        context.add_function("asInteger", |This(amount): This<f64>| amount as i64),
-        context.add_function("asApproximateFloat", |This(amount): This<f64>| amount),
-        context.add_function("isSorted", |This(items): Items| items.is_sorted()),
-        context.add_function("min", extreme("min", std::cmp::Ordering::Less)),
-        context.add_function("max", extreme("max", std::cmp::Ordering::Greater)),
-        context.add_function("sum", |This(items): Items| match items.split_first() {
-            Some((first, rest)) => rest.iter().try_fold(first.clone(), |sum, item| sum + item.clone()),
-            None => Ok(cel::Value::Int(0)),
-        }),
-    ];
-    debug_assert!(added.iter().all(Result::is_ok));
-    context
 }

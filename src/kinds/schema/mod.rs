@@ -4,6 +4,7 @@ mod conform;
 mod constraints;
 mod expression;
 mod fill;
+mod functions;
 mod open_api;
 mod references;
 mod table;

@@ -204,10 +204,7 @@ impl<'a, H: FnMut(&Call) -> Option<Shape>> Flow<'a, H> {
         for (done, step) in steps.iter().enumerate() {
             value = match *step {
                 Step::Field(name) => value.field(name),
-                Step::Index(index) => {
-                    self.expression(frame, index);
-                    value.any_part()
-                }
+                Step::Index(index) => value.part(&self.expression(frame, index)),
                 Step::Method(call, at) => self.call(frame, call, Some(value), at),
             };
             if matches!(step, Step::Method(call, _) if ADDING.contains(&&*call.name)) {
@@ -248,9 +245,12 @@ impl<'a, H: FnMut(&Call) -> Option<Shape>> Flow<'a, H> {
                 };
                 Shape { functions: first.functions.iter().map(bind).collect(), ..Shape::default() }
             }
-            "values" | "get" => first.any_part(),
-            _ if name == "+" || name == "merged" || ADDING.contains(&name) => arguments.into_iter().collect(),
-            _ if ["parse_json", "parse_yaml", "get_path", "pluck"].contains(&name) => Shape::unknown(),
+            "values" => first.any_part(),
+            "get" | "remove" => rest.iter().map(|index| first.part(index)).collect(),
+            "get_path" | "pluck" => rest.iter().map(|paths| first.at(paths)).collect(),
+            "parse_json" | "parse_yaml" | "reshape" => Shape::unknown(),
+            "len" | "count" | "-" => Shape::default(),
+            _ if ["+", "merged", "plus"].contains(&name) || ADDING.contains(&name) => arguments.into_iter().collect(),
             _ => {
                 let made: Shape =
                     rest.iter().map(|each| self.apply(each, |count| vec![first.clone(); count])).collect();

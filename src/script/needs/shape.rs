@@ -96,9 +96,25 @@ impl Shape {
         found
     }
 
-    /// What an index that is not known may give: an item, or any field.
+    /// What indexing gives: an item for a number, the fields that a text names, and otherwise any of those.
+    pub fn part(&self, index: &Self) -> Self {
+        match index {
+            _ if *index == Self::default() => self.clone(),
+            Self { is_unknown: false, texts, .. } if !texts.is_empty() => {
+                texts.iter().map(|name| self.field(name)).collect()
+            }
+            _ => self.any_part(),
+        }
+    }
+
     pub fn any_part(&self) -> Self {
         self.fields.values().filter(|_| !self.has_more).chain([self]).cloned().collect()
+    }
+
+    /// What is at any of these dotted paths.
+    pub fn at(&self, paths: &Self) -> Self {
+        let follow = |path: &String| path.split('.').fold(self.clone(), |shape, name| shape.field(name));
+        paths.texts.iter().map(follow).chain(paths.is_unknown.then(Self::unknown)).collect()
     }
 }
 

@@ -136,3 +136,33 @@ def test_a_kind_that_a_script_defines_is_installed_and_follows_its_script(admin)
     eventually(lambda: admin.kubectl("get", "notes").split()[:5] == ["NAME", "SIZE", "AGE", "a", "3"])
     admin.write("controllers/note.rhai", script % 'size: "integer", colour: "string"')
     eventually(lambda: "colour" in str(admin.get("crd/notes.example.com")["spec"]))
+
+
+def test_a_script_for_every_kind_follows_a_kind_that_is_defined_later(admin):
+    admin.spawn("controller.log", "setpoint", "run", "--cluster", "--enable", "garbage-collector")
+    eventually(lambda: "the controllers are running" in admin.log("controller.log"))
+    schema = {"openAPIV3Schema": {"type": "object"}}
+    spec = {"group": "example.com", "scope": "Namespaced", "names": {"kind": "Late", "plural": "lates"}}
+    spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+    definition = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec}
+    admin.apply(definition | {"metadata": {"name": "lates.example.com"}})
+    admin.kubectl("wait", "--for=condition=Established", "crd/lates.example.com")
+    gone = {"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "0"}
+    for name, owners in [("kept", []), ("orphan", [gone])]:
+        admin.apply(
+            {"apiVersion": "example.com/v1", "kind": "Late", "metadata": {"name": name, "ownerReferences": owners}}
+        )
+    eventually(lambda: admin.kubectl("get", "lates", "-o", "name").split() == ["late.example.com/kept"])
+
+
+def test_a_script_that_never_settles_is_slowed_down_and_named(admin):
+    script = """
+        const CONTROLS = #{ apiVersion: "v1", kind: "ConfigMap", labels: #{ restless: "yes" } };
+        fn reconcile(map) { patch(map, #{ data: #{ n: `${map.data.n.parse_int() + 1}` } }); }
+    """
+    admin.write("controllers/restless.rhai", script)
+    metadata = {"name": "restless", "labels": {"restless": "yes"}}
+    admin.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"n": "0"}})
+    admin.spawn("controller.log", "setpoint", "run", "--cluster")
+    eventually(lambda: "data.n of ConfigMap/restless is written again and again" in admin.log("controller.log"))
+    assert int(admin.get("configmap/restless")["data"]["n"]) < 250

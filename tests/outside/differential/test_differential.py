@@ -59,7 +59,11 @@ class Server:
         root = f"/apis/{version}" if "/" in version else f"/api/{version}"
         resources = eventually(lambda: self.send("GET", root)[1]["resources"])
         resource = next(it for it in resources if it["kind"] == sample["kind"] and "/" not in it["name"])
-        return f"{root}/namespaces/{NAMESPACE}/{resource['name']}" if resource["namespaced"] else f"{root}/{resource['name']}"
+        return (
+            f"{root}/namespaces/{NAMESPACE}/{resource['name']}"
+            if resource["namespaced"]
+            else f"{root}/{resource['name']}"
+        )
 
     def create(self, sample: Object) -> None:
         code, reply = self.send("POST", self.collection(sample), sample)
