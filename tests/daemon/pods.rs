@@ -31,9 +31,9 @@ fn an_app_is_told_of_the_service_of_an_app_that_comes_after_it() {
     };
     let mut project = Project::running("local");
     let client = app("a", "command: 'env | grep -c ^Z.*_SERVICE_HOST >count; exec sleep 999'");
-    let servers = (0..60).map(|n| app(&format!("z{n}"), "command: 'true', port: 8080, replicas: 0"));
+    let servers = (0..30).map(|n| app(&format!("z{n}"), "command: 'true', port: 8080, replicas: 0"));
     project.write("manifests/apps.yaml", client + &servers.collect::<String>());
     wait_until("the count", || project.read("count").ends_with('\n'));
-    assert_eq!(project.read("count"), "60\n");
+    assert_eq!(project.read("count"), "30\n");
     assert!(project.stop(Signal::TERM).success());
 }

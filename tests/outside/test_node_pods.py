@@ -2,6 +2,8 @@
 
 import base64
 import os
+import shutil
+import signal
 import subprocess
 import sys
 
@@ -256,7 +258,9 @@ def test_limits_are_watched_or_declared_unenforced_and_use_is_reported(machine: 
     eventually(
         lambda: 30 <= int(machine.kubectl("top", "pod", "calm", "--no-headers").split()[2].removesuffix("Mi")) < 45
     )
+    assert "calm" in machine.setpoint("top", "pods")
     node = machine.get("nodes")["items"][0]
+    assert node["status"]["allocatable"]["pods"] in ("1k", "1000")
     assert node["status"]["capacity"]["cpu"] == str(len(os.sched_getaffinity(0)))
     assert node["metadata"]["name"] in machine.kubectl("top", "node")
 
@@ -270,3 +274,23 @@ def test_only_an_account_with_access_gets_a_kubeconfig(machine: Machine) -> None
     machine.env["KUBECONFIG"] = machine.shell("p", "echo $KUBECONFIG")
     assert machine.kubectl("get", "pods", "-o", "name") == "pod/p\n"
     assert "orbidden" in machine.attempt("kubectl", "delete", "pod", "p").stderr
+
+
+def test_a_second_interrupt_ends_the_grace_periods(machine: Machine) -> None:
+    machine.declare(pod("p", sh("trap '' TERM; touch deaf; exec sleep 999"), terminationGracePeriodSeconds=900))
+    machine.start()
+    eventually((machine.root / "deaf").exists)
+    assert machine.process
+    machine.process.send_signal(signal.SIGINT)
+    eventually(lambda: "interrupt again" in machine.log())
+    assert machine.stop(signal.SIGINT) == 0 and machine.processes() == {}
+
+
+def test_pods_end_with_their_state_folder(machine: Machine) -> None:
+    machine.declare(pod("p", sh("exec sleep 999")))
+    machine.start("--keep-pods")
+    machine.ready("p")
+    machine.stop()
+    assert "sleep 999" in machine.processes().values()
+    shutil.rmtree(machine.state)
+    eventually(lambda: machine.processes() == {})

@@ -11,6 +11,10 @@ use crate::node::network::ports;
 use crate::object::{KindId, Object, Str, Value};
 use crate::store::Query;
 
+/// A script that is always busy must not keep Pods from starting.
+const WAIT_FOR_NEXT_SERVICE: Duration = Duration::from_secs(2);
+const WAIT_FOR_ALL_SERVICES: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Default, Debug)]
 pub struct Variables(pub BTreeMap<String, String>);
 
@@ -122,8 +126,17 @@ pub fn read_data(
 
 /// Lets the files and scripts that are being applied make their Services, so that their order doesn't matter.
 pub async fn wait_for_services(pod: &Pod) {
-    let patience = Instant::now() + Duration::from_secs(2);
-    while (pod.node.expects_services)() && Instant::now() < patience {
+    let services = Query::all(KindId::SERVICE).in_namespace(&pod.key.namespace);
+    let began = Instant::now();
+    let (mut known, mut last_came) = (0, began);
+    while (pod.node.expects_services)()
+        && last_came.elapsed() < WAIT_FOR_NEXT_SERVICE
+        && began.elapsed() < WAIT_FOR_ALL_SERVICES
+    {
+        let count = pod.node.store.count(&services);
+        if count > known {
+            (known, last_came) = (count, Instant::now());
+        }
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
