@@ -158,11 +158,11 @@ def test_a_script_for_every_kind_follows_a_kind_that_is_defined_later(admin):
 def test_a_script_that_never_settles_is_slowed_down_and_named(admin):
     script = """
         const CONTROLS = #{ apiVersion: "v1", kind: "ConfigMap", labels: #{ restless: "yes" } };
-        fn reconcile(map) { patch(map, #{ data: #{ n: `${map.data.n.parse_int() + 1}` } }); }
+        fn reconcile(map) { patch(map, #{ data: #{ turns: `${map.data.turns.parse_int() + 1}` } }); }
     """
     admin.write("controllers/restless.rhai", script)
     metadata = {"name": "restless", "labels": {"restless": "yes"}}
-    admin.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"n": "0"}})
+    admin.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"turns": "0"}})
     admin.spawn("controller.log", "setpoint", "run", "--cluster")
-    eventually(lambda: "data.n of ConfigMap/restless is written again and again" in admin.log("controller.log"))
-    assert int(admin.get("configmap/restless")["data"]["n"]) < 250
+    eventually(lambda: "data.turns of ConfigMap/restless is written again and again" in admin.log("controller.log"))
+    assert int(admin.get("configmap/restless")["data"]["turns"]) < 250
