@@ -2,6 +2,7 @@
 //! program is still writing.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -131,12 +132,11 @@ impl Watch {
         let before = self.watched.len();
         self.failure = None;
         for (path, inode) in wanted {
-            if !self.watched.contains_key(&path) {
-                match watcher.watch(&path, RecursiveMode::NonRecursive) {
-                    Ok(()) => drop(self.watched.insert(path, inode)),
-                    Err(error) if path.exists() => self.failure = Some(error.to_string()),
-                    Err(_) => {}
-                }
+            let Entry::Vacant(unwatched) = self.watched.entry(path) else { continue };
+            match watcher.watch(unwatched.key(), RecursiveMode::NonRecursive) {
+                Ok(()) => _ = unwatched.insert(inode),
+                Err(error) if unwatched.key().exists() => self.failure = Some(error.to_string()),
+                Err(_) => {}
             }
         }
         self.watched.len() > before

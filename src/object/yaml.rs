@@ -13,7 +13,7 @@ use serde::de::DeserializeSeed;
 
 use super::{Map, Value};
 pub use scalar::Meaning;
-pub use tree::{Content, Entry, Node};
+pub use tree::{Content, Node};
 use tree::{Reading, Spell};
 pub use write::render;
 
