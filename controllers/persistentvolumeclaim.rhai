@@ -47,7 +47,8 @@ fn best_fit(claim) {
     if claim.spec.storageClassName == () && volumes::default_class() != () {
         claim = patch(claim, #{ spec: #{ storageClassName: volumes::default_class().metadata.name } });
     }
-    let class = if claim.spec.storageClassName.or_unset() != () { lookup("StorageClass", claim.spec.storageClassName) };
+    let class_name = claim.spec.storageClassName.or_unset();
+    let class = if class_name != () { resolve(#{ kind: "StorageClass", name: class_name }) };
     if class?.volumeBindingMode == "WaitForFirstConsumer" {
         // The scheduler reserves a volume once it knows the Node, and that wakes this claim.
         event("WaitForFirstConsumer", "Waiting for a Pod to use this claim");
