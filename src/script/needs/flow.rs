@@ -291,8 +291,9 @@ fn imported<'a>(unit: &'a Unit, module: &str) -> &'a Unit {
 
 /// What has `value` at the end of these steps.
 fn nested(steps: &[Step], value: Shape) -> Shape {
-    steps
-        .iter()
-        .rev()
-        .fold(value, |inner, step| if let Step::Field(name) = step { Shape::map([(*name, inner)]) } else { inner })
+    steps.iter().rev().fold(value, |inner, step| match step {
+        Step::Field(name) => Shape::map([(*name, inner)]),
+        // One more entry leaves the fields that are known as they are.
+        _ => Shape { has_more: inner.has_more || inner.is_unknown, is_unknown: false, ..inner },
+    })
 }

@@ -101,6 +101,7 @@ impl Found {
             "count" if call.is_method => return None,
             "list" | "count" | "children" | "count_children" => vec![(Act::Read, read(1))],
             "lookup" | "gather" => vec![(Act::Read, read(2))],
+            "resolve" => vec![(Act::Read, first.clone())],
             "ensure" => vec![(Act::Ensure, first.clone()), (Act::Own, own.clone())],
             "create" => vec![(Act::Create, first.clone())],
             "patch" => {

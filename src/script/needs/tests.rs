@@ -32,6 +32,8 @@ fn kinds_are_followed_through_variables_functions_modules_and_closures() {
     let cases = [
         ("", ""),
         (r#"lookup("Secret", "a")?.data?["b"]; set_status(#{})"#, "Read Secret, SetStatus Site"),
+        (r#"delete(resolve(#{ kind: "Job", name: site.spec.job }))"#, "Delete Job, Read Job"),
+        (r#"let m = #{ all: list("Pod") }; m[site.spec.key] = site.spec.n; delete(m.all[0])"#, "Delete Pod, Read Pod"),
         ("patch(site, #{})", "Patch Site"),
         (r#"site.patch(#{}, #{ subresource: "status" })"#, "Patch(\"status\") Site"),
         (r#"ensure(make("Service")); prune()"#, "Ensure Service, Own Site, Prune Site"),
@@ -60,4 +62,14 @@ fn a_kind_that_comes_from_data_is_reported_as_unknown() {
     assert_eq!(needs("list(site.spec.kind)"), "Read ?");
     assert_eq!(needs(r#"list(site.spec.kind ?? "Pod")"#), "Read ?, Read Pod");
     assert_eq!(needs("for object in site.spec.objects { create(object) }"), "Create ?");
+}
+
+#[test]
+fn every_need_of_the_workload_controllers_is_known() {
+    let names = ["app", "cronjob", "daemonset", "deployment", "job", "replicaset", "statefulset"];
+    let loaded = load(&Sources::default(), |name| names.contains(&name));
+    assert_eq!(loaded.len(), names.len());
+    for (name, script) in loaded {
+        assert_eq!(script.unwrap().needs().iter().find(|need| need.kind.is_none()), None, "{name}");
+    }
 }
