@@ -11,8 +11,11 @@ use super::sockets::{self, Listener, Protocol};
 /// Many Pods that start together share one look at the kernel's table.
 const FRESH_FOR: Duration = Duration::from_millis(10);
 
+/// The kernel's table for one protocol, and when it was read.
+type Table = (Instant, Arc<[Listener]>);
+
 #[derive(Default)]
-pub struct Survey([Mutex<Option<(Instant, Arc<[Listener]>)>>; 2]);
+pub struct Survey([Mutex<Option<Table>>; 2]);
 
 impl Survey {
     pub fn on(&self, protocol: Protocol, port: u16) -> Vec<Listener> {
