@@ -17,7 +17,7 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use tokio::task::JoinSet;
 
-pub use connection::{ConnectError, Connection};
+pub use connection::Connection;
 pub use lease::{Election, Term};
 
 use self::cache::Cache;

@@ -30,9 +30,8 @@ mod tests;
 mod webhook;
 mod workload;
 
-pub use columns::Column;
 pub use kind::{Kind, Part};
 pub use policy::SYSTEM_PRIORITIES;
 pub use registry::Registry;
-pub use schema::{Field, Form, ListForm, Record, Schema};
+pub use schema::{Field, Form, Record, Schema};
 pub use service::{MOVED_PORTS, has_health_port, has_node_ports, moved_ports};
