@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub struct Diagnostic {
     pub message: String,
     pub file: String,
-    pub place: Option<Place>,
+    pub place: Option<Box<Place>>,
     /// Shown under the place, such as "did you mean `replicas`?".
     pub hint: Option<String>,
     /// Consequences and remedies.
@@ -37,7 +37,7 @@ impl Diagnostic {
     pub fn at(mut self, line: usize, column: usize, source: Option<&str>) -> Self {
         let text = source.and_then(|source| source.lines().nth(line.checked_sub(1)?));
         let text = text.map(|text| text.chars().take(LONGEST_QUOTED).collect());
-        self.place = Some(Place { line, column: column.max(1), text });
+        self.place = Some(Box::new(Place { line, column: column.max(1), text }));
         self
     }
 

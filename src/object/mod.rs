@@ -32,14 +32,14 @@ mod value;
 pub mod yaml;
 
 pub use clock::Clock;
-pub use diagnostic::{Diagnostic, Place, is_command, nearest, printable};
+pub use diagnostic::{Diagnostic, is_command, nearest, printable};
 pub use field_error::{FieldError, Problem};
 pub use filter::{Filter, Test};
 pub use key::{KindId, ObjectKey, Uid};
 pub use map::Map;
 pub use metadata::Object;
 pub use path::Path;
-pub use quantity::{Quantity, QuantityError};
+pub use quantity::Quantity;
 pub use selector::{Operator, Requirement, Selector, SelectorError};
 pub use shape::{ListRule, Shape};
 pub use share::share;

@@ -6,7 +6,7 @@ use super::Reconciler;
 use super::queue::{Controller, Queue};
 use super::task::{Record, Stage, Task};
 use crate::object::{ObjectKey, time};
-use crate::script::{Blame, Deed, Script};
+use crate::script::{Deed, Script};
 
 const MOST_READS: usize = 20;
 
@@ -30,9 +30,6 @@ pub struct Failing {
     pub controller: String,
     pub object: String,
     pub error: String,
-    /// `None` if it is throttled.
-    #[serde(skip)]
-    pub blame: Option<Blame>,
 }
 
 /// One controller's dealings with one object.
@@ -154,8 +151,8 @@ impl Reconciler {
             queue.controllers.iter().flat_map(|controller| controller.tasks.values().map(move |id| (controller, id)));
         let failing = tasks.filter_map(|(controller, id)| {
             let task = queue.task(*id);
-            let (error, blame) = (problem(task)?, task.error().map(|error| error.blame));
-            Some(Failing { controller: controller.script.name.to_string(), object: task.key.to_string(), error, blame })
+            let error = problem(task)?;
+            Some(Failing { controller: controller.script.name.to_string(), object: task.key.to_string(), error })
         });
         let mut failing: Vec<_> = failing.take(most).collect();
         failing.sort_by(|a, b| (&a.controller, &a.object).cmp(&(&b.controller, &b.object)));

@@ -127,8 +127,10 @@ pub struct Compiler<'a> {
     sources: &'a Sources,
     fields: Arc<Module>,
     /// `None` while the file's imports are being compiled.
-    units: BTreeMap<(String, Role), Option<Result<Arc<Unit>, Diagnostic>>>,
+    units: BTreeMap<(String, Role), Option<Compiled>>,
 }
+
+type Compiled = Result<Arc<Unit>, Diagnostic>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {

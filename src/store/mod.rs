@@ -35,12 +35,12 @@ use parking_lot::{Mutex, RwLock};
 pub use change::Change;
 pub use events::Event;
 pub use feed::{Actor, Feed};
-pub use identity::{Account, Network, Tokens};
+pub use identity::Account;
 pub use interest::{InterestId, Interests};
-pub use query::{Page, Query};
+pub use query::Query;
 pub use refusal::{Reason, Refusal};
 pub use upstream::{Author, Upstream};
-pub use watch::{Watch, WatchError};
+pub use watch::Watch;
 pub use write::{DeleteOptions, Op, Outcome, Propagation, Subresource, UnknownFields, Write, Written};
 
 use self::admission::Admission;
