@@ -88,7 +88,7 @@ pub static FROM_STRUCTURED: Conversion = Conversion {
             event.set_default("eventTime", time);
         }
         RENAMED.iter().for_each(|(to, from)| rename(event, from, to));
-        event.retain(|_, value| value != "");
+        event.retain(|_, value| value.as_str() != Some(""));
     },
 };
 

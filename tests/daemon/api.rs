@@ -22,13 +22,14 @@ pub struct Api {
 }
 
 impl Api {
+    #[expect(deprecated, reason = "the daemon uses ring too")]
     pub fn of(project: &Project) -> Self {
         let config: Value = serde_yaml::from_str(&project.read(".setpoint/kubeconfig")).unwrap();
         let text = |pointer| config.pointer(pointer).and_then(Value::as_str).unwrap().to_owned();
         let authority = BASE64_STANDARD.decode(text("/clusters/0/cluster/certificate-authority-data")).unwrap();
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::new_with_certs(&[Certificate::from_pem(&authority).unwrap()]))
-            .unversioned_rustls_crypto_provider(rustls::ClientConfig::builder().crypto_provider().clone());
+            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
         let agent = ureq::Agent::config_builder().tls_config(tls.build()).proxy(None).http_status_as_error(false);
         Self {
             agent: agent.build().into(),
@@ -256,7 +257,7 @@ fn watchers_that_read_nothing_hold_up_no_writer_and_miss_nothing() {
     let path = format!("{MAPS}?watch=true&fieldSelector=metadata.name=busy&resourceVersion={}", version(&start));
     // Enough of them to share encodings, and more bytes than their sockets hold.
     let watchers: Vec<_> = (0..10).map(|_| api.watch(&path)).collect();
-    let size = |round: usize| if round % 2 == 0 { 10 } else { 500_000 };
+    let size = |round: usize| if round.is_multiple_of(2) { 10 } else { 500_000 };
     for round in 0..40 {
         api.patch(
             &format!("{MAPS}/busy"),

@@ -113,9 +113,8 @@ async fn take_input(
     while let Some(Ok(message)) = source.next().await {
         match (channel::open(&message), &mut stdin, &resize) {
             (Some((channel::STDIN, bytes)), Some(input), _) => {
-                if input.write_all(bytes).await.and(input.flush().await).is_err() {
-                    stdin = None;
-                }
+                let written = input.write_all(bytes).await.and(input.flush().await);
+                stdin = stdin.filter(|_| written.is_ok());
             }
             (Some((channel::CLOSE, [channel::STDIN])), ..) => stdin = None,
             (Some((channel::RESIZE, bytes)), _, Some(resize)) => {
