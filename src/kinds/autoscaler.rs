@@ -172,8 +172,8 @@ fn to_v1(scaler: &mut Object) {
         scaler.set_at(&["spec", "targetCPUUtilizationPercentage"], cpu_percent(&metrics.remove(index), "target"));
         scaler.set_at(&["spec", "metrics"], metrics);
     }
-    let measured = scaler["status"]["currentMetrics"].items().iter().map(|metric| cpu_percent(metric, "current"));
-    let measured = measured.filter(|percent| !percent.is_null()).next_back().cloned();
+    let mut measured = scaler["status"]["currentMetrics"].items().iter().map(|metric| cpu_percent(metric, "current"));
+    let measured = measured.rfind(|percent| !percent.is_null()).cloned();
     scaler.set_at(&["status", "currentCPUUtilizationPercentage"], measured);
     scaler.child("status").set_default("currentReplicas", 0);
     for (path, annotation) in CARRIED {

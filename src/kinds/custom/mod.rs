@@ -40,8 +40,11 @@ pub fn define(definition: &Object) -> Option<Defined> {
     Some(Defined { served: served.map(|(kind, _)| kind.clone()).collect(), stored: kinds[storage].clone() })
 }
 
+/// How stable a version is, then its two numbers.
+type Rank = (u8, u32, u32);
+
 /// Sorts v2 before v1, before v1beta2, before v1alpha1, before any other name.
-fn preference(name: &str) -> (Reverse<Option<(u8, u32, u32)>>, &str) {
+fn preference(name: &str) -> (Reverse<Option<Rank>>, &str) {
     let rank = name.strip_prefix('v').and_then(|rest| {
         let unstable =
             [(1, "beta"), (0, "alpha")].into_iter().find_map(|(level, word)| Some((level, rest.split_once(word)?)));

@@ -25,9 +25,12 @@ pub struct Ledger {
 #[derive(Default)]
 struct Tally {
     totals: HashMap<Traits, Amounts>,
-    /// While the first count is being taken: each change meanwhile, as its version and both sides.
-    backlog: Option<Vec<(u64, Option<Object>, Option<Object>)>>,
+    /// While the first count is being taken: each change meanwhile.
+    backlog: Option<Vec<Missed>>,
 }
+
+/// A change's version, and the object before and after it.
+type Missed = (u64, Option<Object>, Option<Object>);
 
 impl Tally {
     fn shift(&mut self, kind: KindId, old: Option<&Object>, new: Option<&Object>) {
