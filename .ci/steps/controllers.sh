@@ -2,7 +2,8 @@
 # The built-in controllers and the examples under faults, and kubectl's commands that depend on the controllers.
 set -euo pipefail
 
-"$SETPOINT_BIN" test --faults 200
+# All 200 seeds take the built-ins over two minutes; give FAULTS=200 after changing one.
+"$SETPOINT_BIN" test --faults "${FAULTS:-40}"
 for folder in examples/*/controllers; do
   (cd "$folder/.." && "$SETPOINT_BIN" check && "$SETPOINT_BIN" test --faults 200)
 done

@@ -67,7 +67,9 @@ pub struct WriteAccount {
 }
 
 fn problem(task: &Task) -> Option<String> {
-    task.error().map(|error| error.diagnostic.to_string()).or_else(|| task.loop_warning().map(super::loops::with_consequence))
+    task.error()
+        .map(|error| error.diagnostic.to_string())
+        .or_else(|| task.loop_warning().map(super::loops::with_consequence))
 }
 
 fn write_account(script: &Script, deed: &Deed) -> WriteAccount {
