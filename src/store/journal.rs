@@ -16,7 +16,7 @@ use crate::object::{Str, Value};
 /// Writers wait while this many changes are pending, which bounds the memory that a slow disk costs.
 const MOST_PENDING: usize = 20_000;
 /// A batch this large means a burst. The next one then gets time to fill, since an object that changes twice in one
-/// batch is written once.
+/// batch is written once. Whoever waits for the disk cuts that short.
 const BURST: usize = 48;
 const BURST_PAUSE: Duration = Duration::from_millis(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -28,6 +28,7 @@ pub struct Journal {
     /// Lets a writer pass without the lock while all is well.
     troubled: AtomicBool,
     work: Condvar,
+    hurry: Condvar,
     done_for_threads: Condvar,
     done_for_tasks: Notify,
     pub watchers: Mutex<Watchers>,
@@ -42,6 +43,8 @@ struct Progress {
     /// Whether the fault also keeps what was accepted before it from the disk.
     is_stuck: bool,
     closing: bool,
+    /// The highest version that anyone has waited for.
+    awaited: u64,
 }
 
 impl Progress {
@@ -57,6 +60,7 @@ impl Journal {
             progress: Mutex::new(Progress { durable: version, ..Progress::default() }),
             troubled: AtomicBool::new(false),
             work: Condvar::new(),
+            hurry: Condvar::new(),
             done_for_threads: Condvar::new(),
             done_for_tasks: Notify::new(),
             watchers: Mutex::default(),
@@ -112,10 +116,20 @@ impl Journal {
         self.progress.lock().fault.clone()
     }
 
+    /// `None` if the asker has to wait.
+    fn ask(&self, progress: &mut Progress, version: u64) -> Option<Result<(), Refusal>> {
+        let outcome = progress.outcome(version);
+        if outcome.is_none() && version > progress.awaited {
+            progress.awaited = version;
+            self.hurry.notify_one();
+        }
+        outcome
+    }
+
     pub async fn reached(&self, version: u64) -> Result<(), Refusal> {
         loop {
             let done = self.done_for_tasks.notified();
-            if let Some(outcome) = self.progress.lock().outcome(version) {
+            if let Some(outcome) = self.ask(&mut self.progress.lock(), version) {
                 return outcome;
             }
             done.await;
@@ -125,7 +139,7 @@ impl Journal {
     pub fn reached_blocking(&self, version: u64) -> Result<(), Refusal> {
         let mut progress = self.progress.lock();
         loop {
-            if let Some(outcome) = progress.outcome(version) {
+            if let Some(outcome) = self.ask(&mut progress, version) {
                 return outcome;
             }
             self.done_for_threads.wait(&mut progress);
@@ -159,7 +173,7 @@ impl Journal {
             self.report(Some(done.version), disk.ensure_reserve().err());
             if done.changes.len() >= BURST {
                 drop(done);
-                std::thread::sleep(BURST_PAUSE);
+                self.hurry.wait_while_for(&mut self.progress.lock(), |it| it.awaited <= it.durable, BURST_PAUSE);
             }
         }
         self.update(|progress| {
