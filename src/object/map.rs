@@ -52,9 +52,10 @@ impl Map {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    #[inline(always)]
     fn position(&self, key: &str) -> Option<usize> {
         if self.len() <= LONGEST_SCANNED {
-            self.iter().position(|(known, _)| known == key)
+            self.0.iter().position(|(known, _)| known.as_str() == key)
         } else {
             self.0.binary_search_by(|(known, _)| known.as_str().cmp(key)).ok()
         }

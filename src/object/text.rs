@@ -37,6 +37,8 @@ impl Str {
         Self(text.into())
     }
 
+    // Finding a key in a map is the hottest code there is, and a build for size inlines little by itself.
+    #[inline(always)]
     pub fn as_str(&self) -> &str {
         self.0.as_str()
     }
@@ -55,6 +57,7 @@ impl Default for Str {
 impl Deref for Str {
     type Target = str;
 
+    #[inline(always)]
     fn deref(&self) -> &str {
         self.as_str()
     }
@@ -73,18 +76,21 @@ impl AsRef<str> for Str {
 }
 
 impl PartialEq for Str {
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         self.0.ptr_eq(&other.0) || self.as_str() == other.as_str()
     }
 }
 
 impl PartialEq<str> for Str {
+    #[inline(always)]
     fn eq(&self, other: &str) -> bool {
         self.as_str() == other
     }
 }
 
 impl PartialEq<&str> for Str {
+    #[inline(always)]
     fn eq(&self, other: &&str) -> bool {
         self.as_str() == *other
     }
