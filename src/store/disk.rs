@@ -99,7 +99,7 @@ pub(super) struct Disk {
 
 impl Disk {
     pub fn open(folder: &Path) -> Result<(Self, Snapshot), DiskError> {
-        let (lock, path) = (lock(folder)?, folder.join(FILE));
+        let (lock, path) = (lock_once_free(folder)?, folder.join(FILE));
         if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
             if folder.join(LOG).exists() {
                 return Err(DiskError::Damaged { path, why: format!("it is missing, but {LOG} is there") });
@@ -156,6 +156,18 @@ fn private_file(path: &Path) -> io::Result<File> {
 
 fn make_private_folder(path: &Path) -> Result<(), DiskError> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(io_at(path))
+}
+
+/// A daemon that is killed as it starts a program leaves its lock with that child, until the child has become the program.
+fn lock_once_free(folder: &Path) -> Result<File, DiskError> {
+    const TRIES: usize = 100;
+    for _ in 1..TRIES {
+        match lock(folder) {
+            Err(DiskError::InUse(_)) => std::thread::sleep(std::time::Duration::from_millis(10)),
+            outcome => return outcome,
+        }
+    }
+    lock(folder)
 }
 
 /// Whoever holds the file is the only one who may use the folder.

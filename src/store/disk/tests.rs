@@ -85,3 +85,16 @@ fn a_file_that_is_mostly_free_shrinks_at_the_next_start() {
     Store::open(folder.path(), Environment::default()).unwrap().close();
     assert!(size() < 1 << 20);
 }
+
+#[test]
+fn a_lock_that_is_about_to_be_let_go_does_not_stop_a_start() {
+    let folder = tempfile::tempdir().unwrap();
+    let held = super::lock(folder.path()).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(std::time::Duration::from_millis(30));
+            drop(held);
+        });
+        assert!(super::Disk::open(folder.path()).is_ok());
+    });
+}
