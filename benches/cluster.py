@@ -5,12 +5,10 @@ Both make, bind and delete the same Deployments' Pods. Only the controllers' own
 
 from argparse import ArgumentParser, Namespace
 
-from control_plane import BOUND, live_nodes, timed
-from kube import EventCounter
+from control_plane import delete_load, live_nodes, make_load
 from report import Report
 from servers import Kubernetes, binary, kubernetes
 from usage import cpu_seconds, peak_mib, resident_mib, until, wait_until_quiet
-from workloads import deployment
 
 UNITS = {"CPU": "s", "memory, idle": "MiB", "memory, peak": "MiB", "all Pods made and bound": "s", "delete it all": "s"}
 TARGETS = {"CPU": 3, "memory, idle": 3, "memory, peak": 3}
@@ -42,24 +40,13 @@ def run(options: Namespace, report: Report) -> None:
 def measure(server: Kubernetes, options: Namespace) -> dict[str, float]:
     _etcd, _api_server, *pids = server.pids
     cluster, total = server.cluster, options.deployments * options.replicas
-    deployments, pods = cluster.resource("apps/v1", "deployments"), cluster.resource("v1", "pods")
-    names = [f"app-{i}" for i in range(options.deployments)]
-
-    def create_all() -> None:
-        for name in names:
-            deployments.create(deployment(name, options.replicas))
-
-    def delete_all() -> None:
-        for name in names:
-            deployments.delete(name)
-
     wait_until_quiet(server.pids)
     result = {"memory, idle": resident_mib(pids)}
     with live_nodes(cluster, options.nodes, total // options.nodes + 10):
         cpu = cpu_seconds(pids)
-        result["all Pods made and bound"] = timed(create_all, EventCounter(pods, "ADDED", fieldSelector=BOUND), total)
+        result["all Pods made and bound"] = make_load(cluster, options.deployments, options.replicas)
         wait_until_quiet(server.pids)
-        result["delete it all"] = timed(delete_all, EventCounter(pods, "DELETED"), total)
+        result["delete it all"] = delete_load(cluster, total)
         wait_until_quiet(server.pids)
         result["CPU"], result["memory, peak"] = cpu_seconds(pids) - cpu, peak_mib(pids)
     return result

@@ -11,13 +11,15 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
 
 from kube import Cluster, EventCounter, Resource
-from report import Report, percentile
+from report import Report, medians, percentile
 from servers import Server, kubernetes, setpoint
 from usage import cpu_seconds, resident_mib, until, wait_until_quiet
 from workloads import deployment, named, node, timestamp
 
+T = TypeVar("T")
 BOUND = "spec.nodeName!="
 # Each figure's unit, and by how many times Setpoint is to beat Kubernetes.
 FIGURES = {
@@ -35,12 +37,16 @@ FIGURES = {
 def add_options(parser: ArgumentParser) -> None:
     for option in ("deployments", "replicas", "nodes", "samples"):
         parser.add_argument(f"--{option}", type=int, default=100, help="default: 100")
+    parser.add_argument("--runs", type=int, default=5, help="of Setpoint, whose runs are short; default: 5")
 
 
 def run(options: Namespace, report: Report) -> None:
     server: Server
-    with setpoint("--runtime", "none") as server:
-        ours = measure(server, options)
+    runs = []
+    for _ in range(options.runs):
+        with setpoint("--runtime", "none") as server:
+            runs.append(measure(server, options))
+    ours = medians(runs)
     for name, (unit, _) in FIGURES.items():
         report.add(f"Setpoint: {name}", ours[name], unit)
     if options.alone:
@@ -56,38 +62,44 @@ def run(options: Namespace, report: Report) -> None:
 def measure(server: Server, options: Namespace) -> dict[str, float]:
     cluster, pids, total = server.cluster, server.pids, options.deployments * options.replicas
     deployments, pods = cluster.resource("apps/v1", "deployments"), cluster.resource("v1", "pods")
-    names = [f"app-{i}" for i in range(options.deployments)]
-
-    def create_all() -> None:
-        for name in names:
-            deployments.create(deployment(name, options.replicas))
-
-    def delete_all() -> None:
-        for name in [*names, "probe"]:
-            deployments.delete(name)
-
     wait_until_quiet(pids)
     result = {"start to ready": server.start_seconds, "memory, idle": resident_mib(pids)}
     with live_nodes(cluster, options.nodes, (total + options.samples) // options.nodes + 10):
         cpu = cpu_seconds(pids)
-        result["all Pods made and bound"] = timed(create_all, EventCounter(pods, "ADDED", fieldSelector=BOUND), total)
+        result["all Pods made and bound"] = make_load(cluster, options.deployments, options.replicas)
         wait_until_quiet(pids)
         result["CPU until settled"], result["memory, loaded"] = cpu_seconds(pids) - cpu, resident_mib(pids)
-        if [item["status"].get("replicas") for item in deployments.items()] != [options.replicas] * len(names):
+        if [item["status"].get("replicas") for item in deployments.items()] != [options.replicas] * options.deployments:
             sys.exit("a Deployment's status.replicas is wrong")
 
         times = reaction_times(deployments, pods, options.samples)
         result["reaction, median"], result["reaction, p99"] = percentile(times, 50), percentile(times, 99)
 
-        result["delete it all"] = timed(delete_all, EventCounter(pods, "DELETED"), total + options.samples)
+        result["delete it all"] = delete_load(cluster, total + options.samples)
         if left := pods.items():
             sys.exit(f"{len(left)} Pods are left: more were created than asked for")
     return result
 
 
-def timed(action: Callable[[], None], counter: EventCounter, total: int) -> float:
+def make_load(cluster: Cluster, count: int, replicas: int) -> float:
+    """The seconds until the Pods of `count` new Deployments are bound."""
+    bound = EventCounter(cluster.resource("v1", "pods"), "ADDED", fieldSelector=BOUND)
+    bodies = [deployment(f"app-{i}", replicas) for i in range(count)]
+    return timed(cluster.resource("apps/v1", "deployments").create, bodies, bound, count * replicas)
+
+
+def delete_load(cluster: Cluster, pods: int) -> float:
+    """The seconds until every Deployment's Pods are gone."""
+    deployments, gone = (
+        cluster.resource("apps/v1", "deployments"),
+        EventCounter(cluster.resource("v1", "pods"), "DELETED"),
+    )
+    return timed(deployments.delete, [item["metadata"]["name"] for item in deployments.items()], gone, pods)
+
+
+def timed(send: Callable[[T], None], items: list[T], counter: EventCounter, total: int) -> float:
     started = time.perf_counter()
-    threading.Thread(target=action, daemon=True).start()
+    threading.Thread(target=lambda: list(map(send, items)), daemon=True).start()
     counter.wait_for(total)
     counter.close()
     return time.perf_counter() - started

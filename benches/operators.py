@@ -7,6 +7,7 @@ import os
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from statistics import median
 
 import peers
 from kube import EventCounter
@@ -72,26 +73,36 @@ DEFINITION = named(
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--objects", type=int, default=10_000, help="for Setpoint; kopf gets a tenth; default: 10000")
+    parser.add_argument("--runs", type=int, default=5, help="of each side in turn, for a median; default: 5")
 
 
 def run(options: Namespace, report: Report) -> None:
-    server: Server
+    ours, theirs = [], []
+    for _ in range(options.runs):
+        ours.append(with_setpoint(options.objects))
+        if not options.alone:
+            theirs.append(with_kopf(options.objects // 10))
+    report.add("Setpoint: objects handled", median(ours), "/s")
+    if theirs:
+        report.add("kopf on Kubernetes: objects handled", median(theirs), "/s")
+        report.add("ratio to kopf: time for each object", median(ours) / median(theirs), "x", over=100)
+
+
+def with_setpoint(objects: int) -> float:
     with setpoint("--runtime", "none") as server:
-        prepare(server, options.objects, subresources={"status": {}})
-        ours = rate(server, options.objects, lambda: (server.folder / "controllers/widget.rhai").write_text(SCRIPT))
-    report.add("Setpoint: objects handled", ours, "/s")
-    if options.alone:
-        return
+        prepare(server, objects, subresources={"status": {}})
+        return rate(server, objects, lambda: (server.folder / "controllers/widget.rhai").write_text(SCRIPT))
+
+
+def with_kopf(objects: int) -> float:
     program = peers.kopf()
     with kubernetes() as server:
         # Without a status subresource kopf needs only one patch for the status and its own annotation.
-        prepare(server, options.objects // 10)
+        prepare(server, objects)
         (server.folder / "widgets.py").write_text(KOPF_OPERATOR)
         os.environ["KUBECONFIG"] = str(server.cluster.kubeconfig)
         arguments = ("run", "--standalone", "--quiet", "--namespace", "default", "widgets.py")
-        theirs = rate(server, options.objects // 10, lambda: server.launch(program, *arguments))
-    report.add("kopf on Kubernetes: objects handled", theirs, "/s")
-    report.add("ratio to kopf: time for each object", ours / theirs, "x", over=100)
+        return rate(server, objects, lambda: server.launch(program, *arguments))
 
 
 def prepare(server: Server, objects: int, **version: object) -> None:

@@ -12,6 +12,7 @@ import os
 import socket
 import struct
 import subprocess
+import sys
 import tempfile
 import time
 from argparse import ArgumentParser, Namespace
@@ -21,7 +22,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import peers
-from report import Report
+from report import Report, medians
 from servers import setpoint
 from usage import command_line, descendants, proportional_mib, until
 from workloads import as_file, host_deployment
@@ -39,6 +40,7 @@ class Steps:
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--processes", type=int, default=200, help="default: 200")
+    parser.add_argument("--runs", type=int, default=3, help="of each manager, for a median; default: 3")
 
 
 def run(options: Namespace, report: Report) -> None:
@@ -50,8 +52,11 @@ def run(options: Namespace, report: Report) -> None:
     isolate()
     results = {}
     for name, manager in managers.items():
-        with manager(options.processes) as steps:
-            results[name] = measure(steps, options.processes)
+        runs = []
+        for _ in range(options.runs):
+            with manager(options.processes) as steps:
+                runs.append(measure(steps, options.processes))
+        results[name] = medians(runs)
         for figure, value in results[name].items():
             report.add(
                 f"{name}: {figure}",
@@ -83,33 +88,47 @@ def isolate() -> None:
 
 def sleeps_for(pid: int) -> str | None:
     match command_line(pid):
-        case [program, seconds] if Path(program).name == "sleep":
+        case [program, seconds] if os.path.basename(program) == "sleep":
             return seconds
     return None
 
 
-def measure(steps: Steps, count: int) -> dict[str, float]:
-    def timed(step: Callable[[], object], expected: list[str]) -> float:
-        time.sleep(2)
-        started = time.perf_counter()
-        step()
-        until(
-            lambda: list(filter(None, map(sleeps_for, descendants(os.getpid())))) == expected,
-            "the processes",
-            120,
-            0.02,
-        )
-        return time.perf_counter() - started
+def process_ids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
 
-    start = timed(steps.start, [FIRST] * count)
-    time.sleep(5)
+
+def sleepers() -> dict[int, str]:
+    return {pid: seconds for pid in descendants(os.getpid()) if (seconds := sleeps_for(pid))}
+
+
+def timed(step: Callable[[], object], count: int, seconds: str = "") -> float:
+    """Until the old sleepers are gone and `count` new ones run. Each look reads little, as it shares the cores."""
+    time.sleep(2)
+    old, seen, new = list(sleepers()), process_ids(), set[int]()
+
+    def is_done() -> bool:
+        while old and not sleeps_for(old[-1]):
+            old.pop()
+        if old or len(unknown := process_ids() - seen - new) < count - len(new):
+            return False
+        new.update(pid for pid in unknown if sleeps_for(pid) == seconds)
+        return len(new) == count
+
+    started = time.perf_counter()
+    step()
+    until(is_done, "the processes", 120, 0.01 if count else 0.002)
+    elapsed = time.perf_counter() - started
+    if list(sleepers().values()) != [seconds] * count:
+        sys.exit("other processes run than were asked for")
+    return elapsed
+
+
+def measure(steps: Steps, count: int) -> dict[str, float]:
+    start = timed(steps.start, count, FIRST)
+    time.sleep(3)
     memory = proportional_mib(pid for pid in descendants(os.getpid()) if any(command_line(pid)) and not sleeps_for(pid))
-    return {
-        "start": start,
-        "replace": timed(steps.replace, [SECOND] * count),
-        "stop": timed(steps.stop, []),
-        "memory": memory,
-    }
+    replace = timed(steps.replace, count, SECOND)
+    return {"start": start, "replace": replace, "stop": timed(steps.stop, 0), "memory": memory}
 
 
 @contextmanager

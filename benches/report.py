@@ -1,6 +1,7 @@
 """Prints figures as they are measured, each beside its target."""
 
 import json
+import statistics
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -55,6 +56,10 @@ class Report:
     def as_markdown(self) -> str:
         rows = (f"| {f.name} | {f.shown} {f.unit} | {f.verdict.lower()} |\n" for f in self.figures)
         return "| Figure | Measured | Target |\n|---|--:|---|\n" + "".join(rows)
+
+
+def medians(runs: list[dict[str, float]]) -> dict[str, float]:
+    return {name: statistics.median(run[name] for run in runs) for name in runs[0]}
 
 
 def percentile(samples: list[float], percent: int) -> float:

@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from kube import EventCounter
-from report import Report
+from report import Report, medians
 from servers import Setpoint, setpoint
 from usage import cpu_seconds, until, wait_until_quiet
 from workloads import deployment, named, template, workload
@@ -19,6 +19,7 @@ Work = Callable[[], None]
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--size", type=int, default=10_000, help="Pods in the larger run; default: 10000")
+    parser.add_argument("--runs", type=int, default=3, help="of each size, for a median; default: 3")
     parser.add_argument("--only", choices=[*SHAPES, "fairness"])
 
 
@@ -26,23 +27,26 @@ def run(options: Namespace, report: Report) -> None:
     for name, (shape, share) in SHAPES.items():
         if options.only in (None, name):
             size = int(options.size * share)
-            costs = [cost(shape, each, f"{name} of {each:,}", report) for each in (size // 10, size)]
-            report.add(f"{name}: CPU for ten times the size", costs[1] / costs[0], "x", under=12)
+            cpu = []
+            for each in (size // 10, size):
+                costs = medians([cost(shape, each) for _ in range(options.runs)])
+                for figure, seconds in costs.items():
+                    report.add(f"{name} of {each:,}: {figure}", seconds, "s")
+                cpu.append(costs["CPU"])
+            report.add(f"{name}: CPU for ten times the size", cpu[1] / cpu[0], "x", under=12)
     if options.only in (None, "fairness"):
         fairness(options.size, report)
 
 
-def cost(shape: Callable[[Setpoint, int], Work], size: int, name: str, report: Report) -> float:
+def cost(shape: Callable[[Setpoint, int], Work], size: int) -> dict[str, float]:
     with setpoint("--runtime", "simulated") as server:
         work = shape(server, size)
         wait_until_quiet(server.pids, share=0.05, window=0.5)
         started, before = time.perf_counter(), cpu_seconds(server.pids)
         work()
-        report.add(f"{name}: time", time.perf_counter() - started, "s")
+        seconds = time.perf_counter() - started
         wait_until_quiet(server.pids, share=0.05, window=0.5)
-        cpu = cpu_seconds(server.pids) - before
-        report.add(f"{name}: CPU", cpu, "s")
-        return cpu
+        return {"time": seconds, "CPU": cpu_seconds(server.pids) - before}
 
 
 def replica_set(server: Setpoint, size: int) -> Work:

@@ -60,7 +60,8 @@ def wait_until_quiet(pids: list[int], share: float = 0.2, window: float = 1) -> 
 
 def command_line(pid: int) -> list[str]:
     try:
-        return Path(f"/proc/{pid}/cmdline").read_text(errors="replace").rstrip("\0").split("\0")
+        with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
+            return file.read(4096).decode(errors="replace").rstrip("\0").split("\0")
     except OSError:
         return []
 
