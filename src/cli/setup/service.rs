@@ -71,9 +71,8 @@ Environment={path}
 Restart=on-failure
 # Pods outlive the daemon, and the next one adopts them. `setpoint down` stops both.
 KillMode=process
-# Lets Setpoint enforce Pods' limits, and keeps one Pod's lack of memory from stopping the rest.
-Delegate=yes
-DelegateSubgroup=daemon
+# Don't add Delegate=yes: systemd then can't restart the daemon while a Pod with limits runs.
+# One Pod's lack of memory doesn't stop the rest.
 OOMPolicy=continue
 TasksMax=infinity
 
