@@ -11,6 +11,7 @@ use crate::object::{Object, Value, time};
 
 const EVENT: Rules = Rules {
     name: names::path_segment,
+    hides_name: true,
     validate,
     columns: &[
         ("Last Seen", Cell::Timed(last_seen)),

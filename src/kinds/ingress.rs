@@ -1,6 +1,6 @@
 //! Ingresses and NetworkPolicies: stored for the charts that carry them, and never enforced.
 
-use std::net::IpAddr;
+use ipnet::IpNet;
 
 use super::check::At;
 use super::columns::{self, AGE, Cell, NONE, abridged, joined, or};
@@ -92,17 +92,8 @@ fn validate_backend(backend: &At) {
 }
 
 fn hosts(ingress: &Object) -> String {
-    or(
-        abridged(
-            ingress["spec"]["rules"]
-                .items()
-                .iter()
-                .filter_map(|rule| rule["host"].as_str())
-                .map(String::from)
-                .collect(),
-        ),
-        "*",
-    )
+    let named = ingress["spec"]["rules"].items().iter().filter_map(|rule| rule["host"].as_str());
+    or(abridged(named.map(String::from).collect()), "*")
 }
 
 fn validate_policy(policy: &At) {
@@ -140,13 +131,6 @@ fn validate_peer(peer: &At) {
 }
 
 fn is_strictly_within(inner: &str, outer: &str) -> bool {
-    let Some(((inner, inner_bits), (outer, bits))) = names::parse_cidr(inner).zip(names::parse_cidr(outer)) else {
-        return false;
-    };
-    let shared_bits = match (inner, outer) {
-        (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-        (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-        _ => return false,
-    };
-    inner_bits > bits && shared_bits >= bits
+    let (Ok(inner), Ok(outer)) = (inner.parse::<IpNet>(), outer.parse::<IpNet>()) else { return false };
+    outer.contains(&inner) && inner.prefix_len() > outer.prefix_len()
 }

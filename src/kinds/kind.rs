@@ -6,10 +6,10 @@ use super::catalog::Conversion;
 use super::check::check;
 use super::columns::Column;
 use super::custom::Custom;
+use super::metadata;
 use super::rules::Rules;
 use super::scale::Scaling;
 use super::schema::{self, Conforming, Schema};
-use super::{metadata, namespace, pod};
 use crate::object::{FieldError, KindId, Map, Object, Path, Shape, Str, Value};
 
 /// The part of an object that a write is for.
@@ -116,8 +116,8 @@ impl Kind {
         if part == Part::Main {
             metadata::drop_repeated_owners(new);
             (self.rules.prepare)(new, old, now);
-        } else if self.id == KindId::POD {
-            pod::prepare_part(new, old, part);
+        } else {
+            (self.rules.prepare_part)(new, old, part);
         }
         if self.rules.counts_generations && old.is_none_or(|old| part != Part::Status && self.spec_differs(new, old)) {
             let generation = old.map_or(0, Object::generation) + 1;
@@ -149,9 +149,8 @@ impl Kind {
         let counts = |(key, _): &&(Str, Value)| {
             !(key == "metadata" || key == "apiVersion" || (self.has_status && key == "status"))
         };
-        // A Deployment's annotations are copied to its ReplicaSets, so they are part of what it asks for.
         let annotations =
-            self.id == KindId::DEPLOYMENT && new.metadata()["annotations"] != old.metadata()["annotations"];
+            self.rules.counts_annotations && new.metadata()["annotations"] != old.metadata()["annotations"];
         annotations || !new.iter().filter(counts).eq(old.iter().filter(counts))
     }
 
@@ -170,7 +169,7 @@ impl Kind {
                 }
                 Part::Status => (self.rules.validate_status)(object),
                 Part::Main | Part::Finalize => (self.rules.validate)(object),
-                Part::EphemeralContainers | Part::Resize => pod::validate_part(object, part),
+                Part::EphemeralContainers | Part::Resize => (self.rules.validate_part)(object, part),
             }
         })
     }
@@ -183,7 +182,7 @@ impl Kind {
 
     /// Seconds that the object gets to stop when deleted; 0 for all but a bound, unfinished Pod.
     pub fn grace_period(&self, object: &Object, requested: Option<i64>) -> i64 {
-        if self.id == KindId::POD { pod::grace_period(object, requested) } else { 0 }
+        (self.rules.grace_period)(object, requested)
     }
 
     /// Whether dependents are orphaned when a delete names no policy (Job, ReplicationController).
@@ -198,7 +197,7 @@ impl Kind {
 
     /// Whether something besides `metadata.finalizers` holds a deleted object (a Namespace's `spec.finalizers`).
     pub fn holds_deletion(&self, object: &Object) -> bool {
-        self.id == KindId::NAMESPACE && namespace::is_held(object)
+        (self.rules.holds_deletion)(object)
     }
 
     pub fn has_scale(&self) -> bool {
@@ -247,7 +246,7 @@ impl Kind {
                 for (priority, cells) in [(0, self.rules.columns), (1, self.rules.wide_columns)] {
                     columns.extend(cells.iter().map(|(name, cell)| Column::new(name, cell.value_type(), priority)));
                 }
-                self.name_last_for_events(&mut columns, |name| name.priority = 1);
+                self.place_name(&mut columns, |name| name.priority = 1);
             }
         }
         columns
@@ -261,15 +260,14 @@ impl Kind {
             None => {
                 let cells = self.rules.columns.iter().chain(self.rules.wide_columns);
                 row.extend(cells.map(|(_, cell)| cell.of(stored, now)));
-                self.name_last_for_events(&mut row, |_| {});
+                self.place_name(&mut row, |_| {});
             }
         }
         row
     }
 
-    /// An Event's name says nothing, so its table hides it at the end.
-    fn name_last_for_events<T>(&self, row: &mut [T], hide: impl FnOnce(&mut T)) {
-        if self.id == KindId::EVENT {
+    fn place_name<T>(&self, row: &mut [T], hide: impl FnOnce(&mut T)) {
+        if self.rules.hides_name {
             hide(&mut row[0]);
             row.rotate_left(1);
         }

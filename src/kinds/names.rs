@@ -140,14 +140,8 @@ pub fn ip(text: &str) -> Verdict {
     ensure(text.parse::<IpAddr>().is_ok(), "must be an IP address, such as 10.9.8.7 or 2001:db8::ffff")
 }
 
-pub fn parse_cidr(text: &str) -> Option<(IpAddr, u32)> {
-    let (address, bits) = text.split_once('/')?;
-    let (address, bits): (IpAddr, u32) = (address.parse().ok()?, bits.parse().ok()?);
-    (bits <= if address.is_ipv4() { 32 } else { 128 }).then_some((address, bits))
-}
-
 pub fn cidr(text: &str) -> Verdict {
-    ensure(parse_cidr(text).is_some(), "must be an address range, such as 10.9.8.0/24 or 2001:db8::/64")
+    ensure(text.parse::<ipnet::IpNet>().is_ok(), "must be an address range, such as 10.9.8.0/24 or 2001:db8::/64")
 }
 
 #[cfg(test)]

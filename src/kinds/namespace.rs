@@ -19,6 +19,7 @@ pub static RULES: Rules = Rules {
     columns: &[("Status", Cell::Text("status.phase", "")), AGE],
     selectable: &["status.phase"],
     start_deleting: |namespace| namespace.set_at(&["status", "phase"], "Terminating"),
+    holds_deletion: |namespace| !namespace["spec"]["finalizers"].is_empty(),
     ..PLAIN
 };
 
@@ -32,8 +33,4 @@ fn prepare(namespace: &mut Object, old: Option<&Object>) {
     if !namespace["spec"]["finalizers"].items().iter().any(|held| held == FINALIZER) {
         namespace.child("spec").entry("finalizers").list_mut().push(Value::from(FINALIZER));
     }
-}
-
-pub fn is_held(namespace: &Object) -> bool {
-    !namespace["spec"]["finalizers"].is_empty()
 }

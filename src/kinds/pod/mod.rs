@@ -16,7 +16,6 @@ pub(super) use container::{PROTOCOLS, port as validate_port};
 pub(super) use defaults::DEFAULTS;
 pub use defaults::default_template;
 pub(super) use spec::{validate_template, validate_template_with, warn as warn_spec, warn_template};
-pub(super) use update::validate_part;
 
 use super::Part;
 use super::check::At;
@@ -27,8 +26,11 @@ use crate::object::{Object, time};
 
 pub(super) static POD: Rules = Rules {
     prepare,
+    prepare_part,
     validate,
     validate_status,
+    validate_part: update::validate_part,
+    grace_period,
     warn: |pod| spec::warn(&pod.field("spec")),
     columns: columns::POD,
     wide_columns: columns::POD_WIDE,
@@ -83,8 +85,7 @@ fn prepare(pod: &mut Object, old: Option<&Object>, now: Timestamp) {
     }
 }
 
-/// For a write to a subresource.
-pub(super) fn prepare_part(pod: &mut Object, old: Option<&Object>, part: Part) {
+fn prepare_part(pod: &mut Object, old: Option<&Object>, part: Part) {
     match (part, old) {
         (Part::Status, Some(old)) => {
             // A Node may leave these out, and only the server changes them.
@@ -134,7 +135,7 @@ fn validate_status(pod: &At) {
     }
 }
 
-pub(super) fn grace_period(pod: &Object, requested: Option<i64>) -> i64 {
+fn grace_period(pod: &Object, requested: Option<i64>) -> i64 {
     if pod["spec"]["nodeName"].is_empty() || is_finished(pod) {
         return 0;
     }

@@ -44,6 +44,8 @@ pub static REPLICATION_CONTROLLER: Rules = Rules {
 };
 
 pub static DEPLOYMENT: Rules = Rules {
+    // They are copied to its ReplicaSets, so they are part of what it asks for.
+    counts_annotations: true,
     validate: validate_deployment,
     columns: &[
         READY,
