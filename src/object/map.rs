@@ -55,7 +55,7 @@ impl Map {
     #[inline(always)]
     fn position(&self, key: &str) -> Option<usize> {
         if self.len() <= LONGEST_SCANNED {
-            self.0.iter().position(|(known, _)| known.as_str() == key)
+            self.0.iter().position(|(known, _)| known == key)
         } else {
             self.0.binary_search_by(|(known, _)| known.as_str().cmp(key)).ok()
         }

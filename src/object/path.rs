@@ -1,6 +1,7 @@
 //! Paths into a value: `spec.nodeName`, `metadata.labels[app.kubernetes.io/name]`,
 //! `status.conditions[type=Ready].status`, `spec.containers[0].image`.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -98,6 +99,28 @@ impl FromStr for Path {
     type Err = SelectorError;
 
     fn from_str(text: &str) -> Result<Self, SelectorError> {
+        const MOST_REMEMBERED: usize = 256;
+        const LONGEST_REMEMBERED: usize = 256;
+        thread_local! {
+            /// Scripts name the same few paths in every pass.
+            static RECENT: RefCell<foldhash::HashMap<Box<str>, Path>> = RefCell::default();
+        }
+        RECENT.with_borrow_mut(|recent| {
+            if let Some(known) = recent.get(text) {
+                return Ok(known.clone());
+            }
+            let path = Self::read(text)?;
+            if recent.len() == MOST_REMEMBERED {
+                recent.clear();
+            }
+            recent.extend((text.len() <= LONGEST_REMEMBERED).then(|| (text.into(), path.clone())));
+            Ok(path)
+        })
+    }
+}
+
+impl Path {
+    fn read(text: &str) -> Result<Self, SelectorError> {
         let fail = || SelectorError { at: text.into(), expected: "a path looks like spec.ports[name=http].port" };
         let mut steps = Vec::new();
         let mut rest = text.strip_prefix('.').unwrap_or(text);

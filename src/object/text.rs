@@ -37,7 +37,7 @@ impl Str {
         Self(text.into())
     }
 
-    // Finding a key in a map is the hottest code there is, and a build for size inlines little by itself.
+    // Finding a key in a map is the hottest code there is.
     #[inline(always)]
     pub fn as_str(&self) -> &str {
         self.0.as_str()
@@ -78,21 +78,23 @@ impl AsRef<str> for Str {
 impl PartialEq for Str {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        self.0.ptr_eq(&other.0) || self.as_str() == other.as_str()
+        self.0.ptr_eq(&other.0) || *self == *other.as_str()
     }
 }
 
 impl PartialEq<str> for Str {
     #[inline(always)]
     fn eq(&self, other: &str) -> bool {
-        self.as_str() == other
+        // Most texts of one length differ at once, which spares the call of `memcmp`.
+        let (ours, theirs) = (self.as_bytes(), other.as_bytes());
+        ours.len() == theirs.len() && ours.first() == theirs.first() && ours == theirs
     }
 }
 
 impl PartialEq<&str> for Str {
     #[inline(always)]
     fn eq(&self, other: &&str) -> bool {
-        self.as_str() == *other
+        *self == **other
     }
 }
 

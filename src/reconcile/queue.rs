@@ -47,12 +47,12 @@ impl Controller {
     }
 
     fn can_run(&self) -> bool {
-        let most = match () {
+        let most = || match () {
             () if self.script.controls.serial || self.has_run_away => 1,
             () if self.is_slow() => MOST_SLOW_PASSES,
             () => usize::MAX,
         };
-        !self.ready.is_empty() && self.running < most
+        !self.ready.is_empty() && self.running < most()
     }
 }
 

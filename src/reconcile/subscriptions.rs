@@ -1,5 +1,7 @@
 //! Who has read what. Tasks that made the same read share one entry, as 10,000 Pods do that look up their owner.
 
+use std::hash::BuildHasher;
+
 use foldhash::{HashMap, HashSet};
 
 use super::task::TaskId;
@@ -14,15 +16,22 @@ struct Subscription {
 #[derive(Default)]
 pub struct Subscriptions {
     interests: Interests<Subscription>,
-    by_query: HashMap<Query, Vec<InterestId>>,
+    /// By a hash of the read. Reads whose hashes collide share nothing.
+    by_read: HashMap<u64, InterestId>,
+}
+
+fn hash(query: &Query, wake: &Wake) -> u64 {
+    foldhash::quality::FixedState::default().hash_one((query, wake))
 }
 
 impl Subscriptions {
     pub fn add(&mut self, task: TaskId, query: &Query, wake: &Wake) -> InterestId {
-        let is_same = |id: &&InterestId| self.interests.get(**id).is_some_and(|(_, known)| known.wake == *wake);
-        let id = self.by_query.get(query).and_then(|ids| ids.iter().find(is_same).copied()).unwrap_or_else(|| {
+        let hash = hash(query, wake);
+        let is_same =
+            |id: &InterestId| self.interests.get(*id).is_some_and(|(its, it)| its == query && it.wake == *wake);
+        let id = self.by_read.get(&hash).copied().filter(is_same).unwrap_or_else(|| {
             let id = self.interests.add(query.clone(), Subscription { wake: wake.clone(), tasks: HashSet::default() });
-            self.by_query.entry(query.clone()).or_default().push(id);
+            self.by_read.insert(hash, id);
             id
         });
         if let Some(subscription) = self.interests.holder_mut(id) {
@@ -33,13 +42,9 @@ impl Subscriptions {
 
     pub fn remove(&mut self, task: TaskId, id: InterestId) {
         if self.interests.holder_mut(id).is_some_and(|it| it.tasks.remove(&task) && it.tasks.is_empty())
-            && let Some((query, _)) = self.interests.remove(id)
-            && let Some(ids) = self.by_query.get_mut(&query)
+            && let Some((query, last)) = self.interests.remove(id)
         {
-            ids.retain(|known| *known != id);
-            if ids.is_empty() {
-                self.by_query.remove(&query);
-            }
+            self.by_read.remove(&hash(&query, &last.wake));
         }
     }
 

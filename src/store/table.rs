@@ -1,11 +1,13 @@
 //! The objects of one kind, with their indexes and recent history.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::hash::BuildHasher;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
+use hashbrown::HashTable;
 
 use super::query::{Term, same_terms, terms_of};
 use super::views::{Gathered, Views};
@@ -33,7 +35,9 @@ struct Entry {
 pub struct Table {
     entries: Vec<Option<Entry>>,
     free: Vec<Slot>,
+    /// For lists, which are in order. A search in it reads some twenty names, so one object is found by `by_hash`.
     by_name: BTreeMap<Str, BTreeMap<Str, Slot>>,
+    by_hash: HashTable<(u32, Slot)>,
     by_term: HashMap<Term, BTreeSet<Slot>>,
     indexed_paths: Vec<Path>,
     /// Each change with its size and its second.
@@ -43,6 +47,15 @@ pub struct Table {
     forgotten: u64,
     views: Views,
     visited: AtomicU64,
+}
+
+fn short_hash(namespace: &str, name: &str) -> u32 {
+    foldhash::quality::FixedState::default().hash_one((namespace, name)) as u32
+}
+
+/// A `HashTable` goes by both the lowest and the highest bits.
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }
 
 impl Table {
@@ -55,7 +68,9 @@ impl Table {
     }
 
     fn slot(&self, namespace: &str, name: &str) -> Option<Slot> {
-        self.by_name.get(namespace)?.get(name).copied()
+        let hash = short_hash(namespace, name);
+        let is_it = |slot| self.entry(slot).is_some_and(|entry| entry.name == name && entry.namespace == namespace);
+        self.by_hash.find(widened(hash), |&(its, slot)| its == hash && is_it(slot)).map(|(_, slot)| *slot)
     }
 
     fn entry(&self, slot: Slot) -> Option<&Entry> {
@@ -106,11 +121,17 @@ impl Table {
             self.entries.len() as Slot - 1
         });
         self.by_name.entry(key.namespace.clone()).or_default().insert(key.name.clone(), slot);
+        let hash = short_hash(&key.namespace, &key.name);
+        self.by_hash.insert_unique(widened(hash), (hash, slot), |(hash, _)| widened(*hash));
         slot
     }
 
     fn release(&mut self, key: &ObjectKey, slot: Slot) {
         self.free.push(slot);
+        let hash = widened(short_hash(&key.namespace, &key.name));
+        if let Ok(found) = self.by_hash.find_entry(hash, |(_, its)| *its == slot) {
+            found.remove();
+        }
         if let Some(names) = self.by_name.get_mut(&key.namespace) {
             names.remove(&key.name);
             if names.is_empty() {
