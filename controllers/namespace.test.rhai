@@ -13,3 +13,14 @@ fn test_a_deleted_namespace_waits_for_everything_in_it_and_says_for_what() {
     settle();
     assert_eq(lookup("Namespace", "team"), ());
 }
+
+fn test_what_it_has_not_reached_yet_replaces_nothing_and_reports_no_error() {
+    apply(t::object("v1", "Namespace", "team", #{}));
+    apply(t::workload("Deployment", #{}, #{}).merged(#{ metadata: #{ namespace: "team" } }));
+    settle();
+    disable("namespace");
+    delete(lookup("Namespace", "team"));
+    for pod in list("Pod", #{ namespace: "team" }) { delete(pod); }
+    advance("1m");
+    assert_eq([count("Pod", #{ namespace: "team" }), errors()], [0, []]);
+}

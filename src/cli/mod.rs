@@ -15,6 +15,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 use crate::object::{Diagnostic, printable};
+use crate::script::Sources;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,6 +46,12 @@ pub struct Folders {
     /// Where the daemon keeps its objects, logs and kubeconfig
     #[arg(long, global = true, value_name = "DIR", env = "SETPOINT_STATE", default_value = ".setpoint")]
     pub state: PathBuf,
+}
+
+impl Folders {
+    fn sources(&self) -> Result<Sources, Failure> {
+        Sources::read(&self.controllers).map_err(|error| Failure::Located(error.into()))
+    }
 }
 
 #[derive(Subcommand)]

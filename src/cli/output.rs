@@ -107,6 +107,11 @@ pub fn print_bytes(bytes: &[u8]) {
     }
 }
 
+/// `1 test`, `2 tests`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Prints one line of a result. Users' text in it must have been through [`clean`].
 pub fn print_line(line: impl Display) {
     print_bytes(format!("{line}\n").as_bytes());

@@ -75,8 +75,11 @@ impl Run {
         let (controllers, state) = (std::path::absolute(&folders.controllers)?, std::path::absolute(&folders.state)?);
         let (listen, workers) = (self.listen, self.workers.map(NonZeroUsize::get));
         let choice = Choice { enabled: self.cluster.then_some(self.scope.enable), disabled: self.disable };
-        choice.check(&Sources::read(&controllers).unwrap_or_default()).map_err(Failure::Usage)?;
+        // The daemon tells of a folder that can't be read, and runs all the same.
+        let sources = Sources::read(&controllers).unwrap_or_default();
+        choice.check(&sources).map_err(Failure::Usage)?;
         daemon::log::start(self.verbose);
+        choice.remarks(&sources).iter().for_each(|remark| tracing::warn!("{remark}"));
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("io").enable_all().build()?;
         let outcome = if self.cluster {
             let namespaces = BTreeSet::from_iter(self.scope.watch).into_iter().map(Str::from).collect();

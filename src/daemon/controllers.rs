@@ -1,7 +1,6 @@
 //! Runs the controllers, follows their folder, and serves what is known about them.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -9,13 +8,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Choice, StartError, Stop};
+use super::{Choice, StartError, Stop, metrics};
 use crate::access::{Endpoint, Reply};
 use crate::folder::{Places, Watch};
 use crate::object::{Diagnostic, Value};
 use crate::reconcile::{Failing, Load, Reconciler, Workers};
 use crate::script::{Origin, Roster, Sources, limits, lint};
-use crate::store::{Query, Store};
+use crate::store::Store;
 
 /// Backs up the notifications.
 const RESCAN: Duration = Duration::from_secs(30);
@@ -107,7 +106,7 @@ impl Controllers {
             return;
         }
         let mut roster = loaded.roster.updated(&self.store, &sources, |name| self.choice.includes(&sources, name));
-        let has_errors = roster.entries.values().any(|entry| entry.error.is_some());
+        let has_errors = !roster.errors().is_empty();
         loaded.must_retry = self.switch(&loaded.roster, &mut roster) || (has_errors && self.store.has_upstream());
         (loaded.sources, loaded.roster) = (Some(sources), roster);
     }
@@ -159,10 +158,7 @@ impl Controllers {
         let loaded = self.loaded.lock();
         let controllers =
             describe(&loaded.sources.clone().unwrap_or_default(), &loaded.roster, &self.reconciler.load());
-        let mut errors: Vec<_> =
-            controllers.iter().filter_map(|it| it.error.clone()).chain(loaded.unreadable.clone()).collect();
-        errors.sort_by_key(Diagnostic::location);
-        errors.dedup();
+        let errors = loaded.unreadable.clone().into_iter().chain(loaded.roster.errors()).collect();
         Report { controllers, errors, busy: self.reconciler.busy(), failing: self.reconciler.failing(MOST_FAILING) }
     }
 
@@ -194,44 +190,9 @@ impl Controllers {
             self.refresh();
         }
     }
-
-    fn metrics(&self) -> String {
-        type Reading = fn(&Load) -> f64;
-        let series: [(&str, &str, &str, Reading); 6] = [
-            ("queue_depth", "gauge", "Passes that are due and have not begun.", |load| load.queued as f64),
-            ("objects", "gauge", "Objects that the controller looks after.", |load| load.objects as f64),
-            ("passes_total", "counter", "Passes run.", |load| load.passes as f64),
-            ("pass_seconds_total", "counter", "CPU time spent in passes.", |load| load.cpu_seconds),
-            ("errors_total", "counter", "Passes that failed.", |load| load.errors as f64),
-            ("writes_total", "counter", "Writes that changed something.", |load| load.writes as f64),
-        ];
-        let (loads, mut text) = (self.reconciler.load(), String::new());
-        let mut add = |name: &str, form: &str, help: &str, rows: Vec<(String, f64)>| {
-            _ = writeln!(text, "# HELP setpoint_{name} {help}\n# TYPE setpoint_{name} {form}");
-            rows.iter().for_each(|(labels, value)| _ = writeln!(text, "setpoint_{name}{labels} {value}"));
-        };
-        for (name, form, help, read) in series {
-            let rows = loads.iter().map(|load| (format!("{{controller=\"{}\"}}", load.name), read(load)));
-            add(&format!("controller_{name}"), form, help, rows.collect());
-        }
-        let store = &self.store;
-        let counts = store
-            .kinds_in_use()
-            .into_iter()
-            .map(|kind| (format!("{{kind=\"{}\"}}", kind.as_str()), store.count(&Query::all(kind)) as f64));
-        add("store_objects", "gauge", "Objects stored.", counts.collect());
-        add("store_changes_total", "counter", "Changes committed.", vec![(String::new(), store.version() as f64)]);
-        add(
-            "store_objects_visited_total",
-            "counter",
-            "Objects that reads looked at.",
-            vec![(String::new(), store.objects_visited() as f64)],
-        );
-        text
-    }
 }
 
-pub fn as_json(report: &impl Serialize) -> Reply {
+fn as_json(report: &impl Serialize) -> Reply {
     Reply::Json(serde_json::to_value(report).and_then(serde_json::from_value::<Value>).unwrap_or_default())
 }
 
@@ -242,7 +203,6 @@ pub async fn start(
     choice: Choice,
     workers: usize,
 ) -> Result<(Reconciler, Vec<Endpoint>, Stop), StartError> {
-    choice.remarks(&Sources::read(folder).unwrap_or_default()).iter().for_each(|remark| tracing::warn!("{remark}"));
     let controllers = Arc::new(Controllers {
         store: store.clone(),
         reconciler: Reconciler::new(store),
@@ -271,7 +231,7 @@ pub async fn start(
     serve("/setpoint/v1/controllers", |own, _| Ok(as_json(&own.report())));
     serve("/setpoint/v1/why", |own, query| Ok(as_json(&own.explain(query)?)));
     serve("/setpoint/v1/tree", |own, query| Ok(as_json(&own.tree(query)?)));
-    serve("/metrics", |own, _| Ok(Reply::Text(own.metrics())));
+    serve("/metrics", |own, _| Ok(Reply::Text(metrics::render(&own.store, &own.reconciler.load()))));
 
     let reconciler = controllers.reconciler.clone();
     let stop = move || {

@@ -10,7 +10,8 @@ use crate::object::Map;
 
 /// Returns once the folder has been applied for the first time.
 pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
-    let follower = Arc::new(Follower::new(&daemon.store, &as_typed(&daemon.settings.manifests)));
+    let root = as_typed(&daemon.settings.manifests);
+    let follower = Arc::new(Follower::new(&daemon.store, &root));
     let own = follower.clone();
     tokio::task::spawn_blocking(move || own.report()).await.map_err(StartError::new)?;
     let own = follower.clone();
@@ -26,7 +27,7 @@ pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
         map! { "deleted": own.confirm().into_iter().map(told).collect::<Vec<_>>() }
     });
     let store = daemon.store.clone();
-    serve(daemon, "/setpoint/v1/health", false, move |_| folder::survey(&store));
+    serve(daemon, "/setpoint/v1/health", false, move |_| folder::survey(&store, &root));
     let store = daemon.store.clone();
     serve(daemon, "/setpoint/v1/drift", false, move |query| {
         let is = |field: &str, text: &str| query[field].is_empty() || query[field] == text;

@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod controllers;
 mod folder;
 pub mod log;
+mod metrics;
 mod node;
 mod overview;
 mod state;

@@ -1,8 +1,10 @@
 //! Whether what the folder asked for works: each workload as its own status tells, with the Pod that holds it up.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
-use super::{FILE_ANNOTATION, Remark};
+use super::{FILE_ANNOTATION, Remark, shown};
 use crate::object::{KindId, Object, Value};
 use crate::store::{Query, Store};
 
@@ -21,7 +23,7 @@ pub struct Survey {
 }
 
 /// Judges every object from a file, and every workload that no built-in owner speaks for.
-pub fn survey(store: &Store) -> Survey {
+pub fn survey(store: &Store, root: &Path) -> Survey {
     let mut survey = Survey::default();
     for kind in store.kinds_in_use().into_iter().filter(|kind| *kind != KindId::EVENT) {
         for object in store.list(&Query::all(kind)) {
@@ -31,7 +33,8 @@ pub fn survey(store: &Store) -> Survey {
                 KindId::REPLICA_SET | KindId::JOB | KindId::POD => object.controller().is_none(),
                 _ => false,
             };
-            let remark = |reason| Remark::new(object.key(kind), file.unwrap_or(""), reason);
+            let remark =
+                |reason| Remark::new(object.key(kind), &file.map(|name| shown(root, name)).unwrap_or_default(), reason);
             match (file.is_some() || is_workload || object.is_terminating()).then(|| health(store, kind, &object)) {
                 Some(Health::Progressing(reason)) => survey.progressing.push(remark(reason)),
                 Some(Health::Failed(reason)) => survey.failed.push(remark(reason)),

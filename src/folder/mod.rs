@@ -83,6 +83,13 @@ pub fn apply_text(store: &Store, name: &str, text: &str) -> Result<Vec<Change>, 
     if errors.is_empty() { Ok(changes) } else { Err(errors) }
 }
 
+/// A file of the folder at `root`, as the user would name it.
+fn shown(root: &Path, name: &str) -> String {
+    let root = root.strip_prefix(".").unwrap_or(root);
+    let path = if name.is_empty() { Path::new(".").join(root) } else { root.join(name) };
+    path.display().to_string()
+}
+
 impl Folder {
     fn open(store: &Store, root: &Path) -> Self {
         let mut ledger = Ledger::load(store);
@@ -104,11 +111,8 @@ impl Folder {
         }
     }
 
-    /// A file as the user would name it.
     fn shown(&self, name: &str) -> String {
-        let root = self.root.strip_prefix(".").unwrap_or(&self.root);
-        let path = if name.is_empty() { Path::new(".").join(root) } else { root.join(name) };
-        path.display().to_string()
+        shown(&self.root, name)
     }
 
     fn report(&self) -> Report {

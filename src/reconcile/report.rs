@@ -32,6 +32,12 @@ pub struct Failing {
     pub error: String,
 }
 
+impl std::fmt::Display for Failing {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} on {}: {}", self.controller, self.object, self.error)
+    }
+}
+
 /// One controller's dealings with one object.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Account {

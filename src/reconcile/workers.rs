@@ -10,8 +10,6 @@ use parking_lot::Mutex;
 use super::{Job, Reconciler};
 use crate::script::limits;
 
-/// The wall clock can jump, and the machine can sleep, so no wait for a time lasts longer than this.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// How long a stop waits for passes that wait on the outside world.
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -53,10 +51,7 @@ impl Reconciler {
         match self.next(None) {
             Ok(job) if job.is_slow => self.run_aside(job),
             Ok(job) => drop(self.run(job, None)),
-            Err(due) => {
-                let wait = due.map(|due| due.duration_since(self.0.store.now()).try_into().unwrap_or(Duration::ZERO));
-                self.0.feed.wait(wait.map(|wait| wait.min(LONGEST_WAIT)));
-            }
+            Err(due) => self.0.feed.wait_until(due, self.0.store.clock()),
         }
     }
 

@@ -69,9 +69,7 @@ pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Pla
         }
         settle(&mut sandbox);
     }
-    let mut errors: Vec<_> = roster.entries.values().filter_map(|entry| entry.error.clone()).collect();
-    errors.dedup();
-    errors.extend(report.errors);
+    let errors = [roster.errors(), report.errors].concat();
     let mut unknown = sandbox.reconciler.failing(usize::MAX);
     unknown.retain(|failing| !built_in.iter().any(|script| script.name == failing.controller.as_str()));
     let changes = surroundings.history.borrow_mut().changes_after(0);

@@ -41,6 +41,15 @@ pub fn load(sources: &Sources, wanted: impl Fn(&str) -> bool) -> Loaded {
     names.map(|name| (name.into(), Script::compile(&mut compiler, sources, name).map(Arc::new))).collect()
 }
 
+/// Compiles every controller: those that load, and why the others don't.
+pub fn load_all(sources: &Sources) -> (Vec<Arc<Script>>, Vec<Diagnostic>) {
+    let (mut scripts, mut errors) = (Vec::new(), Vec::new());
+    for (_, script) in load(sources, |_| true) {
+        script.map_or_else(|error| errors.push(error), |script| scripts.push(script));
+    }
+    (scripts, errors)
+}
+
 impl Script {
     fn compile(compiler: &mut Compiler, sources: &Sources, name: &str) -> Result<Self, Diagnostic> {
         let unit = compiler.compile(&format!("{name}.rhai"))?;

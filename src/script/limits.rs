@@ -24,6 +24,8 @@ const CLOCK_EVERY: u64 = 512;
 pub enum Halt {
     /// What the pass read is out of date, so it starts over.
     Conflict,
+    /// The object is about to be deleted with its Namespace, so there is nothing more to do for it.
+    Moot,
     /// A test's simulated crash.
     Crash,
     Limit(Limit),

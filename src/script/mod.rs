@@ -20,7 +20,7 @@ mod shared_map;
 mod sources;
 pub mod value;
 
-pub use controller::{Script, load};
+pub use controller::{Script, load, load_all};
 pub use controls::Wake;
 pub use deed::{Deed, Deeds, Line, changed_fields, differences};
 pub use definition::{define_kinds, definitions, plural_of};

@@ -176,7 +176,7 @@ impl Pass {
         let mut error = match (halt, result) {
             (Some(Halt::Conflict), _) => return (pass, Ending::Conflict),
             (Some(Halt::Crash), _) => return (pass, Ending::Crash),
-            (None, Ok(Ok(()))) => return (pass, Ending::Done),
+            (None, Ok(Ok(()))) | (Some(Halt::Moot), _) => return (pass, Ending::Done),
             (Some(Halt::Limit(limit)), _) => ScriptError::at_limit(&script.unit.label, limit),
             (None, Ok(Err(error))) => script.unit.explain(*error),
             (None, Err(_)) => {

@@ -60,6 +60,10 @@ impl Roster {
         self.entries.values().filter_map(|entry| entry.script.clone()).collect()
     }
 
+    pub fn errors(&self) -> Vec<Diagnostic> {
+        Diagnostic::in_order(self.entries.values().filter_map(|entry| entry.error.clone()))
+    }
+
     fn remember(&self, store: &Store, sources: &Sources) {
         for (name, entry) in &self.entries {
             if let (Some(script), None) = (&entry.script, &entry.error) {

@@ -8,7 +8,10 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
 use super::{Change, Store};
-use crate::object::KindId;
+use crate::object::{Clock, KindId};
+
+/// The wall clock can jump, and the machine can sleep, so no wait for a time lasts longer than this.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// A part that does its work in steps, so that a thread can drive it on the real clock and a test on a virtual one.
 pub trait Actor: Send {
@@ -78,6 +81,12 @@ impl Feed {
             }
         }
         pending.nudged = false;
+    }
+
+    /// As `wait`, for a time that may have passed already.
+    pub fn wait_until(&self, due: Option<Timestamp>, clock: &Clock) {
+        let left = due.map(|due| due.duration_since(clock.now()).try_into().unwrap_or(Duration::ZERO));
+        self.wait(left.map(|left| left.min(LONGEST_WAIT)));
     }
 
     /// Ends one `wait`, the present or the next.

@@ -136,7 +136,11 @@ fn status_shows_each_sort_of_trouble_and_fails_for_it() {
             "apiVersion: a.example/v1\nkind: Thing\nmetadata: {name: t}".into(),
             &["Waiting:", "Thing/t"],
         ),
-        ("manifests/a.yaml", yaml(&job("once", "exit 3")), &["Failed:", "Job/once", "exited with code 3"]),
+        (
+            "manifests/a.yaml",
+            yaml(&job("once", "exit 3")),
+            &["Failed:", "Job/once (manifests/a.yaml)", "exited with code 3"],
+        ),
         ("manifests/a.yaml", yaml(&missing), &["Deployment/web", "0 of 1", "no-such-program"]),
         ("controllers/a.rhai", "fn reconcile(it) {\n  let = 1;\n}".into(), &["a.rhai:2"]),
         ("controllers/a.rhai", throwing.into(), &["Failing scripts:", "no luck"]),

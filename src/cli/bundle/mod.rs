@@ -15,7 +15,7 @@ use crate::daemon::Choice;
 use crate::folder::portable;
 use crate::kinds::Registry;
 use crate::object::{Diagnostic, Map, Object, yaml};
-use crate::script::{self, Origin, Script, Sources};
+use crate::script::{self, Origin, Script};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,7 +50,7 @@ pub struct Bundle {
 
 impl Bundle {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let sources = Sources::read(&folders.controllers).map_err(|error| Failure::Located(error.into()))?;
+        let sources = folders.sources()?;
         let choice = Choice { enabled: Some(self.scope.enable.clone()), disabled: self.disable.clone() };
         choice.check(&sources).map_err(Failure::Usage)?;
         let loaded = script::load(&sources, |name| choice.includes(&sources, name)).into_iter().map(|(_, it)| it);

@@ -3,14 +3,14 @@
 use clap::Args;
 use serde::Serialize;
 
-use super::{counted, plan, sources};
-use crate::cli::output::{Output, print_json, print_line};
+use super::plan;
+use crate::cli::output::{Output, counted, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::folder::{self, Remark};
 use crate::object::Diagnostic;
 use crate::sandbox::testing;
 use crate::script::compile::Compiler;
-use crate::script::{Origin, Sources, define_kinds, lint, load, reference};
+use crate::script::{Origin, Sources, define_kinds, lint, load_all, reference};
 use crate::store::{Environment, Store};
 
 /// Find the errors in manifests, scripts and tests, with no daemon
@@ -31,7 +31,7 @@ struct Findings {
 
 impl Check {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let (sources, store) = (sources(folders)?, Store::in_memory(Environment::default()));
+        let (sources, store) = (folders.sources()?, Store::in_memory(Environment::default()));
         if !folders.manifests.exists() && sources.own_paths().next().is_none() {
             let missing = format!("there is no folder {} and no script", folders.manifests.display());
             return Err(Failure::new(format!("{missing}; name the folders with --manifests and --controllers")));
@@ -60,10 +60,7 @@ impl Check {
 
 /// Defines the scripts' kinds in `store` on the way.
 fn check_scripts(sources: &Sources, store: &Store) -> Vec<Diagnostic> {
-    let (mut errors, mut scripts) = (Vec::new(), Vec::new());
-    for (_, script) in load(sources, |_| true) {
-        script.map_or_else(|error| errors.push(error), |script| scripts.push(script));
-    }
+    let (scripts, mut errors) = load_all(sources);
     errors.extend(define_kinds(store, &scripts).into_iter().map(|(_, error)| error));
 
     let test_functions = reference::functions_of(testing::functions());
@@ -85,9 +82,7 @@ fn check_scripts(sources: &Sources, store: &Store) -> Vec<Diagnostic> {
             Err(error) => errors.push(error),
         }
     }
-    errors.sort_by_key(|error| (error.file.clone(), error.place.as_ref().map(|place| (place.line, place.column))));
-    errors.dedup();
-    errors
+    Diagnostic::in_order(errors)
 }
 
 /// An object that waits for what no file makes is an error, unless the state shows that something else has made it.

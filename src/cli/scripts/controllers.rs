@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 
-use super::{ask, eject, functions, new, sources};
+use super::{ask, eject, functions, new};
 use crate::cli::client::{Client, ClientError};
 use crate::cli::output::{Output, Style, Table, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
@@ -47,12 +47,9 @@ impl Controllers {
 }
 
 fn from_files(folders: &Folders) -> Result<Report, Failure> {
-    let sources = sources(folders)?;
+    let sources = folders.sources()?;
     let roster = Roster::default().updated(&Store::in_memory(Environment::default()), &sources, |_| true);
-    let controllers = describe(&sources, &roster, &[]);
-    let mut errors: Vec<_> = controllers.iter().filter_map(|it| it.error.clone()).collect();
-    errors.dedup();
-    Ok(Report { controllers, errors, busy: 0, failing: Vec::new() })
+    Ok(Report { controllers: describe(&sources, &roster, &[]), errors: roster.errors(), busy: 0, failing: Vec::new() })
 }
 
 fn list(folders: &Folders, output: &Output) -> Outcome {
@@ -88,10 +85,7 @@ fn list(folders: &Folders, output: &Output) -> Outcome {
     let mut failing = report.failing;
     failing.dedup_by(|a, b| a.controller == b.controller);
     for it in failing {
-        print_line(format_args!(
-            "\n{}",
-            crate::cli::output::clean(&format!("{} on {}: {}", it.controller, it.object, it.error))
-        ));
+        print_line(format_args!("\n{}", crate::cli::output::clean(&it.to_string())));
     }
     Ok(())
 }

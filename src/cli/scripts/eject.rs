@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{sources, write_new};
+use super::write_new;
 use crate::cli::output::{Painter, Style, clean_lines, print_line};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::object::nearest;
@@ -50,7 +50,7 @@ impl Eject {
 
 impl Diff {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let sources = sources(folders)?;
+        let sources = folders.sources()?;
         let only = self.name.as_deref().map(built_in).transpose()?.map(|(path, _)| path);
         let chosen = sources.own_paths().filter(|path| only.as_ref().is_none_or(|only| only == path));
         let copies: Vec<_> = chosen.filter_map(|path| Some((path, Sources::built_in(path)?))).collect();

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use super::client::Client;
 use super::output::{clean, print_line};
 use super::{Failure, Folders, Outcome};
-use crate::script::{Sources, limits};
+use crate::script::limits;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -53,10 +53,6 @@ fn with_room_for_scripts(work: impl FnOnce() -> Outcome + Send + 'static) -> Out
     outcome.recv().unwrap_or(Err(Failure::Exit(1)))
 }
 
-fn sources(folders: &Folders) -> Result<Sources, Failure> {
-    Sources::read(&folders.controllers).map_err(|error| Failure::Located(Box::new(error)))
-}
-
 /// Writes all of the files, or none if any exists.
 fn write_new(files: &[(impl AsRef<Path>, impl AsRef<str>)], remedy: &str) -> Outcome {
     if let Some((path, _)) = files.iter().find(|(path, _)| path.as_ref().symlink_metadata().is_ok()) {
@@ -76,11 +72,6 @@ fn write_new(files: &[(impl AsRef<Path>, impl AsRef<str>)], remedy: &str) -> Out
 fn ask<T: serde::de::DeserializeOwned>(client: &Client, path: &str, query: &[(&str, &str)]) -> Result<T, Failure> {
     let answer = serde_json::to_value(client.get(path, query)?).and_then(serde_json::from_value);
     answer.map_err(|error| Failure::new(format!("the daemon is of another release, so restart it: {error}")))
-}
-
-/// `1 test`, `2 tests`.
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// One object, as `KIND/NAME` or `KIND NAME`.

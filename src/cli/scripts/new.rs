@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{sources, write_new};
+use super::write_new;
 use crate::cli::{Failure, Folders, Outcome};
 use crate::script::{Sources, define_kinds, load, plural_of};
 use crate::store::{Environment, Store};
@@ -33,7 +33,7 @@ impl New {
             text.replace("{Kind}", &kind).replace("{name}", &name).replace("{apiVersion}", &self.api_version)
         };
         let script = fill(include_str!("new/controller.rhai.in"));
-        try_out(&sources(folders)?, &kind, &script)?;
+        try_out(&folders.sources()?, &kind, &script)?;
         let files = [
             (folders.controllers.join(format!("{name}.rhai")), script),
             (folders.controllers.join(format!("{name}.test.rhai")), fill(include_str!("new/test.rhai.in"))),

@@ -4,7 +4,6 @@ use std::fmt::Display;
 
 use clap::Args;
 
-use super::sources;
 use crate::cli::client::Client;
 use crate::cli::output::{Output, Painter, Style, clean, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
@@ -49,7 +48,7 @@ pub fn present_state(folders: &Folders) -> Result<Option<Snapshot>, Failure> {
 
 impl Plan {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let plan = plan::plan(present_state(folders)?, &folders.manifests, &sources(folders)?);
+        let plan = plan::plan(present_state(folders)?, &folders.manifests, &folders.sources()?);
         if self.output.is_json() {
             print_json(&plan);
         } else {
@@ -58,7 +57,7 @@ impl Plan {
             section("Changed through the API, and kept until the file changes that field", &plan.drift);
             section("Would wait", &plan.waiting);
             section("Would be held until `setpoint confirm`", &plan.held);
-            let unknown = plan.unknown.iter().map(|it| format!("{} on {}: {}", it.controller, it.object, it.error));
+            let unknown = plan.unknown.iter().map(ToString::to_string);
             section("Not known", &unknown.collect::<Vec<_>>());
         }
         if plan.errors.is_empty() { Ok(()) } else { Err(Failure::Exit(1)) }

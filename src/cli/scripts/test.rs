@@ -8,8 +8,7 @@ use std::time::Instant;
 
 use clap::Args;
 
-use super::{counted, sources};
-use crate::cli::output::{Output, Painter, Style, clean, print_json, print_line};
+use crate::cli::output::{Output, Painter, Style, clean, counted, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::sandbox::testing::{Suite, Verdict, is_test_file};
 use crate::script::limits;
@@ -67,7 +66,7 @@ impl Test {
     }
 
     fn suite(&self, folders: &Folders) -> Result<Suite, Failure> {
-        let sources = sources(folders)?;
+        let sources = folders.sources()?;
         let mut files = if self.built_in { sources.paths() } else { sources.own_paths().collect() };
         files.retain(|path| is_test_file(path));
         if files.is_empty() {

@@ -4,10 +4,10 @@ use clap::Args;
 
 use crate::cli::client::Client;
 use crate::cli::output::{clean_json, print_line, warn};
-use crate::cli::{Failure, Folders, Outcome};
+use crate::cli::{Folders, Outcome};
 use crate::folder;
 use crate::object::{KindId, Map, Value, json};
-use crate::script::{Roster, Sources};
+use crate::script::Roster;
 use crate::store::{Environment, Store};
 
 const EXAMPLES: &str = "\
@@ -26,9 +26,7 @@ impl Schema {
     pub fn run(self, folders: &Folders) -> Outcome {
         let store = Store::in_memory(Environment::default());
         // Loading a script is what defines its kind.
-        let sources = Sources::read(&folders.controllers).map_err(|error| Failure::Located(error.into()))?;
-        let roster = Roster::default().updated(&store, &sources, |_| true);
-        for error in roster.entries.values().filter_map(|entry| entry.error.as_ref()) {
+        for error in Roster::default().updated(&store, &folders.sources()?, |_| true).errors() {
             warn(format_args!("a kind may be missing, since a script doesn't load: {error}"));
         }
         folder::apply_folder(&store, &folders.manifests);

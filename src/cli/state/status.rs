@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::client::{Client, ClientError};
 use crate::cli::objects::parse_duration;
-use crate::cli::output::{Output, Painter, Progress, Style, clean, print_json, print_line};
+use crate::cli::output::{Output, Painter, Progress, Style, clean, counted, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::folder::{Drift, Remark, Report, Survey};
 use crate::object::Diagnostic;
+use crate::reconcile::Failing;
 
 const EXAMPLES: &str = "\
 Exits with 0 if the folder is applied and healthy, and with 1 if not.
@@ -54,16 +55,9 @@ struct Picture {
 #[derive(Default, Serialize, Deserialize)]
 struct Scripts {
     errors: Vec<Diagnostic>,
-    failing: Vec<FailingPass>,
+    failing: Vec<Failing>,
     /// Passes that are due or running.
     busy: usize,
-}
-
-#[derive(Serialize, Deserialize)]
-struct FailingPass {
-    controller: String,
-    object: String,
-    error: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -172,8 +166,7 @@ impl Picture {
         section("Disk", Style::Red, &folder.disk_fault);
         section("Not deleted", Style::Red, &folder.held);
         section("Failed", Style::Red, &workloads.failed);
-        let failing = scripts.failing.iter().map(|it| format!("{} on {}: {}", it.controller, it.object, it.error));
-        section("Failing scripts", Style::Red, failing);
+        section("Failing scripts", Style::Red, &scripts.failing);
         section("Waiting", Style::Yellow, &folder.waiting);
         section("Under way", Style::Yellow, self.under_way());
         section("Warnings", Style::Yellow, &folder.warnings);
@@ -183,8 +176,7 @@ impl Picture {
             Verdict::Moving => (Style::Yellow, "not settled yet"),
             Verdict::Stalled | Verdict::Broken => (Style::Red, "needs attention"),
         };
-        let count = |number, noun| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-        let (objects, files) = (count(folder.objects, "object"), count(folder.files, "file"));
+        let (objects, files) = (counted(folder.objects, "object"), counted(folder.files, "file"));
         print_line(format_args!("{objects} in {files}: {}", Painter::stdout().paint(style, verdict)));
     }
 }

@@ -16,7 +16,7 @@ use self::rig::Rig;
 use super::faults::Faults;
 use crate::object::{Diagnostic, KindId};
 use crate::script::compile::{Compiler, Unit};
-use crate::script::{Script, Sources, load};
+use crate::script::{Script, Sources, load_all};
 use crate::store::disk::Snapshot;
 
 /// The field manager of a test's own writes.
@@ -101,19 +101,17 @@ pub fn tests_in(unit: &Arc<Unit>) -> Result<Vec<Test>, Diagnostic> {
 impl Suite {
     /// Compiles every controller, and these test files.
     pub fn load(sources: &Sources, files: &[&str]) -> Result<Self, Vec<Diagnostic>> {
-        let (mut scripts, mut tests, mut errors) = (Vec::new(), Vec::new(), Vec::new());
-        for (_, script) in load(sources, |_| true) {
-            script.map_or_else(|error| errors.push(error), |script| scripts.push(script));
-        }
+        let ((scripts, mut errors), mut tests) = (load_all(sources), Vec::new());
         let mut compiler = Compiler::new(sources, |path| files.contains(&path) || path.contains('/'));
         for file in files {
             let found = compiler.compile(file).and_then(|unit| tests_in(&unit));
             found.map_or_else(|error| errors.push(error), |found| tests.extend(found));
         }
-        errors.sort_by_key(Diagnostic::location);
-        errors.dedup();
+        if !errors.is_empty() {
+            return Err(Diagnostic::in_order(errors));
+        }
         let project = sources.folder().parent().map(PathBuf::from).unwrap_or_default();
-        if errors.is_empty() { Ok(Self { scripts, project, opening: OnceLock::new(), tests }) } else { Err(errors) }
+        Ok(Self { scripts, project, opening: OnceLock::new(), tests })
     }
 
     /// Runs a test without faults and then under each seed, until it fails.

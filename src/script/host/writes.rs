@@ -6,7 +6,7 @@ use rhai::plugin::*;
 
 use crate::kinds::Kind;
 use crate::object::patch::{self, Patch};
-use crate::object::{Map, Object, Str, Value};
+use crate::object::{Map, Object, Problem, Str, Value};
 use crate::script::deed::{Deed, Line, changed_fields};
 use crate::script::limits::{self, Halt, Limit};
 use crate::script::pass::{self, Pass};
@@ -30,6 +30,7 @@ impl Pass {
         write.depth = self.depth + 1;
         let (kind, is_delete) = (write.key.kind, matches!(write.op, Op::Delete(_) | Op::Evict(_)));
         let is_update = matches!(write.op, Op::Patch(_) | Op::Replace(_));
+        let namespace = write.key.namespace.clone();
         let before =
             (!is_delete && write.subresource != Subresource::Scale).then(|| self.store.get(&write.key)).flatten();
         if before.is_none() && !is_delete && !is_update {
@@ -44,6 +45,7 @@ impl Pass {
             Err(gone) if is_update && gone.reason == Reason::NotFound => {
                 return Ok(Err(Refusal { reason: Reason::Conflict, ..gone }));
             }
+            Err(refusal) if self.is_about_to_go(&namespace, &refusal) => return Err(limits::halt(Halt::Moot)),
             Err(refusal) => return Ok(Err(refusal)),
         };
         self.secrets.note(kind, std::slice::from_ref(&written.object));
@@ -69,6 +71,12 @@ impl Pass {
             };
         }
         Ok(Ok(written))
+    }
+
+    /// Whether the refusal comes from the end of the subject's own Namespace, which has only not reached it yet.
+    fn is_about_to_go(&self, namespace: &Str, refusal: &Refusal) -> bool {
+        refusal.causes.iter().any(|cause| cause.problem == Problem::NamespaceTerminating)
+            && self.subject.as_ref().is_some_and(|own| own.key.namespace == *namespace && !own.latest.is_terminating())
     }
 
     fn check_room(&self) -> Called<()> {

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use crate::script::{Sources, load};
+use crate::script::{Sources, host, load, reference};
 
 const MODULE: &str = r#"
     export const KIND = "Job";
@@ -71,5 +71,20 @@ fn every_need_of_the_workload_controllers_is_known() {
     assert_eq!(loaded.len(), names.len());
     for (name, script) in loaded {
         assert_eq!(script.unwrap().needs().iter().find(|need| need.kind.is_none()), None, "{name}");
+    }
+}
+
+/// A function that reached the store unnoticed would leave `bundle` short of a right.
+#[test]
+fn every_function_of_the_host_has_a_need_or_is_known_to_have_none() {
+    // Every bundle may record Events and discover kinds.
+    let free = ["event", "warn", "kinds"];
+    let apart_from_the_store = ["Timers and memory", "Effects"];
+    for (_, module) in host::modules().into_iter().filter(|(title, _)| !apart_from_the_store.contains(title)) {
+        for function in reference::functions_of(module) {
+            let arguments = vec![r#"#{ kind: "Pod" }"#; function.forms[0].len()].join(", ");
+            let found = needs(&format!("{}({arguments})", function.name));
+            assert_eq!(found.is_empty(), free.contains(&function.name.as_str()), "{}: {found}", function.name);
+        }
     }
 }
