@@ -102,9 +102,11 @@ fn report(deployment, service) {
     let wanted = deployment.spec.replicas;
     let status = deployment.status ?? #{};
     let ready = status.readyReplicas ?? 0;
+    let updated = status.updatedReplicas ?? 0;
     let done = status.observedGeneration == deployment.metadata.generation
-        && [status.replicas ?? 0, status.updatedReplicas ?? 0, ready] == [wanted, wanted, wanted];
-    set_condition("Ready", done, if done { "RolledOut" } else { "RollingOut" }, `${ready} of ${wanted} are ready`);
+        && [status.replicas ?? 0, updated, ready] == [wanted, wanted, wanted];
+    let message = `${updated} of ${wanted} are up to date, and ${ready} are ready`;
+    set_condition("Ready", done, if done { "RolledOut" } else { "RollingOut" }, message);
     set_status(#{
         ready: `${ready}/${wanted}`, url: if service != () { url_of(service) },
         replicas: status.replicas ?? 0, selector: `app=${deployment.metadata.name}`,

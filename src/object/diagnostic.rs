@@ -90,7 +90,12 @@ impl Diagnostic {
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}: {}", printable(&self.location()), printable(&self.message))?;
-        self.hint.iter().chain(&self.notes).try_for_each(|more| write!(f, "; {}", printable(more)))
+        let mut before = &self.message;
+        for more in self.hint.iter().chain(&self.notes) {
+            write!(f, "{} {}", if before.ends_with('?') { "" } else { ";" }, printable(more))?;
+            before = more;
+        }
+        Ok(())
     }
 }
 
@@ -134,6 +139,7 @@ mod tests {
             "  = the running Deployment is unchanged",
         ];
         assert_eq!(error.render(), expected.join("\n"));
+        assert!(error.to_string().ends_with("`replica`; did you mean `replicas`? the running Deployment is unchanged"));
     }
 
     #[test]
