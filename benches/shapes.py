@@ -7,6 +7,7 @@ import resource
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from statistics import median
 
 from kube import EventCounter
 from report import Report, medians
@@ -27,13 +28,13 @@ def run(options: Namespace, report: Report) -> None:
     for name, (shape, share) in SHAPES.items():
         if options.only in (None, name):
             size = int(options.size * share)
-            cpu = []
-            for each in (size // 10, size):
-                costs = medians([cost(shape, each) for _ in range(options.runs)])
-                for figure, seconds in costs.items():
+            # In turn, so that a slow spell of the machine falls on both sizes.
+            pairs = [(cost(shape, size // 10), cost(shape, size)) for _ in range(options.runs)]
+            for each, runs in zip((size // 10, size), zip(*pairs, strict=True), strict=True):
+                for figure, seconds in medians(list(runs)).items():
                     report.add(f"{name} of {each:,}: {figure}", seconds, "s")
-                cpu.append(costs["CPU"])
-            report.add(f"{name}: CPU for ten times the size", cpu[1] / cpu[0], "x", under=12)
+            growth = median(large["CPU"] / small["CPU"] for small, large in pairs)
+            report.add(f"{name}: CPU for ten times the size", growth, "x", under=12)
     if options.only in (None, "fairness"):
         fairness(options.size, report)
 
