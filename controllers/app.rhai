@@ -103,9 +103,10 @@ fn report(deployment, service) {
     let status = deployment.status ?? #{};
     let ready = status.readyReplicas ?? 0;
     let updated = status.updatedReplicas ?? 0;
+    let available = status.availableReplicas ?? 0;
     let done = status.observedGeneration == deployment.metadata.generation
-        && [status.replicas ?? 0, updated, ready] == [wanted, wanted, wanted];
-    let message = `${updated} of ${wanted} are up to date, and ${ready} are ready`;
+        && [status.replicas ?? 0, updated, available] == [wanted, wanted, wanted];
+    let message = `${updated} of ${wanted} are up to date, and ${available} are available`;
     set_condition("Ready", done, if done { "RolledOut" } else { "RollingOut" }, message);
     set_status(#{
         ready: `${ready}/${wanted}`, url: if service != () { url_of(service) },

@@ -77,3 +77,11 @@ fn test_hazard_defaults_and_the_spelling_of_a_quantity_make_no_write() {
     settle();
     assert_eq(lookup("Deployment", "web"), before);
 }
+
+fn test_an_app_is_not_ready_until_its_pods_have_stayed_up() {
+    apply(t::object("setpoint.local/v1", "App", "web", #{ spec: #{ command: "serve" } }));
+    settle();
+    assert_eq([status().ready, t::reason("App", "web", "Ready")], ["1/1", "RollingOut"]);
+    advance(10);
+    assert_eq(t::reason("App", "web", "Ready"), "RolledOut");
+}
