@@ -80,6 +80,7 @@ impl Run {
         choice.check(&sources).map_err(Failure::Usage)?;
         daemon::log::start(self.verbose);
         choice.remarks(&sources).iter().for_each(|remark| tracing::warn!("{remark}"));
+        drop(sources);
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("io").enable_all().build()?;
         let outcome = if self.cluster {
             let namespaces = BTreeSet::from_iter(self.scope.watch).into_iter().map(Str::from).collect();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::hash::{BuildHasher, Hash};
 
 use parking_lot::RwLock;
 
@@ -118,4 +119,9 @@ impl fmt::Display for ObjectKey {
             namespace => write!(f, " in {namespace}"),
         }
     }
+}
+
+/// The same in every run, so that a seeded test repeats.
+pub fn hash_of(parts: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(parts)
 }

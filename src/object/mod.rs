@@ -35,7 +35,7 @@ pub use clock::Clock;
 pub use diagnostic::{Diagnostic, is_command, nearest, printable};
 pub use field_error::{FieldError, Problem};
 pub use filter::{Filter, Test};
-pub use key::{KindId, ObjectKey, Uid};
+pub use key::{KindId, ObjectKey, Uid, hash_of};
 pub use map::Map;
 pub use metadata::Object;
 pub use path::Path;

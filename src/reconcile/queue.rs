@@ -3,7 +3,6 @@
 mod ending;
 
 use std::collections::{BTreeSet, VecDeque};
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::subscriptions::Subscriptions;
 use super::task::{Cause, ControllerId, Stage, Task, TaskId, Wakening};
 use super::{Job, loops};
-use crate::object::{KindId, ObjectKey, Str};
+use crate::object::{KindId, ObjectKey, Str, hash_of};
 use crate::script::{Script, Wake};
 use crate::store::{Change, InterestId, Query};
 
@@ -240,7 +239,7 @@ impl Queue {
     }
 
     fn count_makers(&mut self, change: &Change) {
-        let hash = || foldhash::quality::FixedState::default().hash_one(&change.key);
+        let hash = || hash_of(&change.key);
         if change.new.is_none() {
             if let Some(maker) = self.makers.remove(&hash()) {
                 self.controllers[maker as usize].made -= 1;

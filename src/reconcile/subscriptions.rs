@@ -1,10 +1,9 @@
 //! Who has read what. Tasks that made the same read share one entry, as 10,000 Pods do that look up their owner.
 
-use std::hash::BuildHasher;
-
 use foldhash::{HashMap, HashSet};
 
 use super::task::TaskId;
+use crate::object::hash_of;
 use crate::script::Wake;
 use crate::store::{Change, InterestId, Interests, Query};
 
@@ -20,13 +19,9 @@ pub struct Subscriptions {
     by_read: HashMap<u64, InterestId>,
 }
 
-fn hash(query: &Query, wake: &Wake) -> u64 {
-    foldhash::quality::FixedState::default().hash_one((query, wake))
-}
-
 impl Subscriptions {
     pub fn add(&mut self, task: TaskId, query: &Query, wake: &Wake) -> InterestId {
-        let hash = hash(query, wake);
+        let hash = hash_of((query, wake));
         let is_same =
             |id: &InterestId| self.interests.get(*id).is_some_and(|(its, it)| its == query && it.wake == *wake);
         let id = self.by_read.get(&hash).copied().filter(is_same).unwrap_or_else(|| {
@@ -44,7 +39,7 @@ impl Subscriptions {
         if self.interests.holder_mut(id).is_some_and(|it| it.tasks.remove(&task) && it.tasks.is_empty())
             && let Some((query, last)) = self.interests.remove(id)
         {
-            self.by_read.remove(&hash(&query, &last.wake));
+            self.by_read.remove(&hash_of((&query, &last.wake)));
         }
     }
 

@@ -1,12 +1,10 @@
 //! Recording Events: repeats are folded into a count, and neither one object nor all together can flood the store.
 
-use std::hash::BuildHasher;
-
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::{DeleteOptions, Query, Refusal, Store, Subresource};
-use crate::object::{KindId, Object, ObjectKey, time};
+use crate::object::{KindId, Object, ObjectKey, hash_of, time};
 
 /// Each source may record this many Events of one type about one object at once, and one more every `REFILL_SECONDS`.
 const BURST: i64 = 25;
@@ -43,14 +41,10 @@ impl Budget {
     }
 }
 
-fn hash(parts: impl std::hash::Hash) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(parts)
-}
-
 impl Store {
     /// An Event is a courtesy: one that can't be stored is dropped.
     pub fn record(&self, event: Event) {
-        let reporter = hash((event.about.uid(), event.about.name(), event.source, event.is_warning));
+        let reporter = hash_of((event.about.uid(), event.about.name(), event.source, event.is_warning));
         if self.0.event_budget.spend(reporter, self.now().as_second())
             && let Err(refusal) = self.fold(&event, reporter)
         {
@@ -70,7 +64,7 @@ impl Store {
         let name = format!(
             "{}.{:016x}",
             Some(stem.trim_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("event"),
-            hash((reporter, reason, message))
+            hash_of((reporter, reason, message))
         );
         let namespace = Some(about.namespace()).filter(|namespace| !namespace.is_empty());
         let key = ObjectKey::new(KindId::EVENT, namespace.unwrap_or("default"), name);

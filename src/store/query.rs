@@ -1,11 +1,10 @@
 //! Asking for objects: what a query is, the terms that index it, and the reads that answer it.
 
 use std::fmt;
-use std::hash::BuildHasher;
 
 use super::table::Table;
 use super::{Reason, Refusal, Store};
-use crate::object::{Filter, KindId, Object, ObjectKey, Operator, Path, Selector, Str, Uid};
+use crate::object::{Filter, KindId, Object, ObjectKey, Operator, Path, Selector, Str, Uid, hash_of};
 
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
 pub struct Query {
@@ -23,7 +22,7 @@ pub struct Query {
 pub(super) type Term = u64;
 
 pub(super) fn term(class: &str, key: impl std::hash::Hash, value: &str) -> Term {
-    foldhash::quality::FixedState::default().hash_one((class, key, value))
+    hash_of((class, key, value))
 }
 
 /// The terms that hold for `object`: its labels, its owners and the text at each of `paths`.

@@ -1,7 +1,6 @@
 //! The objects of one kind, with their indexes and recent history.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::hash::BuildHasher;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,7 +11,7 @@ use hashbrown::HashTable;
 use super::query::{Term, same_terms, terms_of};
 use super::views::{Gathered, Views};
 use super::{Change, Query};
-use crate::object::{Dictionary, Object, ObjectKey, Path, Str, TextSet};
+use crate::object::{Dictionary, Object, ObjectKey, Path, Str, TextSet, hash_of};
 
 /// How far back a watch or a page can reach, per kind.
 const HISTORY_CHANGES: usize = 8192;
@@ -50,7 +49,7 @@ pub struct Table {
 }
 
 fn short_hash(namespace: &str, name: &str) -> u32 {
-    foldhash::quality::FixedState::default().hash_one((namespace, name)) as u32
+    hash_of((namespace, name)) as u32
 }
 
 /// A `HashTable` goes by both the lowest and the highest bits.

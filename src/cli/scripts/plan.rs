@@ -57,8 +57,7 @@ impl Plan {
             section("Changed through the API, and kept until the file changes that field", &plan.drift);
             section("Would wait", &plan.waiting);
             section("Would be held until `setpoint confirm`", &plan.held);
-            let unknown = plan.unknown.iter().map(ToString::to_string);
-            section("Not known", &unknown.collect::<Vec<_>>());
+            section("Not known", &plan.unknown);
         }
         if plan.errors.is_empty() { Ok(()) } else { Err(Failure::Exit(1)) }
     }

@@ -14,7 +14,7 @@ use super::listeners::Binding;
 use super::ports;
 use super::sockets::Protocol;
 use crate::node::{Node, Pod};
-use crate::object::{KindId, Object, Selector, Value};
+use crate::object::{KindId, Object, Selector, Value, hash_of};
 use crate::store::Query;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
@@ -99,10 +99,9 @@ impl Route {
 
     /// The same for as long as that backend stays, whichever others come and go.
     fn favourite_of(&self, client: IpAddr) -> usize {
-        use std::hash::BuildHasher;
         let liking = |backend: &Backend| match backend {
-            Backend::Pod(pod, _) => foldhash::quality::FixedState::default().hash_one((client, &pod.uid)),
-            Backend::Address(address) => foldhash::quality::FixedState::default().hash_one((client, address)),
+            Backend::Pod(pod, _) => hash_of((client, &pod.uid)),
+            Backend::Address(address) => hash_of((client, address)),
         };
         (0..self.backends.len()).max_by_key(|index| liking(&self.backends[*index])).unwrap_or(0)
     }

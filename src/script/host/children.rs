@@ -1,14 +1,12 @@
 //! Objects that belong to the subject: reading them, keeping them as wanted, and removing those no longer wanted.
 
-use std::hash::BuildHasher;
-
 use rhai::Array;
 use rhai::plugin::*;
 
 use super::reads::LIST_OPTIONS;
 use super::writes::{retried_or_thrown, thrown};
 use crate::object::ownership::applied_by;
-use crate::object::{KindId, Map, Object, Selector, Str, Value, patch};
+use crate::object::{KindId, Map, Object, Selector, Str, Value, hash_of, patch};
 use crate::script::controls::Wake;
 use crate::script::deed::Line;
 use crate::script::needs::Act;
@@ -64,7 +62,7 @@ fn kept(shape: &Map, held: &Map) -> Map {
 }
 
 fn fingerprint(config: &Map, stored: &Object) -> u64 {
-    foldhash::quality::FixedState::default().hash_one((config.entries(), &stored.metadata()["resourceVersion"]))
+    hash_of((config.entries(), &stored.metadata()["resourceVersion"]))
 }
 
 impl Pass {
