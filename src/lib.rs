@@ -3,13 +3,13 @@
 #[macro_use]
 mod object;
 
-mod access;
 mod allocator;
 mod api;
 mod cli;
 mod cluster;
 mod daemon;
 mod folder;
+mod handlers;
 mod kinds;
 mod node;
 mod reconcile;

@@ -7,7 +7,7 @@ use super::credentials::same_secret;
 use super::request::Request;
 use super::route::Route;
 use crate::object::{KindId, Value};
-use crate::store::{Account, Reason, Refusal};
+use crate::store::{Reason, Refusal, ServiceAccount};
 
 /// On a ServiceAccount: `read` or `full`.
 const ACCESS: &str = "setpoint.local/api-access";
@@ -22,7 +22,7 @@ pub enum Rights {
 
 pub struct Caller {
     /// `None` for the holder of the kubeconfig's token.
-    account: Option<Account>,
+    account: Option<ServiceAccount>,
     pub rights: Rights,
 }
 
@@ -82,7 +82,7 @@ impl Rights {
 impl Caller {
     pub fn name(&self) -> String {
         match &self.account {
-            Some(Account { namespace, name, .. }) => format!("system:serviceaccount:{namespace}:{name}"),
+            Some(ServiceAccount { namespace, name, .. }) => format!("system:serviceaccount:{namespace}:{name}"),
             None => "setpoint".into(),
         }
     }

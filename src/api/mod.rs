@@ -1,5 +1,5 @@
 //! The Kubernetes HTTP API over the store. Depends on `store`, `kinds` and `object`; Pods' streams and other parts'
-//! reports reach it through `access`.
+//! reports reach it through `handlers`.
 
 mod caller;
 mod credentials;
@@ -34,7 +34,7 @@ use self::caller::Caller;
 use self::reply::Reply;
 use self::request::Request;
 use self::route::{Address, Route};
-use crate::access::{self, Endpoint, PodAccess};
+use crate::handlers::{self, Endpoint, PodHandler};
 use crate::kinds::Kind;
 use crate::object::KindId;
 use crate::store::{Reason, Refusal, Store, Subresource};
@@ -42,7 +42,7 @@ use crate::store::{Reason, Refusal, Store, Subresource};
 struct Api {
     store: Store,
     token: String,
-    pods: Option<Arc<dyn PodAccess>>,
+    pods: Option<Arc<dyn PodHandler>>,
     endpoints: Vec<Endpoint>,
     encodings: watch::Encodings,
 }
@@ -153,8 +153,8 @@ impl Api {
         };
         let parameters = request.parameters().collect();
         match blocking(move || (self.endpoints[place].answer)(&parameters)).await?.map_err(status::of_access)? {
-            access::Reply::Json(value) => Ok(reply::json(&value)),
-            access::Reply::Text(text) => Ok(reply::whole(reply::TEXT, text)),
+            handlers::Reply::Json(value) => Ok(reply::json(&value)),
+            handlers::Reply::Text(text) => Ok(reply::whole(reply::TEXT, text)),
         }
     }
 }

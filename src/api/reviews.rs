@@ -10,7 +10,7 @@ use super::route::Address;
 use super::status::invalid_option;
 use super::{Api, Target};
 use crate::object::{Map, Value, time};
-use crate::store::{Account, Refusal};
+use crate::store::{Refusal, ServiceAccount};
 
 const AUTHENTICATION: &str = "authentication.k8s.io/v1";
 const AUTHORIZATION: &str = "authorization.k8s.io/v1";
@@ -121,8 +121,11 @@ impl Api {
             return Err(invalid_option("spec.expirationSeconds", "must be from 600 to 2^32"));
         }
         let end = self.store.now() + SignedDuration::from_secs(seconds);
-        let account =
-            Account { namespace: stored.namespace().into(), name: stored.name().into(), uid: stored.uid().into() };
+        let account = ServiceAccount {
+            namespace: stored.namespace().into(),
+            name: stored.name().into(),
+            uid: stored.uid().into(),
+        };
         let token = self.store.tokens().issue_until(&account, Some(end));
         question.child("spec").set("expirationSeconds", seconds);
         question.child("spec").set_default("audiences", value!(["setpoint.local"]));

@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 
 use super::credentials::{Credentials, CredentialsError, reachable};
 use super::{Api, listener};
-use crate::access::{Endpoint, PodAccess};
+use crate::handlers::{Endpoint, PodHandler};
 use crate::object::KindId;
 use crate::store::{Op, Store, Write};
 
@@ -68,7 +68,7 @@ impl Server {
     /// Writes the kubeconfig and answers requests until the task is aborted.
     pub fn serve(
         self,
-        pods: Option<Arc<dyn PodAccess>>,
+        pods: Option<Arc<dyn PodHandler>>,
         endpoints: Vec<Endpoint>,
     ) -> Result<JoinHandle<()>, StartError> {
         let mut hosts = vec![self.address().ip().to_string()];

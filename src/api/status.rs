@@ -4,7 +4,7 @@ use http::header::RETRY_AFTER;
 use http::{HeaderValue, StatusCode};
 
 use super::reply::{self, Reply};
-use crate::access::AccessError;
+use crate::handlers::HandlerError;
 use crate::object::{FieldError, Map, Problem};
 use crate::store::{Reason, Refusal};
 
@@ -56,11 +56,11 @@ pub fn invalid_option(name: &str, detail: &str) -> Refusal {
     Refusal::new(Reason::Invalid, format!("the request's options are invalid: {cause}")).because(vec![cause])
 }
 
-pub fn of_access(error: AccessError) -> Refusal {
+pub fn of_access(error: HandlerError) -> Refusal {
     let reason = match error {
-        AccessError::Refused(_) => Reason::BadRequest,
-        AccessError::NotFound(_) => Reason::NotFound,
-        AccessError::Io(_) => Reason::InternalError,
+        HandlerError::Refused(_) => Reason::BadRequest,
+        HandlerError::NotFound(_) => Reason::NotFound,
+        HandlerError::Io(_) => Reason::InternalError,
     };
     Refusal::new(reason, error.to_string())
 }

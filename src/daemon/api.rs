@@ -8,8 +8,8 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::{Daemon, StartError, Stop, overview};
-use crate::access::{Endpoint, Reply};
 use crate::api::Server;
+use crate::handlers::{Endpoint, Reply};
 
 /// Comes before the other parts, which tell Pods the API's address.
 pub fn bind(daemon: &Daemon) -> Result<Server, StartError> {

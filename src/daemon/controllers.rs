@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Choice, StartError, Stop, metrics};
-use crate::access::{Endpoint, Reply};
 use crate::folder::{Places, Watch};
+use crate::handlers::{Endpoint, Reply};
 use crate::object::{Diagnostic, Value};
-use crate::reconcile::{Failing, Load, Reconciler, Workers};
-use crate::script::{Origin, Roster, Sources, limits, lint};
+use crate::reconcile::{ControllerStats, Failing, Reconciler, Workers};
+use crate::script::{Origin, ScriptSet, Sources, limits, lint};
 use crate::store::Store;
 
 /// Backs up the notifications.
@@ -40,12 +40,12 @@ pub struct Described {
     pub kind: String,
     pub error: Option<Diagnostic>,
     #[serde(flatten)]
-    pub load: Load,
+    pub load: ControllerStats,
 }
 
 /// Each controller, with its load where there is one.
-pub fn describe(sources: &Sources, roster: &Roster, loads: &[Load]) -> Vec<Described> {
-    let described = roster.entries.iter().map(|(name, entry)| Described {
+pub fn describe(sources: &Sources, script_set: &ScriptSet, loads: &[ControllerStats]) -> Vec<Described> {
+    let described = script_set.entries.iter().map(|(name, entry)| Described {
         origin: sources.origin(&format!("{name}.rhai")).name().into(),
         kind: entry.script.as_ref().map_or("", |script| script.controls.kind.map_or("*", |kind| kind.name())).into(),
         error: entry.error.clone(),
@@ -53,7 +53,7 @@ pub fn describe(sources: &Sources, roster: &Roster, loads: &[Load]) -> Vec<Descr
             .iter()
             .find(|load| *name == *load.name)
             .cloned()
-            .unwrap_or_else(|| Load { name: name.to_string(), ..Load::default() }),
+            .unwrap_or_else(|| ControllerStats { name: name.to_string(), ..ControllerStats::default() }),
     });
     described.collect()
 }
@@ -69,7 +69,7 @@ pub struct Controllers {
 #[derive(Default)]
 struct Loaded {
     sources: Option<Sources>,
-    roster: Roster,
+    script_set: ScriptSet,
     unreadable: Option<Diagnostic>,
     /// A controller could not start, such as for a right that it lacks on a cluster.
     must_retry: bool,
@@ -78,7 +78,7 @@ struct Loaded {
 
 impl Controllers {
     pub fn is_running(&self, name: &str) -> bool {
-        self.loaded.lock().roster.entries.get(name).is_some_and(|entry| entry.script.is_some())
+        self.loaded.lock().script_set.entries.get(name).is_some_and(|entry| entry.script.is_some())
     }
 
     /// Makes what runs match the folder.
@@ -97,22 +97,25 @@ impl Controllers {
         }
         loaded.unreadable = read.as_ref().err().cloned();
         let sources = read.unwrap_or_else(|_| {
-            loaded.sources.clone().unwrap_or_else(|| Roster::last_sources(&self.store, &self.folder))
+            loaded.sources.clone().unwrap_or_else(|| ScriptSet::last_sources(&self.store, &self.folder))
         });
         // A kind's definition can be deleted through the API, and comes back from its script as an object does from its file.
         let is_undefined = |kind| self.store.kinds().by_id(kind).is_none();
-        let has_lost_kind = loaded.roster.scripts().iter().any(|script| script.controls.kind.is_some_and(is_undefined));
+        let has_lost_kind =
+            loaded.script_set.scripts().iter().any(|script| script.controls.kind.is_some_and(is_undefined));
         if loaded.is_stopped || (loaded.sources.as_ref() == Some(&sources) && !loaded.must_retry && !has_lost_kind) {
             return;
         }
-        let mut roster = loaded.roster.updated(&self.store, &sources, |name| self.choice.includes(&sources, name));
-        let has_errors = !roster.errors().is_empty();
-        loaded.must_retry = self.switch(&loaded.roster, &mut roster) || (has_errors && self.store.has_upstream());
-        (loaded.sources, loaded.roster) = (Some(sources), roster);
+        let mut script_set =
+            loaded.script_set.updated(&self.store, &sources, |name| self.choice.includes(&sources, name));
+        let has_errors = !script_set.errors().is_empty();
+        loaded.must_retry =
+            self.switch(&loaded.script_set, &mut script_set) || (has_errors && self.store.has_upstream());
+        (loaded.sources, loaded.script_set) = (Some(sources), script_set);
     }
 
     /// Returns whether a controller failed to start.
-    fn switch(&self, before: &Roster, after: &mut Roster) -> bool {
+    fn switch(&self, before: &ScriptSet, after: &mut ScriptSet) -> bool {
         for name in before.entries.keys().filter(|name| !after.entries.contains_key(*name)) {
             self.reconciler.stop(name);
             tracing::info!("controller {name} is stopped, since its script is gone");
@@ -157,8 +160,8 @@ impl Controllers {
         self.refresh();
         let loaded = self.loaded.lock();
         let controllers =
-            describe(&loaded.sources.clone().unwrap_or_default(), &loaded.roster, &self.reconciler.load());
-        let errors = loaded.unreadable.clone().into_iter().chain(loaded.roster.errors()).collect();
+            describe(&loaded.sources.clone().unwrap_or_default(), &loaded.script_set, &self.reconciler.stats());
+        let errors = loaded.unreadable.clone().into_iter().chain(loaded.script_set.errors()).collect();
         Report { controllers, errors, busy: self.reconciler.busy(), failing: self.reconciler.failing(MOST_FAILING) }
     }
 
@@ -231,7 +234,7 @@ pub async fn start(
     serve("/setpoint/v1/controllers", |own, _| Ok(as_json(&own.report())));
     serve("/setpoint/v1/why", |own, query| Ok(as_json(&own.explain(query)?)));
     serve("/setpoint/v1/tree", |own, query| Ok(as_json(&own.tree(query)?)));
-    serve("/metrics", |own, _| Ok(Reply::Text(metrics::render(&own.store, &own.reconciler.load()))));
+    serve("/metrics", |own, _| Ok(Reply::Text(metrics::render(&own.store, &own.reconciler.stats()))));
 
     let reconciler = controllers.reconciler.clone();
     let stop = move || {

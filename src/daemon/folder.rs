@@ -4,21 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Daemon, StartError, Stop};
-use crate::access::{Endpoint, Reply};
 use crate::folder::{self, Change, Drift, Follower};
+use crate::handlers::{Endpoint, Reply};
 use crate::object::Map;
 
 /// Returns once the folder has been applied for the first time.
 pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     let root = as_typed(&daemon.settings.manifests);
-    let follower = Arc::new(Follower::new(&daemon.store, &root));
+    let follower = Arc::new(Follower::new(&daemon.store, &root, daemon.declaring.clone()));
     let own = follower.clone();
     tokio::task::spawn_blocking(move || own.report()).await.map_err(StartError::new)?;
     let own = follower.clone();
     std::thread::Builder::new().name("folder".into()).spawn(move || own.run()).map_err(StartError::new)?;
 
-    let own = follower.clone();
-    daemon.declaring.push(Box::new(move || own.is_applying()));
     let own = follower.clone();
     serve(daemon, "/setpoint/v1/folder", false, move |_| own.report());
     let own = follower.clone();

@@ -2,18 +2,18 @@
 
 use std::fmt::Write;
 
-use crate::reconcile::Load;
+use crate::reconcile::ControllerStats;
 use crate::store::{Query, Store};
 
-pub fn render(store: &Store, loads: &[Load]) -> String {
-    type Reading = fn(&Load) -> f64;
+pub fn render(store: &Store, stats: &[ControllerStats]) -> String {
+    type Reading = fn(&ControllerStats) -> f64;
     let series: [(&str, &str, &str, Reading); 6] = [
-        ("queue_depth", "gauge", "Passes that are due and have not begun.", |load| load.queued as f64),
-        ("objects", "gauge", "Objects that the controller looks after.", |load| load.objects as f64),
-        ("passes_total", "counter", "Passes run.", |load| load.passes as f64),
-        ("pass_seconds_total", "counter", "CPU time spent in passes.", |load| load.cpu_seconds),
-        ("errors_total", "counter", "Passes that failed.", |load| load.errors as f64),
-        ("writes_total", "counter", "Writes that changed something.", |load| load.writes as f64),
+        ("queue_depth", "gauge", "Passes that are due and have not begun.", |stats| stats.queued as f64),
+        ("objects", "gauge", "Objects that the controller looks after.", |stats| stats.objects as f64),
+        ("passes_total", "counter", "Passes run.", |stats| stats.passes as f64),
+        ("pass_seconds_total", "counter", "CPU time spent in passes.", |stats| stats.cpu_seconds),
+        ("errors_total", "counter", "Passes that failed.", |stats| stats.errors as f64),
+        ("writes_total", "counter", "Writes that changed something.", |stats| stats.writes as f64),
     ];
     let mut text = String::new();
     let mut add = |name: &str, form: &str, help: &str, rows: Vec<(String, f64)>| {
@@ -21,7 +21,7 @@ pub fn render(store: &Store, loads: &[Load]) -> String {
         rows.iter().for_each(|(labels, value)| _ = writeln!(text, "setpoint_{name}{labels} {value}"));
     };
     for (name, form, help, read) in series {
-        let rows = loads.iter().map(|load| (format!("{{controller=\"{}\"}}", load.name), read(load)));
+        let rows = stats.iter().map(|stats| (format!("{{controller=\"{}\"}}", stats.name), read(stats)));
         add(&format!("controller_{name}"), form, help, rows.collect());
     }
     let counts = store

@@ -21,10 +21,10 @@ use futures_util::future::BoxFuture;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use self::choice::{Choice, SCHEDULER};
-use crate::access::{Endpoint, PodAccess};
+use crate::handlers::{Endpoint, PodHandler};
 use crate::node::simulated::Simulator;
 use crate::scheduler::Scheduler;
-use crate::store::{Environment, Store};
+use crate::store::{Activity, Environment, Store};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug, clap::ValueEnum)]
 pub enum Runtime {
@@ -55,9 +55,9 @@ pub struct Daemon {
     pub store: Store,
     pub settings: Settings,
     pub endpoints: Vec<Endpoint>,
-    pub pods: Option<Arc<dyn PodAccess>>,
-    /// Each says whether its part is in the middle of work that may yet make a Service.
-    pub declaring: Vec<Box<dyn Fn() -> bool + Send + Sync>>,
+    pub pods: Option<Arc<dyn PodHandler>>,
+    /// Busy while the folder or a script is in the middle of work that may yet make a Service.
+    pub declaring: Activity,
 }
 
 /// What starting a part gives back: awaiting it stops the part.
@@ -92,7 +92,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     let mut interrupts = Interrupts::listen()?;
     let store = Store::open(&settings.state, Environment::default()).map_err(StartError::new)?;
     let mut daemon =
-        Daemon { store: store.clone(), settings, endpoints: Vec::new(), pods: None, declaring: Vec::new() };
+        Daemon { store: store.clone(), settings, endpoints: Vec::new(), pods: None, declaring: Activity::default() };
 
     // Whatever makes work stops before the Node does, so that nothing replaces the Pods that it ends.
     let mut stops: Vec<Stop> = Vec::new();
@@ -115,7 +115,7 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
     let Settings { controllers, choice, workers, .. } = &daemon.settings;
     let (reconciler, endpoints, stop) =
         controllers::start(&daemon.store, controllers, choice.clone(), *workers).await?;
-    daemon.declaring.push(Box::new(move || reconciler.is_busy_with_custom_kinds()));
+    daemon.declaring = reconciler.declaring().clone();
     daemon.endpoints.extend(endpoints);
     stops.push(stop);
     stops.push(folder::start(daemon).await?);

@@ -5,11 +5,10 @@ use crate::node::{Agent, Settings};
 
 pub fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     let manifests = &daemon.settings.manifests;
-    let declaring = std::mem::take(&mut daemon.declaring);
     let settings = Settings {
         state: daemon.settings.state.clone(),
         home: manifests.parent().unwrap_or(manifests).to_owned(),
-        expects_services: Box::new(move || declaring.iter().any(|is_at_it| is_at_it())),
+        declaring: daemon.declaring.clone(),
     };
     let agent = Agent::start(&daemon.store, settings).map_err(StartError::new)?;
     daemon.pods = Some(agent.access());

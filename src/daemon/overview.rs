@@ -6,8 +6,8 @@
 use std::cmp::Reverse;
 
 use super::Daemon;
-use crate::access::{Endpoint, Reply};
 use crate::folder::{FILE_ANNOTATION, Health, health};
+use crate::handlers::{Endpoint, Reply};
 use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, Str, Value};
 use crate::store::{Query, Store};

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Daemon, StartError};
-use crate::access::{AccessError, Endpoint, Reply};
+use crate::handlers::{Endpoint, HandlerError, Reply};
 use crate::object::Map;
 use crate::store::Store;
 use crate::store::disk::{self, DiskError, Replacement};
@@ -44,13 +44,13 @@ pub fn start(daemon: &mut Daemon) -> Result<(), StartError> {
     Ok(())
 }
 
-fn file(query: &Map) -> Result<&Path, AccessError> {
+fn file(query: &Map) -> Result<&Path, HandlerError> {
     let path = Some(Path::new(query["file"].str())).filter(|path| path.is_absolute());
-    path.ok_or_else(|| AccessError::Refused("`file` must be an absolute path".into()))
+    path.ok_or_else(|| HandlerError::Refused("`file` must be an absolute path".into()))
 }
 
-fn refused(error: DiskError) -> AccessError {
-    AccessError::Refused(error.to_string())
+fn refused(error: DiskError) -> HandlerError {
+    HandlerError::Refused(error.to_string())
 }
 
 /// Becomes a new daemon under the same pid. As after a crash, the Pods run on and are adopted.

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::controllers::Controllers;
-use crate::access::AccessError;
 use crate::folder::{FILE_ANNOTATION, Health, health};
+use crate::handlers::HandlerError;
 use crate::object::{Filter, KindId, Map, Object, ObjectKey, Selector, nearest};
-use crate::reconcile::Account;
+use crate::reconcile::TaskReport;
 use crate::script::OWNER_LABEL;
 use crate::store::{Query, Store};
 
@@ -22,9 +22,9 @@ pub struct Explanation {
     pub owners: Vec<String>,
     /// From the object down to the cause. Empty if nothing holds it up.
     pub obstacles: Vec<Obstacle>,
-    pub controllers: Vec<Account>,
+    pub controllers: Vec<TaskReport>,
     /// The passes on its owner that wrote it.
-    pub written_by: Vec<Account>,
+    pub written_by: Vec<TaskReport>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub struct Branch {
 }
 
 /// The object that `kind`, `namespace` and `name` name. The kind may be in any form that `get` takes.
-fn find(store: &Store, query: &Map) -> Result<(ObjectKey, Object), AccessError> {
+fn find(store: &Store, query: &Map) -> Result<(ObjectKey, Object), HandlerError> {
     let typed = query["kind"].str().to_lowercase();
     let (short, group) = typed.split_once('.').map_or((&*typed, None), |(short, group)| (short, Some(group)));
     let kinds = store.kinds().stored();
@@ -55,13 +55,13 @@ fn find(store: &Store, query: &Map) -> Result<(ObjectKey, Object), AccessError> 
     let Some(kind) = kind else {
         let meant =
             nearest(short, kinds.iter().map(|kind| kind.singular.as_str())).map(|it| format!("; did you mean `{it}`?"));
-        return Err(AccessError::NotFound(format!("there is no kind {typed:?}{}", meant.unwrap_or_default())));
+        return Err(HandlerError::NotFound(format!("there is no kind {typed:?}{}", meant.unwrap_or_default())));
     };
     let namespace = if kind.namespaced { query["namespace"].as_str().unwrap_or("default") } else { "" };
     let key = ObjectKey::new(kind.id, namespace, query["name"].text());
-    let object = store.fetch(&key).map_err(|refusal| AccessError::Refused(refusal.message))?;
+    let object = store.fetch(&key).map_err(|refusal| HandlerError::Refused(refusal.message))?;
     let missing =
-        || AccessError::NotFound(format!("there is no {key}; if a file should make it, see `setpoint status`"));
+        || HandlerError::NotFound(format!("there is no {key}; if a file should make it, see `setpoint status`"));
     object.map(|object| (key.clone(), object)).ok_or_else(missing)
 }
 
@@ -98,7 +98,7 @@ impl Controllers {
 
     /// What is wrong with this object itself.
     fn troubles(&self, key: &ObjectKey, object: &Object) -> Vec<String> {
-        let accounts = self.reconciler.accounts(key);
+        let accounts = self.reconciler.task_reports(key);
         let mut reasons: Vec<String> =
             accounts.iter().filter_map(|it| Some(format!("{}: {}", it.controller, it.problem.as_ref()?))).collect();
         if reasons.is_empty()
@@ -142,30 +142,30 @@ impl Controllers {
         [Obstacle { object: key.to_string(), reasons }].into_iter().chain(below).collect()
     }
 
-    pub fn explain(&self, query: &Map) -> Result<Explanation, AccessError> {
+    pub fn explain(&self, query: &Map) -> Result<Explanation, HandlerError> {
         let (key, object) = find(&self.store, query)?;
         let owners: Vec<_> = std::iter::successors(owner_of(&self.store, &object), |(_, it)| owner_of(&self.store, it))
             .take(DEEPEST)
             .collect();
         let name = key.to_string();
-        let mut written_by = owners.first().map(|(owner, _)| self.reconciler.accounts(owner)).unwrap_or_default();
-        for account in &mut written_by {
-            account.passes.iter_mut().for_each(|pass| pass.writes.retain(|write| write.object == name));
-            account.passes.retain(|pass| !pass.writes.is_empty());
+        let mut written_by = owners.first().map(|(owner, _)| self.reconciler.task_reports(owner)).unwrap_or_default();
+        for task_report in &mut written_by {
+            task_report.passes.iter_mut().for_each(|pass| pass.writes.retain(|write| write.object == name));
+            task_report.passes.retain(|pass| !pass.writes.is_empty());
         }
-        written_by.retain(|account| !account.passes.is_empty());
+        written_by.retain(|task_report| !task_report.passes.is_empty());
         Ok(Explanation {
             object: name,
             file: object.annotation(FILE_ANNOTATION).map(String::from),
             owners: owners.iter().map(|(key, _)| key.to_string()).collect(),
             obstacles: self.obstacles(&self.store.kinds_in_use(), &key, &object, DEEPEST),
-            controllers: self.reconciler.accounts(&key),
+            controllers: self.reconciler.task_reports(&key),
             written_by,
         })
     }
 
     fn branch(&self, kinds: &[KindId], key: &ObjectKey, object: &Object, levels: usize) -> Branch {
-        let problem = self.reconciler.accounts(key).into_iter().find_map(|account| account.problem);
+        let problem = self.reconciler.task_reports(key).into_iter().find_map(|task_report| task_report.problem);
         let (health, reason) = match problem.map_or_else(|| health(&self.store, key.kind, object), Health::Failed) {
             Health::Good => ("good", String::new()),
             Health::Progressing(why) => ("progressing", why),
@@ -177,7 +177,7 @@ impl Controllers {
     }
 
     /// Under one object, or else under each that nothing owns and that a user would know.
-    pub fn tree(&self, query: &Map) -> Result<Vec<Branch>, AccessError> {
+    pub fn tree(&self, query: &Map) -> Result<Vec<Branch>, HandlerError> {
         let (store, mut kinds) = (&self.store, self.store.kinds_in_use());
         kinds.retain(|kind| *kind != KindId::EVENT);
         if !query["kind"].is_empty() {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::watch::Watch;
 use super::{Change, Folder, Report, react};
 use crate::object::printable;
-use crate::store::{Feed, Store};
+use crate::store::{Activity, Feed, Store};
 
 /// The steps of one save, such as writing and renaming, come within this time and get one look.
 const SETTLE: Duration = Duration::from_millis(8);
@@ -25,6 +25,8 @@ pub struct Follower {
     feed: Feed,
     notified: Arc<AtomicBool>,
     stopped: AtomicBool,
+    /// Kept busy while files are being applied.
+    applying: Activity,
     state: Mutex<State>,
 }
 
@@ -38,7 +40,7 @@ struct State {
 }
 
 impl Follower {
-    pub fn new(store: &Store, root: &Path) -> Self {
+    pub fn new(store: &Store, root: &Path, applying: Activity) -> Self {
         let (feed, notified) = (store.future_changes(react::matters), Arc::new(AtomicBool::new(false)));
         let watch = Watch::new({
             let (feed, notified) = (feed.clone(), notified.clone());
@@ -50,7 +52,7 @@ impl Follower {
         let folder = Folder::open(store, root);
         let state =
             State { folder, watch, started: Instant::now(), next_look: Duration::ZERO, logged: Report::default() };
-        Self { feed, notified, stopped: AtomicBool::new(false), state: Mutex::new(state) }
+        Self { feed, notified, stopped: AtomicBool::new(false), applying, state: Mutex::new(state) }
     }
 
     /// Blocks until `stop`.
@@ -63,10 +65,6 @@ impl Follower {
             let pause = self.step(&mut self.state.lock(), must_look);
             self.feed.wait(Some(pause));
         }
-    }
-
-    pub fn is_applying(&self) -> bool {
-        self.state.is_locked()
     }
 
     /// Once this returns, the folder makes no more writes.
@@ -99,6 +97,7 @@ impl Follower {
         if self.stopped.load(Ordering::SeqCst) {
             return Duration::ZERO;
         }
+        let _busy = self.applying.begin();
         let now = state.started.elapsed();
         state.folder.notice(&self.feed.drain());
         if must_look || now >= state.next_look {

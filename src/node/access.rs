@@ -10,34 +10,34 @@ use tokio::net::TcpStream;
 
 use super::pod::{Container, Pod};
 use super::{Node, logs};
-use crate::access::{AccessError, ExecRequest, ExecSession, LogRequest, PodAccess};
+use crate::handlers::{ExecRequest, ExecSession, HandlerError, LogRequest, PodHandler};
 use crate::object::Object;
 
 pub struct Local(pub Arc<Node>);
 
 impl Local {
-    fn pod(&self, object: &Object) -> Result<Arc<Pod>, AccessError> {
-        let elsewhere = || AccessError::Refused(format!("pod {:?} is not running on this machine", object.name()));
+    fn pod(&self, object: &Object) -> Result<Arc<Pod>, HandlerError> {
+        let elsewhere = || HandlerError::Refused(format!("pod {:?} is not running on this machine", object.name()));
         self.0.pod(object.uid()).ok_or_else(elsewhere)
     }
 
-    fn container(&self, object: &Object, name: &str) -> Result<(Arc<Pod>, Arc<Container>), AccessError> {
+    fn container(&self, object: &Object, name: &str) -> Result<(Arc<Pod>, Arc<Container>), HandlerError> {
         let pod = self.pod(object)?;
         let container = pod.containers().into_iter().find(|container| container.name == name);
         Ok((pod, container.ok_or_else(|| not_started(object, name, "ContainerCreating"))?))
     }
 }
 
-fn not_started(pod: &Object, container: &str, reason: &str) -> AccessError {
-    AccessError::Refused(format!("container {container:?} in pod {:?} is waiting to start: {reason}", pod.name()))
+fn not_started(pod: &Object, container: &str, reason: &str) -> HandlerError {
+    HandlerError::Refused(format!("container {container:?} in pod {:?} is waiting to start: {reason}", pod.name()))
 }
 
-impl PodAccess for Local {
+impl PodHandler for Local {
     fn logs(
         &self,
         object: Object,
         request: LogRequest,
-    ) -> BoxFuture<'_, Result<BoxStream<'static, io::Result<Bytes>>, AccessError>> {
+    ) -> BoxFuture<'_, Result<BoxStream<'static, io::Result<Bytes>>, HandlerError>> {
         Box::pin(async move {
             let name = request.container.as_str();
             let (pod, container) = self.container(&object, name)?;
@@ -47,7 +47,7 @@ impl PodAccess for Local {
             let attempt = state.attempts.checked_sub(back).ok_or_else(|| match &state.waiting {
                 Some(waiting) if !request.previous => not_started(&object, name, waiting.reason),
                 _ if !request.previous => not_started(&object, name, "ContainerCreating"),
-                _ => AccessError::Refused(format!(
+                _ => HandlerError::Refused(format!(
                     "previous terminated container {name:?} in pod {:?} not found",
                     object.name()
                 )),
@@ -56,17 +56,17 @@ impl PodAccess for Local {
         })
     }
 
-    fn exec(&self, object: Object, request: ExecRequest) -> BoxFuture<'_, Result<ExecSession, AccessError>> {
+    fn exec(&self, object: Object, request: ExecRequest) -> BoxFuture<'_, Result<ExecSession, HandlerError>> {
         Box::pin(async move {
             let (pod, container) = self.container(&object, &request.container)?;
-            container.exec(&pod, request).await.map_err(AccessError::Refused)
+            container.exec(&pod, request).await.map_err(HandlerError::Refused)
         })
     }
 
-    fn connect(&self, object: Object, port: u16) -> BoxFuture<'_, Result<TcpStream, AccessError>> {
+    fn connect(&self, object: Object, port: u16) -> BoxFuture<'_, Result<TcpStream, HandlerError>> {
         Box::pin(async move {
             let refused =
-                |error| AccessError::Refused(format!("cannot reach port {port} of pod {:?}: {error}", object.name()));
+                |error| HandlerError::Refused(format!("cannot reach port {port} of pod {:?}: {error}", object.name()));
             self.pod(&object)?.connect_from_inside(port).await.map_err(refused)
         })
     }

@@ -13,7 +13,7 @@ use super::keeper::Keeper;
 use super::network::{self, Network};
 use super::pod::{self, Pod};
 use super::{Mood, Node, WRITER, access, machine, metrics};
-use crate::access::PodAccess;
+use crate::handlers::PodHandler;
 use crate::object::KindId;
 use crate::store::{Change, Feed, Store};
 
@@ -30,8 +30,8 @@ pub struct Settings {
     pub state: PathBuf,
     /// Where host processes start.
     pub home: PathBuf,
-    /// Whether more Services may be about to appear, which a Pod that starts now would not be told of.
-    pub expects_services: Box<dyn Fn() -> bool + Send + Sync>,
+    /// Busy while more Services may be about to appear, which a Pod that starts now would not be told of.
+    pub declaring: crate::store::Activity,
 }
 
 pub struct Agent {
@@ -52,7 +52,7 @@ impl Agent {
             address: machine::address(),
             folder,
             home: std::path::absolute(settings.home)?,
-            expects_services: settings.expects_services,
+            declaring: settings.declaring,
             keeper: Keeper::new(),
             pods: Default::default(),
             network: Network::default(),
@@ -90,7 +90,7 @@ impl Agent {
         Ok(Self { dispatcher: tokio::spawn(follow(node.clone(), feed, workers)), node })
     }
 
-    pub fn access(&self) -> Arc<dyn PodAccess> {
+    pub fn access(&self) -> Arc<dyn PodHandler> {
         Arc::new(access::Local(self.node.clone()))
     }
 

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 
 use super::keeper::{self, Keeper, StartError};
 use super::shim::{Launch, message};
-use crate::access::{ExecSession, TerminalSize};
+use crate::handlers::{ExecSession, TerminalSize};
 
 /// The most output of a probe or hook that is kept for its message.
 const MOST_OUTPUT: u64 = 10 * 1024;

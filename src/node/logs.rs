@@ -12,7 +12,7 @@ use futures_util::stream::BoxStream;
 
 use super::run;
 use super::shim::output::{self, LARGEST_FRAME};
-use crate::access::LogRequest;
+use crate::handlers::LogRequest;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 

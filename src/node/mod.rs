@@ -1,4 +1,4 @@
-//! Makes this machine's Pods and Services real. Depends on `store`, and serves `access`.
+//! Makes this machine's Pods and Services real. Depends on `store`, and serves `handlers`.
 //!
 //! `agent` gives each Pod a worker (`pod`), which takes its containers through one lifecycle whichever `runtime` runs
 //! them. Every container is held by a `shim`, so it outlives the daemon. `network` has addresses, names and the proxy.
@@ -47,7 +47,7 @@ struct Node {
     folder: PathBuf,
     /// Where host processes start.
     home: PathBuf,
-    expects_services: Box<dyn Fn() -> bool + Send + Sync>,
+    declaring: crate::store::Activity,
     keeper: keeper::Keeper,
     pods: RwLock<HashMap<Uid, Arc<Pod>>>,
     network: network::Network,

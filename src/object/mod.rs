@@ -5,6 +5,7 @@
 mod literal;
 
 mod clock;
+pub mod condition;
 mod diagnostic;
 mod field_error;
 mod filter;

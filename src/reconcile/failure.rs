@@ -1,6 +1,6 @@
 //! Shows a script's failure on its object: as an Event, and on a custom kind also as a condition while it lasts.
 
-use crate::object::{KindId, Object, ObjectKey, Value, time};
+use crate::object::{KindId, Object, ObjectKey, Value, condition};
 use crate::script::Script;
 use crate::script::pass::Ending;
 use crate::store::{Event, Store, Subresource};
@@ -42,14 +42,16 @@ pub fn show(store: &Store, script: &Script, key: &ObjectKey, object: &Object, en
         if held.uid() != object.uid() || !(old.is_null() || is_ours(&old)) {
             return;
         }
-        let mut conditions = held["status"]["conditions"].items().to_vec();
-        conditions.retain(|condition| condition["type"] != CONDITION);
-        conditions.extend(message.iter().map(|message| {
-            let since = old["lastTransitionTime"].as_text().cloned().unwrap_or_else(|| time::format(store.now()));
-            let message = format!("{}: {message}", script.name);
-            value!({ "lastTransitionTime": since, "message": message, "reason": "ReconcileError", "status": "True", "type": CONDITION })
-        }));
-        held.set_at(&["status", "conditions"], Some(conditions).filter(|all| !all.is_empty()));
+        match &message {
+            Some(message) => {
+                let message = format!("{}: {message}", script.name);
+                let failed =
+                    map! { "message": message, "reason": "ReconcileError", "status": "True", "type": CONDITION };
+                held.set_condition(failed, store.now());
+            }
+            None if old.is_null() => {}
+            None => condition::remove(held.child("status"), CONDITION),
+        }
     };
     if let Err(refusal) = store.update(key, Subresource::Status, &script.name, change) {
         tracing::debug!("can't show the failure on {key}: {refusal}");

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 
 use crate::object::{ObjectKey, Str};
-use crate::script::{Deed, changed_fields};
+use crate::script::{WriteRecord, changed_fields};
 use crate::store::Change;
 
 /// This many writes in a row, each caused by the one before, are a loop if they go to one field.
@@ -43,7 +43,7 @@ impl Suspicion {
         &mut self,
         controller: &Str,
         depth: u32,
-        deeds: &[Deed],
+        write_log: &[WriteRecord],
         timer_is_past: bool,
     ) -> Option<SignedDuration> {
         self.warning = None;
@@ -54,20 +54,20 @@ impl Suspicion {
         let writers_of = |key: &ObjectKey, field: &Str| -> BTreeSet<&str> {
             self.wakers.iter().filter(|waker| waker.0 == *key && waker.1 == *field).map(|waker| &*waker.2).collect()
         };
-        let written = deeds.iter().flat_map(|deed| deed.fields.iter().map(move |field| (&deed.key, field)));
+        let written = write_log.iter().flat_map(|record| record.fields.iter().map(move |field| (&record.key, field)));
         let contested =
             written.map(|(key, field)| (key, field, writers_of(key, field))).max_by_key(|(.., writers)| writers.len());
         let named = |writers: BTreeSet<&str>| {
             let all: BTreeSet<&str> = writers.into_iter().chain([controller.as_str()]).collect();
             Vec::from_iter(all).join(" and ")
         };
-        let what = match (contested, deeds.first()) {
+        let what = match (contested, write_log.first()) {
             (Some((key, field, writers)), _) if !writers.is_empty() => {
                 format!("{field} of {key} is written again and again, by {}", named(writers))
             }
-            (_, Some(deed)) if depth >= ENDLESS => {
+            (_, Some(record)) if depth >= ENDLESS => {
                 format!(
-                    "each write leads to another, by {}; this time it {deed}",
+                    "each write leads to another, by {}; this time it {record}",
                     named(self.wakers.iter().map(|it| &*it.2).collect())
                 )
             }

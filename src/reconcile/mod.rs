@@ -1,6 +1,7 @@
 //! Decides which pass runs when: queues, subscriptions, timers and back-off, and the trail that `why` shows.
 //! Depends on `script`. It has no thread of its own, so tests drive it step by step; `workers` drives it in the daemon.
 
+mod declaring;
 mod failure;
 mod loops;
 mod queue;
@@ -15,15 +16,16 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-pub use report::{Account, Failing, Load};
+pub use report::{ControllerStats, Failing, TaskReport};
 pub use workers::Workers;
 
+use self::declaring::Declaring;
 use self::queue::Queue;
 use self::task::{Cause, TaskId};
 use crate::object::{Clock, ObjectKey};
 use crate::script::pass::{Ending, Memory, Pass, Tracker, World};
 use crate::script::{Script, Wake, limits};
-use crate::store::{Feed, Query, Refusal, Store};
+use crate::store::{Activity, Feed, Query, Refusal, Store};
 
 #[derive(Clone)]
 pub struct Reconciler(Arc<Shared>);
@@ -32,6 +34,7 @@ struct Shared {
     store: Store,
     feed: Feed,
     queue: Mutex<Queue>,
+    declaring: Arc<Declaring>,
 }
 
 /// A pass that is due. Its task stays busy until it has been `run`.
@@ -67,7 +70,19 @@ impl Reconciler {
     pub fn new(store: &Store) -> Self {
         // Pacing goes by what passes cost, which would make a test depend on the machine.
         let queue = Mutex::new(Queue::new(matches!(store.clock(), Clock::System)));
-        Self(Arc::new(Shared { store: store.clone(), feed: store.future_changes(|_| true), queue }))
+        let declaring = Arc::new(Declaring::default());
+        let noting = declaring.clone();
+        let feed = store.future_changes(move |change| {
+            noting.note(change);
+            true
+        });
+        Self(Arc::new(Shared { store: store.clone(), feed, queue, declaring }))
+    }
+
+    /// Busy while a pass over an object of a custom kind is due or running. Passes that have effects don't count, since
+    /// they may wait for anything.
+    pub fn declaring(&self) -> &Activity {
+        &self.0.declaring.activity
     }
 
     /// Starts a controller, or replaces the one of its name. Each of its objects gets a pass.
@@ -84,7 +99,11 @@ impl Reconciler {
         let objects =
             kinds.iter().flat_map(|kind| store.list(&Query::all(*kind)).into_iter().map(move |object| (*kind, object)));
         let keys = objects.filter(|(_, object)| script.is_for(object)).map(|(kind, object)| object.key(kind));
-        queue.start(script, keys, store.now());
+        let is_custom = |kind: &_| store.kinds().by_id(*kind).is_some_and(|kind| kind.is_custom);
+        let declared = script.controls.kind.filter(|kind| is_custom(kind) && script.controls.effects.is_empty());
+        declared.into_iter().for_each(|kind| self.0.declaring.add_kind(kind));
+        queue.start(script, keys, declared.is_some(), store.now());
+        self.0.declaring.update(queue.is_declaring(), queue.dispatched);
         self.0.feed.nudge();
         Ok(())
     }
@@ -101,6 +120,7 @@ impl Reconciler {
         changes.iter().for_each(|change| queue.dispatch(change, now));
         queue.fire_timers(now);
         let job = queue.take(version, shuffle).ok_or_else(|| queue.next_timer());
+        self.0.declaring.update(queue.is_declaring(), queue.dispatched);
         // This thread is about to be busy, so another should look at what is left.
         if job.is_ok() && queue.needs_attention() {
             self.0.feed.nudge();

@@ -38,6 +38,8 @@ pub struct Controller {
     served: Duration,
     made: usize,
     has_run_away: bool,
+    /// Whether its passes count for `Reconciler::declaring`.
+    declares: bool,
 }
 
 impl Controller {
@@ -72,6 +74,8 @@ pub struct Queue {
     front: Duration,
     last_now: Timestamp,
     is_paced: bool,
+    /// The version of the latest change that has been dispatched.
+    pub dispatched: u64,
     /// The latest, of any task.
     pub loop_warning: Option<String>,
 }
@@ -89,7 +93,13 @@ impl Queue {
         self.tasks[id as usize].as_mut().expect("a task is forgotten everywhere as it is removed")
     }
 
-    pub fn start(&mut self, script: &Arc<Script>, keys: impl Iterator<Item = ObjectKey>, now: Timestamp) {
+    pub fn start(
+        &mut self,
+        script: &Arc<Script>,
+        keys: impl Iterator<Item = ObjectKey>,
+        declares: bool,
+        now: Timestamp,
+    ) {
         let is_new = !self.by_name.contains_key(&script.name);
         self.stop(&script.name);
         let id = *self.by_name.entry(script.name.clone()).or_insert(self.controllers.len());
@@ -105,10 +115,12 @@ impl Queue {
                 served: self.front,
                 made: 0,
                 has_run_away: false,
+                declares,
             });
         }
         let controller = &mut self.controllers[id];
         (controller.script, controller.is_stopped, controller.has_run_away) = (script.clone(), false, false);
+        controller.declares = declares;
         for key in keys {
             let task = self.adopt(id, &key);
             self.wake(task, || if is_new { Cause::Start } else { Cause::Reload }, 0, true, now);
@@ -198,6 +210,7 @@ impl Queue {
     }
 
     pub fn dispatch(&mut self, change: &Change, now: Timestamp) {
+        self.dispatched = change.version;
         self.count_makers(change);
         let mut woken = Vec::new();
         for id in 0..self.controllers.len() {
@@ -291,6 +304,10 @@ impl Queue {
                 if task.extra.as_ref().is_some_and(|extra| extra.setbacks > 0) { Cause::Retry } else { Cause::Timer };
             if task.stage == Stage::Held { self.line_up(id, now) } else { self.wake(id, || cause, 0, true, now) }
         }
+    }
+
+    pub fn is_declaring(&self) -> bool {
+        self.controllers.iter().any(|controller| controller.declares && controller.ready.len() + controller.running > 0)
     }
 
     /// Whether there is a pass to run, or a timer that no idle thread knows of.

@@ -6,13 +6,13 @@ use super::Reconciler;
 use super::queue::{Controller, Queue};
 use super::task::{Record, Stage, Task};
 use crate::object::{ObjectKey, time};
-use crate::script::{Deed, Script};
+use crate::script::{Script, WriteRecord};
 
 const MOST_READS: usize = 20;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Load {
+pub struct ControllerStats {
     pub name: String,
     pub objects: usize,
     /// Passes that are due and have not begun.
@@ -40,10 +40,10 @@ impl std::fmt::Display for Failing {
 
 /// One controller's dealings with one object.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Account {
+pub struct TaskReport {
     pub controller: String,
     /// Oldest first: the last few that wrote or failed, and the very last.
-    pub passes: Vec<PassAccount>,
+    pub passes: Vec<PassReport>,
     /// What the last pass read, and so what will wake the next.
     pub reads: Vec<String>,
     pub timer: Option<String>,
@@ -52,17 +52,17 @@ pub struct Account {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct PassAccount {
+pub struct PassReport {
     pub at: String,
     pub woken_by: String,
-    pub writes: Vec<WriteAccount>,
+    pub writes: Vec<WriteReport>,
     /// Beyond those listed.
     pub more_writes: usize,
     pub error: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct WriteAccount {
+pub struct WriteReport {
     pub verb: String,
     pub object: String,
     pub fields: Vec<String>,
@@ -78,30 +78,30 @@ fn problem(task: &Task) -> Option<String> {
         .or_else(|| task.loop_warning().map(super::loops::with_consequence))
 }
 
-fn write_account(script: &Script, deed: &Deed) -> WriteAccount {
-    let source = deed.line.as_ref().and_then(|line| {
+fn write_report(script: &Script, record: &WriteRecord) -> WriteReport {
+    let source = record.line.as_ref().and_then(|line| {
         let file = script.unit.files().into_iter().find(|file| *line.file == file.label)?;
         Some(file.text.lines().nth(line.number - 1)?.trim().to_owned())
     });
-    WriteAccount {
-        verb: deed.verb.into(),
-        object: deed.key.to_string(),
-        fields: deed.fields.iter().map(ToString::to_string).collect(),
-        file: deed.line.as_ref().map(|line| line.file.to_string()),
-        line: deed.line.as_ref().map(|line| line.number),
+    WriteReport {
+        verb: record.verb.into(),
+        object: record.key.to_string(),
+        fields: record.fields.iter().map(ToString::to_string).collect(),
+        file: record.line.as_ref().map(|line| line.file.to_string()),
+        line: record.line.as_ref().map(|line| line.number),
         source,
     }
 }
 
-fn account(queue: &Queue, controller: &Controller, task: &Task) -> Account {
+fn task_report(queue: &Queue, controller: &Controller, task: &Task) -> TaskReport {
     let mut records: Vec<Record> = task.extra.iter().flat_map(|extra| extra.trail.iter().cloned()).collect();
     let quiet = task.last.clone().filter(|(at, _)| records.last().is_none_or(|last| last.at != *at));
-    records.extend(quiet.map(|(at, cause)| Record { at, cause, deeds: Default::default(), error: None }));
-    let pass = |record: Record| PassAccount {
+    records.extend(quiet.map(|(at, cause)| Record { at, cause, write_log: Default::default(), error: None }));
+    let pass = |record: Record| PassReport {
         at: time::format(record.at).to_string(),
         woken_by: record.cause.to_string(),
-        writes: record.deeds.kept.iter().map(|deed| write_account(&controller.script, deed)).collect(),
-        more_writes: record.deeds.writes - record.deeds.kept.len(),
+        writes: record.write_log.records.iter().map(|record| write_report(&controller.script, record)).collect(),
+        more_writes: record.write_log.writes - record.write_log.records.len(),
         error: record.error,
     };
     let queries = task.reads.iter().filter_map(|read| queue.subscriptions.query(*read));
@@ -109,7 +109,7 @@ fn account(queue: &Queue, controller: &Controller, task: &Task) -> Account {
     reads.sort();
     reads.dedup();
     reads.extend((task.reads.len() > MOST_READS).then(|| format!("and {} more", task.reads.len() - MOST_READS)));
-    Account {
+    TaskReport {
         controller: controller.script.name.to_string(),
         passes: records.into_iter().map(pass).collect(),
         reads,
@@ -119,8 +119,8 @@ fn account(queue: &Queue, controller: &Controller, task: &Task) -> Account {
 }
 
 impl Reconciler {
-    pub fn load(&self) -> Vec<Load> {
-        let load = |controller: &Controller| Load {
+    pub fn stats(&self) -> Vec<ControllerStats> {
+        let load = |controller: &Controller| ControllerStats {
             name: controller.script.name.to_string(),
             objects: controller.tasks.len(),
             queued: controller.ready.len() + controller.held,
@@ -140,19 +140,6 @@ impl Reconciler {
         due + usize::from(!self.0.feed.is_empty())
     }
 
-    /// Whether a pass over an object of a user's kind is due or running. Those that wait on the world don't count.
-    pub fn is_busy_with_custom_kinds(&self) -> bool {
-        let (kinds, mut queue) = (self.0.store.kinds(), self.0.queue.lock());
-        let changes = self.0.feed.drain();
-        changes.iter().for_each(|change| queue.dispatch(change, self.0.store.now()));
-        if !changes.is_empty() {
-            self.0.feed.nudge();
-        }
-        let busy = queue.controllers.iter().filter(|it| it.ready.len() + it.running > 0);
-        let mut controlled = busy.map(|it| &it.script.controls).filter(|controls| controls.effects.is_empty());
-        controlled.any(|controls| controls.kind.and_then(|kind| kinds.by_id(kind)).is_some_and(|kind| kind.is_custom))
-    }
-
     pub fn failing(&self, most: usize) -> Vec<Failing> {
         let queue = self.0.queue.lock();
         let tasks =
@@ -167,9 +154,10 @@ impl Reconciler {
         failing
     }
 
-    pub fn accounts(&self, key: &ObjectKey) -> Vec<Account> {
+    pub fn task_reports(&self, key: &ObjectKey) -> Vec<TaskReport> {
         let queue = self.0.queue.lock();
-        let of = |controller: &Controller| Some(account(&queue, controller, queue.task(*controller.tasks.get(key)?)));
+        let of =
+            |controller: &Controller| Some(task_report(&queue, controller, queue.task(*controller.tasks.get(key)?)));
         queue.controllers.iter().filter_map(of).collect()
     }
 }

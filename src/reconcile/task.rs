@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::loops::Suspicion;
 use crate::object::{ObjectKey, Str};
 use crate::script::pass::Memory;
-use crate::script::{Deeds, ScriptError};
+use crate::script::{ScriptError, WriteLog};
 use crate::store::{Change, InterestId};
 
 pub type TaskId = u32;
@@ -66,7 +66,7 @@ pub struct Wakening {
 pub struct Record {
     pub at: Timestamp,
     pub cause: Cause,
-    pub deeds: Deeds,
+    pub write_log: WriteLog,
     pub error: Option<String>,
 }
 

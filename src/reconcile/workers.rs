@@ -39,7 +39,7 @@ impl Workers {
         self.reconciler.0.feed.nudge();
         self.threads.into_iter().for_each(|thread| drop(thread.join()));
         let started = Instant::now();
-        while self.reconciler.load().iter().any(|load| load.running > 0) && started.elapsed() < PATIENCE {
+        while self.reconciler.stats().iter().any(|stats| stats.running > 0) && started.elapsed() < PATIENCE {
             self.reconciler.0.feed.drain();
             self.reconciler.0.feed.wait(Some(Duration::from_secs(1)));
         }

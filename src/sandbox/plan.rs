@@ -12,9 +12,9 @@ use super::history::edits;
 use super::surroundings::Surroundings;
 use super::{Part, SIMULATOR, Sandbox};
 use crate::folder::{self, Drift, FILE_ANNOTATION, Remark};
-use crate::object::{Clock, Diagnostic, KindId, Object, ObjectKey, time};
+use crate::object::{Clock, Diagnostic, KindId, Object, ObjectKey, condition, time};
 use crate::reconcile::Failing;
-use crate::script::{Origin, Roster, Script, Sources};
+use crate::script::{Origin, Script, ScriptSet, Sources};
 use crate::store::disk::Snapshot;
 use crate::store::{Actor, Change, DeleteOptions, Environment, Feed, Query, Store, Subresource};
 
@@ -49,8 +49,8 @@ pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Pla
     let store = Store::from_snapshot(state.unwrap_or_default(), environment);
     let surroundings =
         Rc::new(Surroundings::new(&store, |effect| Err(format!("it would {effect}, which a plan doesn't do").into())));
-    let roster = Roster::default().updated(&store, sources, |_| true);
-    let scripts = roster.scripts();
+    let script_set = ScriptSet::default().updated(&store, sources, |_| true);
+    let scripts = script_set.scripts();
     let settle = |sandbox: &mut Sandbox| drop(sandbox.run_until(store.now(), &|| Ok(())));
 
     // What the built-in controllers would do in any case is no part of the plan.
@@ -69,7 +69,7 @@ pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Pla
         }
         settle(&mut sandbox);
     }
-    let errors = [roster.errors(), report.errors].concat();
+    let errors = [script_set.errors(), report.errors].concat();
     let mut unknown = sandbox.reconciler.failing(usize::MAX);
     unknown.retain(|failing| !built_in.iter().any(|script| script.name == failing.controller.as_str()));
     let changes = surroundings.history.borrow_mut().changes_after(0);
@@ -141,8 +141,6 @@ impl Actor for Optimist {
     }
 
     fn step(&mut self) -> Option<Timestamp> {
-        let ready =
-            value!([{ "lastTransitionTime": time::format(self.store.now()), "status": "True", "type": "Ready" }]);
         for change in self.feed.drain() {
             if change.new.as_ref().is_some_and(Object::is_terminating) {
                 let uid = Some(change.object().uid().into());
@@ -151,7 +149,7 @@ impl Actor for Optimist {
             } else if change.old.is_none() {
                 drop(self.store.update(&change.key, Subresource::Status, AGENT.0, |pod| {
                     pod.set_at(&["status", "phase"], "Running");
-                    pod.set_at(&["status", "conditions"], &ready);
+                    pod.set_condition(condition::new("Ready", true), self.store.now());
                 }));
             }
         }

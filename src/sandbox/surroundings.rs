@@ -9,13 +9,13 @@ use super::history::History;
 use crate::object::{KindId, Object, ObjectKey, Str, Value};
 use crate::script::limits::Halt;
 use crate::script::pass::World;
-use crate::script::value::Called;
+use crate::script::value::ScriptResult;
 use crate::script::{Effect, Line};
 use crate::store::{Query, Reason, Refusal, Store, Write, Written};
 
 pub const REFUSED: &str = "the test refused this write, as a fault";
 
-type Outside = Box<dyn Fn(&Effect) -> Called<Value>>;
+type Outside = Box<dyn Fn(&Effect) -> ScriptResult<Value>>;
 
 pub struct Surroundings {
     pub store: Store,
@@ -33,7 +33,7 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
-    pub fn new(store: &Store, outside: impl Fn(&Effect) -> Called<Value> + 'static) -> Self {
+    pub fn new(store: &Store, outside: impl Fn(&Effect) -> ScriptResult<Value> + 'static) -> Self {
         Self {
             store: store.clone(),
             history: History::begin(store).into(),
@@ -125,7 +125,7 @@ impl World for Surroundings {
         Err(Halt::Crash)
     }
 
-    fn perform(&self, effect: &Effect) -> Called<Value> {
+    fn perform(&self, effect: &Effect) -> ScriptResult<Value> {
         (self.outside)(effect)
     }
 

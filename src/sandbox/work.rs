@@ -47,7 +47,7 @@ impl Bench {
     }
 
     fn totals(&self) -> [u64; 3] {
-        let passes = self.0.reconciler.load().iter().map(|load| load.passes).sum();
+        let passes = self.0.reconciler.stats().iter().map(|load| load.passes).sum();
         [passes, self.0.store.version(), self.0.store.objects_visited()]
     }
 

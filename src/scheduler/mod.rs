@@ -25,7 +25,7 @@ use self::queue::{Queue, Wait};
 use self::search::Search;
 use self::volumes::Volumes;
 use crate::kinds::pod::is_finished;
-use crate::object::{KindId, Object, ObjectKey, Str, time};
+use crate::object::{KindId, Object, ObjectKey, Str};
 use crate::store::{Actor, Change, Event, Feed, Op, Reason, Refusal, Store, Subresource, Write};
 
 const NAME: &str = "default-scheduler";
@@ -252,13 +252,5 @@ fn are_twins(one: &Object, other: &Object) -> bool {
 }
 
 fn set_condition(pod: &mut Object, (name, status): (&str, &str), reason: &str, message: &str, now: Timestamp) {
-    let last = pod.condition(name);
-    let since = if last["status"] == status { last["lastTransitionTime"].clone() } else { time::format(now).into() };
-    let new =
-        value!({ "type": name, "status": status, "reason": reason, "message": message, "lastTransitionTime": since });
-    let conditions = pod.child("status").entry("conditions").list_mut();
-    match conditions.iter_mut().find(|condition| condition["type"] == name) {
-        Some(condition) => *condition = new,
-        None => conditions.push(new),
-    }
+    pod.set_condition(map! { "type": name, "status": status, "reason": reason, "message": message }, now);
 }

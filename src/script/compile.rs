@@ -13,7 +13,7 @@ use rhai::{
 use super::engine::ENGINE;
 use super::limits::{self, Halt};
 use super::sources::{Origin, Sources};
-use super::value::Called;
+use super::value::ScriptResult;
 use super::{error, shared_map};
 use crate::object::{Diagnostic, nearest};
 
@@ -79,14 +79,14 @@ pub fn call(
     caches: &mut Caches,
     name: &str,
     args: &mut [&mut Dynamic],
-) -> Called<Dynamic> {
+) -> ScriptResult<Dynamic> {
     match EvalContext::new(&ENGINE, global, caches, &mut Scope::new(), None).call_fn_raw(name, false, false, args) {
         Err(error) if matches!(*error, EvalAltResult::Exit(..)) => Ok(Dynamic::UNIT),
         outcome => outcome,
     }
 }
 
-pub fn call_closure(global: &GlobalRuntimeState, closure: &FnPtr, args: Vec<Dynamic>) -> Called<Dynamic> {
+pub fn call_closure(global: &GlobalRuntimeState, closure: &FnPtr, args: Vec<Dynamic>) -> ScriptResult<Dynamic> {
     let context = NativeCallContext::new_with_all_fields(&ENGINE, closure.fn_name(), None, global, Position::NONE);
     closure.call_raw(&context, None, args)
 }
@@ -114,7 +114,7 @@ thread_local! {
 pub struct Imports;
 
 impl ModuleResolver for Imports {
-    fn resolve(&self, _: &Engine, _: Option<&str>, path: &str, at: Position) -> Called<Arc<Module>> {
+    fn resolve(&self, _: &Engine, _: Option<&str>, path: &str, at: Position) -> ScriptResult<Arc<Module>> {
         let found =
             IMPORTS.with_borrow(|all| all.iter().find(|(known, _)| known == path).map(|(_, module)| module.clone()));
         let remedy = "write each `import` at the top of the file, with its path in quotes";

@@ -10,7 +10,7 @@ use super::compile::{self, Compiler, Unit};
 use super::controls::Controls;
 use super::needs::{self, Need};
 use super::sources::Sources;
-use super::value::{Called, to_map};
+use super::value::{ScriptResult, to_map};
 use super::{engine, error};
 use crate::object::{Diagnostic, Object, Str};
 
@@ -116,7 +116,7 @@ impl Script {
         self.needs.get_or_init(|| needs::of(self))
     }
 
-    pub(super) fn call(&self, function: &str, object: Object) -> Called<Dynamic> {
+    pub(super) fn call(&self, function: &str, object: Object) -> ScriptResult<Dynamic> {
         let spare = self.runtimes.lock().pop();
         let (mut global, mut caches) = spare.unwrap_or_else(|| (self.unit.runtime(), Caches::new()));
         let result = compile::call(&mut global, &mut caches, function, &mut [&mut Dynamic::from(object.0)]);

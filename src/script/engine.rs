@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use rhai::plugin::*;
 use rhai::{Array, Blob, Engine, EvalContext, Shared};
 
-use super::value::Called;
+use super::value::ScriptResult;
 use super::{compile, host, library, limits, pass, shared_map};
 use crate::object::{Map, Quantity};
 
@@ -42,7 +42,7 @@ pub fn documented() -> Vec<(&'static str, Module)> {
 }
 
 /// Lets functions see the constants at the top of their file, which in plain Rhai need `global::`.
-fn constant(name: &str, place_in_scope: usize, context: EvalContext) -> Called<Option<Dynamic>> {
+fn constant(name: &str, place_in_scope: usize, context: EvalContext) -> ScriptResult<Option<Dynamic>> {
     let constants: Option<&Shared<_>> = context.global_runtime_state().constants.as_ref();
     let Some(constants) = constants.filter(|_| place_in_scope == 0 && !context.scope().contains(name)) else {
         return Ok(None);
@@ -54,17 +54,17 @@ fn constant(name: &str, place_in_scope: usize, context: EvalContext) -> Called<O
 #[export_module]
 mod guarded {
     #[rhai_fn(return_raw, volatile, name = "sleep")]
-    pub fn sleep_whole(_seconds: i64) -> Called<()> {
+    pub fn sleep_whole(_seconds: i64) -> ScriptResult<()> {
         sleep(0.0)
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn sleep(_seconds: f64) -> Called<()> {
+    pub fn sleep(_seconds: f64) -> ScriptResult<()> {
         Err("a script can't sleep; call `wake_after` and return".into())
     }
 
     #[rhai_fn(return_raw, name = "pad")]
-    pub fn pad_array(array: &mut Array, length: i64, item: Dynamic) -> Called<()> {
+    pub fn pad_array(array: &mut Array, length: i64, item: Dynamic) -> ScriptResult<()> {
         while (array.len() as i64) < length {
             limits::afford(size_of::<Dynamic>())?;
             array.push(item.clone());
@@ -73,7 +73,7 @@ mod guarded {
     }
 
     #[rhai_fn(return_raw, name = "pad")]
-    pub fn pad_text(text: &mut ImmutableString, length: i64, padding: &str) -> Called<()> {
+    pub fn pad_text(text: &mut ImmutableString, length: i64, padding: &str) -> ScriptResult<()> {
         let missing = count(length).saturating_sub(text.chars().count());
         limits::afford(missing.saturating_mul(size_of::<char>()))?;
         text.make_mut().extend(padding.chars().cycle().take(missing));
@@ -81,36 +81,36 @@ mod guarded {
     }
 
     #[rhai_fn(return_raw, name = "pad")]
-    pub fn pad_text_with_char(text: &mut ImmutableString, length: i64, padding: char) -> Called<()> {
+    pub fn pad_text_with_char(text: &mut ImmutableString, length: i64, padding: char) -> ScriptResult<()> {
         pad_text(text, length, &padding.to_string())
     }
 
     #[rhai_fn(return_raw, name = "pad")]
-    pub fn pad_blob(blob: &mut Blob, length: i64, byte: i64) -> Called<()> {
+    pub fn pad_blob(blob: &mut Blob, length: i64, byte: i64) -> ScriptResult<()> {
         limits::afford(count(length))?;
         blob.resize(count(length).max(blob.len()), byte as u8);
         Ok(())
     }
 
     #[rhai_fn(return_raw, name = "blob")]
-    pub fn filled_blob(length: i64, byte: i64) -> Called<Blob> {
+    pub fn filled_blob(length: i64, byte: i64) -> ScriptResult<Blob> {
         limits::afford(count(length)).map(|()| vec![byte as u8; count(length)])
     }
 
     #[rhai_fn(return_raw)]
-    pub fn blob(length: i64) -> Called<Blob> {
+    pub fn blob(length: i64) -> ScriptResult<Blob> {
         filled_blob(length, 0)
     }
 
     #[rhai_fn(return_raw)]
-    pub fn replace(text: &mut ImmutableString, old: &str, new: &str) -> Called<()> {
+    pub fn replace(text: &mut ImmutableString, old: &str, new: &str) -> ScriptResult<()> {
         limits::afford(text.matches(old).count().saturating_mul(new.len()))?;
         *text = text.as_str().replace(old, new).into();
         Ok(())
     }
 
     #[rhai_fn(return_raw, name = "replace")]
-    pub fn replace_char(text: &mut ImmutableString, old: char, new: &str) -> Called<()> {
+    pub fn replace_char(text: &mut ImmutableString, old: char, new: &str) -> ScriptResult<()> {
         replace(text, &old.to_string(), new)
     }
 

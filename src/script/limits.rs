@@ -7,7 +7,7 @@ use std::time::Duration;
 use rhai::{Dynamic, EvalAltResult, Position};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::value::Called;
+use super::value::ScriptResult;
 use crate::allocator;
 
 const OPERATIONS: u64 = 20_000_000;
@@ -119,7 +119,7 @@ pub fn halt(why: Halt) -> Box<EvalAltResult> {
 }
 
 /// For a function that could take any amount of memory in one call.
-pub fn afford(bytes: usize) -> Called<()> {
+pub fn afford(bytes: usize) -> ScriptResult<()> {
     let left = MEMORY - (allocator::held() - METER.get().held_before);
     if isize::try_from(bytes).is_ok_and(|bytes| bytes <= left) { Ok(()) } else { Err(halt(Halt::Limit(Limit::Memory))) }
 }

@@ -10,12 +10,12 @@ use jiff::Timestamp;
 
 use super::Script;
 use super::controls::Wake;
-use super::deed::{Deeds, Line};
 use super::error::{Blame, ScriptError};
 use super::host::{self, Effect};
 use super::limits::{self, Halt};
 use super::secrets::Secrets;
-use super::value::Called;
+use super::value::ScriptResult;
+use super::write_log::{Line, WriteLog};
 use crate::kinds::Kind;
 use crate::object::{Diagnostic, Object, ObjectKey, Str, Value};
 use crate::store::{Query, Refusal, Store, Write, Written};
@@ -36,7 +36,7 @@ pub trait World {
     /// An error stands for a crash.
     fn write(&self, store: &Store, write: Write, line: Option<&Line>) -> Result<Result<Written, Refusal>, Halt>;
 
-    fn perform(&self, effect: &Effect) -> Called<Value>;
+    fn perform(&self, effect: &Effect) -> ScriptResult<Value>;
 
     fn print(&self, text: &str);
 }
@@ -81,7 +81,7 @@ pub struct Pass {
     pub world: Option<Rc<dyn World>>,
     pub memory: Memory,
     pub wake: Option<Timestamp>,
-    pub deeds: Deeds,
+    pub write_log: WriteLog,
     /// The children that it tried to ensure.
     pub(super) tried: HashSet<ObjectKey>,
     pub(super) secrets: Secrets,
@@ -100,7 +100,7 @@ thread_local! {
 }
 
 /// Lends the running pass to a function that a script called. It must not call back into a script.
-pub fn with<T>(work: impl FnOnce(&mut Pass) -> Called<T>) -> Called<T> {
+pub fn with<T>(work: impl FnOnce(&mut Pass) -> ScriptResult<T>) -> ScriptResult<T> {
     CURRENT.with_borrow_mut(|pass| match pass {
         Some(pass) => work(pass),
         None => Err("this can't be called as the script is loaded; move it into a function".into()),
@@ -134,13 +134,13 @@ impl Pass {
             world: None,
             memory: Memory::default(),
             wake: None,
-            deeds: Deeds::default(),
+            write_log: WriteLog::default(),
             tried: HashSet::default(),
             secrets: Secrets::default(),
         })
     }
 
-    pub fn subject(&self) -> Called<&Subject> {
+    pub fn subject(&self) -> ScriptResult<&Subject> {
         self.subject
             .as_ref()
             .ok_or_else(|| "only a controller can call this, since it works on the controller's object".into())
@@ -190,7 +190,7 @@ impl Pass {
     }
 }
 
-fn steps(script: &Script, object: Object) -> Called<()> {
+fn steps(script: &Script, object: Object) -> ScriptResult<()> {
     if !object.is_terminating() {
         let object = if script.has_finalize { with(|pass| pass.hold(&script.finalizer))? } else { object };
         return script.call("reconcile", object).map(drop);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rhai::{Array, Dynamic, EvalAltResult, FnPtr, FuncRegistration, ImmutableString, Module, NativeCallContext};
 use rhai::{Position, RhaiFunc};
 
-use super::value::{Called, is_unchanged, to_dynamic};
+use super::value::{ScriptResult, is_unchanged, to_dynamic};
 use crate::object::Map;
 
 fn thawed(map: &Map) -> rhai::Map {
@@ -27,7 +27,7 @@ fn get(map: &Dynamic, key: &str) -> Dynamic {
 }
 
 /// Rhai writes a field back after any method call on it, so most calls change nothing.
-fn set(map: &mut Dynamic, key: &str, value: Dynamic) -> Called<Dynamic> {
+fn set(map: &mut Dynamic, key: &str, value: Dynamic) -> ScriptResult<Dynamic> {
     if map.read_lock::<Map>().is_some_and(|map| map.get(key).is_some_and(|held| is_unchanged(&value, held))) {
         return Ok(Dynamic::UNIT);
     }
@@ -47,7 +47,7 @@ fn register(
     name: FuncRegistration,
     types: &[TypeId],
     has_context: bool,
-    body: impl Fn(Option<NativeCallContext>, &mut [&mut Dynamic]) -> Called<Dynamic> + Send + Sync + 'static,
+    body: impl Fn(Option<NativeCallContext>, &mut [&mut Dynamic]) -> ScriptResult<Dynamic> + Send + Sync + 'static,
 ) {
     let function = RhaiFunc::Method { func: Arc::new(body), has_context, is_pure: true, is_volatile: false };
     name.set_into_module_raw(module, types, function);

@@ -5,7 +5,7 @@ use rhai::{Array, Dynamic, EvalAltResult};
 use crate::object::{Map, Object, Quantity, Str, Value, size};
 
 /// What a function that scripts call returns. `Err("text".into())` is an error that a script can catch.
-pub type Called<T> = Result<T, Box<EvalAltResult>>;
+pub type ScriptResult<T> = Result<T, Box<EvalAltResult>>;
 
 pub fn to_dynamic(value: &Value) -> Dynamic {
     match value {
@@ -24,11 +24,11 @@ pub fn from_object(object: Object) -> Dynamic {
 }
 
 /// A quantity becomes its text, and `()` null, also as a map's value.
-pub fn to_value(dynamic: &Dynamic) -> Called<Value> {
+pub fn to_value(dynamic: &Dynamic) -> ScriptResult<Value> {
     convert(dynamic, size::DEEPEST)
 }
 
-pub fn to_map(dynamic: &Dynamic) -> Called<Map> {
+pub fn to_map(dynamic: &Dynamic) -> ScriptResult<Map> {
     match to_value(dynamic)? {
         Value::Map(map) => Ok(map),
         Value::Null => Err("expected a map, but got (); a lookup may have found nothing".into()),
@@ -36,7 +36,7 @@ pub fn to_map(dynamic: &Dynamic) -> Called<Map> {
     }
 }
 
-fn convert(dynamic: &Dynamic, levels_left: usize) -> Called<Value> {
+fn convert(dynamic: &Dynamic, levels_left: usize) -> ScriptResult<Value> {
     if let Some(map) = dynamic.read_lock::<Map>() {
         return Ok(Value::Map(map.clone()));
     }
@@ -66,7 +66,7 @@ fn convert(dynamic: &Dynamic, levels_left: usize) -> Called<Value> {
     scalar(dynamic)
 }
 
-fn scalar(dynamic: &Dynamic) -> Called<Value> {
+fn scalar(dynamic: &Dynamic) -> ScriptResult<Value> {
     if dynamic.is_unit() {
         Ok(Value::Null)
     } else if let Ok(flag) = dynamic.as_bool() {
@@ -99,7 +99,7 @@ pub fn is_unchanged(dynamic: &Dynamic, value: &Value) -> bool {
 }
 
 /// Seconds since 1970, or a timestamp.
-pub fn to_time(time: &Dynamic) -> Called<jiff::Timestamp> {
+pub fn to_time(time: &Dynamic) -> ScriptResult<jiff::Timestamp> {
     let time = to_value(time)?;
     let counted =
         || jiff::Timestamp::from_duration(jiff::SignedDuration::try_from_secs_f64(time.as_float()?).ok()?).ok();
@@ -110,7 +110,7 @@ pub fn to_time(time: &Dynamic) -> Called<jiff::Timestamp> {
 }
 
 /// A length of time: seconds as a number, or text such as `"1h30m"` or `"250ms"`.
-pub fn to_duration(dynamic: &Dynamic) -> Called<jiff::SignedDuration> {
+pub fn to_duration(dynamic: &Dynamic) -> ScriptResult<jiff::SignedDuration> {
     const LONGEST: f64 = 100.0 * 365.0 * 86_400.0;
     let value = to_value(dynamic)?;
     let written = || {

@@ -22,7 +22,7 @@ pub struct Network {
 
 /// The ServiceAccount that a token stands for.
 #[derive(Clone, PartialEq, Eq, Debug)]
-pub struct Account {
+pub struct ServiceAccount {
     pub namespace: Str,
     pub name: Str,
     pub uid: Str,
@@ -62,12 +62,12 @@ impl Identity {
 }
 
 impl Tokens {
-    pub fn issue(&self, account: &Account) -> String {
+    pub fn issue(&self, account: &ServiceAccount) -> String {
         self.issue_until(account, None)
     }
 
-    pub fn issue_until(&self, account: &Account, end: Option<Timestamp>) -> String {
-        let Account { namespace, name, uid } = account;
+    pub fn issue_until(&self, account: &ServiceAccount, end: Option<Timestamp>) -> String {
+        let ServiceAccount { namespace, name, uid } = account;
         let mut claims = value!({
             "iss": "setpoint.local",
             "sub": format!("system:serviceaccount:{namespace}:{name}"),
@@ -79,7 +79,7 @@ impl Tokens {
     }
 
     /// The caller checks that the account still exists under that uid.
-    pub fn verify(&self, token: &str, now: Timestamp) -> Option<Account> {
+    pub fn verify(&self, token: &str, now: Timestamp) -> Option<ServiceAccount> {
         let (signed, signature) = token.rsplit_once('.')?;
         hmac::verify(&self.0, signed.as_bytes(), &BASE64.decode(signature).ok()?).ok()?;
         let claims = json::parse(&BASE64.decode(signed.split_once('.')?.1).ok()?).ok()?;
@@ -87,7 +87,7 @@ impl Tokens {
             return None;
         }
         let (namespace, account) = (&claims["kubernetes.io"]["namespace"], &claims["kubernetes.io"]["serviceaccount"]);
-        Some(Account { namespace: namespace.text(), name: account["name"].text(), uid: account["uid"].text() })
+        Some(ServiceAccount { namespace: namespace.text(), name: account["name"].text(), uid: account["uid"].text() })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The one place where objects live: admit, commit, index, notify, persist. Depends on `kinds` and `object`.
 
+mod activity;
 mod admission;
 mod change;
 mod commit;
@@ -32,10 +33,11 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 
+pub use activity::{Activity, Busy};
 pub use change::Change;
 pub use events::Event;
 pub use feed::{Actor, Feed};
-pub use identity::Account;
+pub use identity::ServiceAccount;
 pub use interest::{InterestId, Interests};
 pub use query::Query;
 pub use refusal::{Reason, Refusal};

@@ -6,7 +6,7 @@ use super::commit::Draft;
 use super::refusal::summary;
 use super::{Op, Outcome, Reason, Refusal, Store, Subresource, UnknownFields, Write, Written, managers};
 use crate::object::patch::{self, Patch};
-use crate::object::{FieldError, KindId, Map, Object, Problem, Str, Value, size, time};
+use crate::object::{FieldError, KindId, Map, Object, Problem, Str, Value, condition, size, time};
 
 /// Metadata that only the store sets.
 const OWN_METADATA: [&str; 6] =
@@ -96,12 +96,8 @@ impl Store {
         for (key, value) in annotations.into_iter().flatten().filter(|(_, value)| value.as_str().is_some()) {
             new.metadata_mut().child("annotations").set(key, value);
         }
-        let status = new.child("status");
-        status.remove("nominatedNodeName");
-        let conditions = status.entry("conditions").list_mut();
-        conditions.retain(|condition| condition["type"] != "PodScheduled");
-        conditions
-            .push(value!({ "lastTransitionTime": time::format(self.now()), "status": "True", "type": "PodScheduled" }));
+        new.child("status").remove("nominatedNodeName");
+        new.set_condition(condition::new("PodScheduled", true), self.now());
         let bytes = size::measure(&new)?;
         Ok(self.finish(write, Some(old), new, bytes, Vec::new()))
     }

@@ -11,11 +11,11 @@ use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::upgrade::{self, Socket, Upgrade};
 use super::{channel, container};
-use crate::access::{ExecRequest, ExecSession, LogRequest, TerminalSize};
 use crate::api::reply::Reply;
 use crate::api::request::Request;
 use crate::api::status::{self, of_access};
 use crate::api::{Api, Target, bad_request};
+use crate::handlers::{ExecRequest, ExecSession, LogRequest, TerminalSize};
 use crate::object::json;
 use crate::store::{Reason, Refusal};
 

@@ -15,12 +15,12 @@ use super::reply::{self, Reply};
 use super::request::Request;
 use super::status::{invalid_option, of_access};
 use super::{Api, Target, bad_request};
-use crate::access::{LogRequest, PodAccess};
+use crate::handlers::{LogRequest, PodHandler};
 use crate::object::Object;
 use crate::store::Refusal;
 
 impl Api {
-    fn reach(&self, target: &Target) -> Result<(Object, Arc<dyn PodAccess>), Refusal> {
+    fn reach(&self, target: &Target) -> Result<(Object, Arc<dyn PodHandler>), Refusal> {
         let pod = self.find(target)?;
         let nothing_runs = || bad_request("no process stands behind this Pod; only `--runtime local` runs them");
         Ok((pod, self.pods.clone().ok_or_else(nothing_runs)?))

@@ -14,11 +14,11 @@ use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::channel;
 use super::upgrade::{self, Socket, Upgrade};
-use crate::access::{AccessError, PodAccess};
 use crate::api::reply::Reply;
 use crate::api::request::Request;
 use crate::api::spdy::{Answer, Decoder, Encoder, Frame};
 use crate::api::{Api, Target, bad_request};
+use crate::handlers::{HandlerError, PodHandler};
 use crate::object::Object;
 use crate::store::Refusal;
 
@@ -31,7 +31,7 @@ const MOST_PORTS: usize = 127;
 /// One client's connections to one Pod.
 struct Relays {
     pod: Object,
-    access: Arc<dyn PodAccess>,
+    access: Arc<dyn PodHandler>,
     answers: mpsc::Sender<Answer>,
     /// By data stream. Removing one closes that connection's input.
     inputs: HashMap<u32, mpsc::Sender<Bytes>>,
@@ -97,13 +97,13 @@ impl Relays {
 
 /// Copies both ways until the Pod has nothing more to say.
 async fn relay(
-    access: &dyn PodAccess,
+    access: &dyn PodHandler,
     pod: Object,
     port: u16,
     mut inbox: mpsc::Receiver<Bytes>,
     stream: u32,
     answers: &mpsc::Sender<Answer>,
-) -> Result<(), AccessError> {
+) -> Result<(), HandlerError> {
     let (reader, mut writer) = access.connect(pod, port).await?.into_split();
     let inward = async move {
         while let Some(bytes) = inbox.recv().await

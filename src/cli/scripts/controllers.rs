@@ -7,7 +7,7 @@ use crate::cli::client::{Client, ClientError};
 use crate::cli::output::{Output, Style, Table, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::daemon::controllers::{Report, describe};
-use crate::script::Roster;
+use crate::script::ScriptSet;
 use crate::store::{Environment, Store};
 
 const EXAMPLES: &str = "\
@@ -48,8 +48,13 @@ impl Controllers {
 
 fn from_files(folders: &Folders) -> Result<Report, Failure> {
     let sources = folders.sources()?;
-    let roster = Roster::default().updated(&Store::in_memory(Environment::default()), &sources, |_| true);
-    Ok(Report { controllers: describe(&sources, &roster, &[]), errors: roster.errors(), busy: 0, failing: Vec::new() })
+    let script_set = ScriptSet::default().updated(&Store::in_memory(Environment::default()), &sources, |_| true);
+    Ok(Report {
+        controllers: describe(&sources, &script_set, &[]),
+        errors: script_set.errors(),
+        busy: 0,
+        failing: Vec::new(),
+    })
 }
 
 fn list(folders: &Folders, output: &Output) -> Outcome {

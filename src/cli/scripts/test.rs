@@ -10,7 +10,7 @@ use clap::Args;
 
 use crate::cli::output::{Output, Painter, Style, clean, counted, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
-use crate::sandbox::testing::{Suite, Verdict, is_test_file};
+use crate::sandbox::testing::{Suite, TestResult, is_test_file};
 use crate::script::limits;
 
 const EXAMPLES: &str = "\
@@ -45,21 +45,21 @@ impl Test {
         let started = Instant::now();
         let suite = self.suite(folders)?;
         let seeds = self.seed.map_or(1..=self.faults, |seed| seed..=seed);
-        let mut verdicts: Vec<Verdict> = Vec::new();
-        for verdict in run_all(Arc::new(suite), seeds.clone())? {
-            let verdict = verdict?;
+        let mut results: Vec<TestResult> = Vec::new();
+        for result in run_all(Arc::new(suite), seeds.clone())? {
+            let result = result?;
             if !self.output.is_json() {
-                print(&verdict, verdicts.last());
+                print(&result, results.last());
             }
-            verdicts.push(verdict);
+            results.push(result);
         }
-        let failed = verdicts.iter().filter(|verdict| verdict.failure.is_some()).count();
+        let failed = results.iter().filter(|result| result.failure.is_some()).count();
         if self.output.is_json() {
-            print_json(&verdicts);
+            print_json(&results);
         } else {
             let under =
                 if seeds.is_empty() { String::new() } else { format!(" under {}", counted(seeds.count(), "seed")) };
-            let (passed, time) = (verdicts.len() - failed, started.elapsed().as_secs_f64());
+            let (passed, time) = (results.len() - failed, started.elapsed().as_secs_f64());
             print_line(format_args!("\n{passed} passed{under}, {failed} failed, in {time:.2} s"));
         }
         if failed == 0 { Ok(()) } else { Err(Failure::Exit(1)) }
@@ -92,12 +92,12 @@ impl Test {
     }
 }
 
-/// Runs the tests on every core, and gives their verdicts in the tests' order.
+/// Runs the tests on every core, and gives their results in the tests' order.
 fn run_all(
     suite: Arc<Suite>,
     seeds: std::ops::RangeInclusive<u64>,
-) -> Result<impl Iterator<Item = Result<Verdict, Failure>>, Failure> {
-    let (count, next, (sender, verdicts)) = (suite.tests.len(), Arc::new(AtomicUsize::new(0)), mpsc::channel());
+) -> Result<impl Iterator<Item = Result<TestResult, Failure>>, Failure> {
+    let (count, next, (sender, results)) = (suite.tests.len(), Arc::new(AtomicUsize::new(0)), mpsc::channel());
     let work = move || {
         loop {
             let at = next.fetch_add(1, Ordering::Relaxed);
@@ -111,33 +111,33 @@ fn run_all(
     let mut early = BTreeMap::new();
     Ok((0..count).map(move |at| {
         loop {
-            if let Some(verdict) = early.remove(&at) {
-                return Ok(verdict);
+            if let Some(result) = early.remove(&at) {
+                return Ok(result);
             }
-            early.extend([verdicts
+            early.extend([results
                 .recv()
                 .map_err(|_| Failure::new("Setpoint itself failed in a test; please report it"))?]);
         }
     }))
 }
 
-fn print(verdict: &Verdict, previous: Option<&Verdict>) {
+fn print(result: &TestResult, previous: Option<&TestResult>) {
     let painter = Painter::stdout();
-    if previous.is_none_or(|previous| previous.file != verdict.file) {
-        print_line(painter.paint(Style::Bold, clean(&verdict.file)));
+    if previous.is_none_or(|previous| previous.file != result.file) {
+        print_line(painter.paint(Style::Bold, clean(&result.file)));
     }
     let mark =
-        verdict.failure.as_ref().map_or(painter.paint(Style::Green, "ok  "), |_| painter.paint(Style::Red, "FAIL"));
-    print_line(format_args!("  {mark}  {}", verdict.name));
+        result.failure.as_ref().map_or(painter.paint(Style::Green, "ok  "), |_| painter.paint(Style::Red, "FAIL"));
+    print_line(format_args!("  {mark}  {}", result.name));
     let indented = |line: &str| print_line(format!("        {}", clean(line)).trim_end());
-    verdict.printed.iter().flat_map(|text| text.lines()).for_each(indented);
-    let Some(failure) = &verdict.failure else { return };
+    result.printed.iter().flat_map(|text| text.lines()).for_each(indented);
+    let Some(failure) = &result.failure else { return };
     failure.error.render().lines().for_each(indented);
     if !failure.story.is_empty() {
         indented("how it came to that:");
         failure.story.iter().for_each(|line| indented(line));
     }
     if let Some(seed) = failure.seed {
-        indented(&format!("it fails under seed {seed}; to see it again: setpoint test {} --seed {seed}", verdict.name));
+        indented(&format!("it fails under seed {seed}; to see it again: setpoint test {} --seed {seed}", result.name));
     }
 }

@@ -7,7 +7,7 @@ use crate::cli::client::Client;
 use crate::cli::output::{Output, Painter, Style, clean, print_json, print_line};
 use crate::cli::{Folders, Outcome};
 use crate::daemon::why::Explanation;
-use crate::reconcile::Account;
+use crate::reconcile::TaskReport;
 
 /// Of each controller. `-o json` has all that are kept.
 const MOST_PASSES: usize = 4;
@@ -72,31 +72,31 @@ fn print(explanation: &Explanation) {
         let hint = format!("to read its output: setpoint logs {}", pod.replace(" in ", " -n "));
         line(explanation.obstacles.len() + 1, Some(Style::Dim), &hint);
     }
-    for account in &explanation.written_by {
-        heading(&format!("Written by {}, for its owner", account.controller));
-        print_passes(account);
+    for task_report in &explanation.written_by {
+        heading(&format!("Written by {}, for its owner", task_report.controller));
+        print_passes(task_report);
     }
     // A controller that only looked at the object, and found nothing to do, has no story.
-    let has_story = |it: &&Account| {
+    let has_story = |it: &&TaskReport| {
         it.problem.is_some() || it.timer.is_some() || it.passes.iter().any(|pass| !pass.writes.is_empty())
     };
     let (active, idle): (Vec<_>, Vec<_>) =
         explanation.controllers.iter().partition(|it| has_story(it) || !it.reads.is_empty());
-    for account in active {
-        heading(&format!("Controller {}", account.controller));
-        print_passes(account);
-        account.reads.iter().for_each(|read| line(1, None, &format!("reads {read}")));
-        account.timer.iter().for_each(|time| line(1, None, &format!("wakes at {time}")));
+    for task_report in active {
+        heading(&format!("Controller {}", task_report.controller));
+        print_passes(task_report);
+        task_report.reads.iter().for_each(|read| line(1, None, &format!("reads {read}")));
+        task_report.timer.iter().for_each(|time| line(1, None, &format!("wakes at {time}")));
     }
     if !idle.is_empty() {
-        let names: Vec<_> = idle.iter().map(|account| account.controller.as_str()).collect();
+        let names: Vec<_> = idle.iter().map(|task_report| task_report.controller.as_str()).collect();
         print_line("");
         line(0, Some(Style::Dim), &format!("Found nothing to do: {}", names.join(", ")));
     }
 }
 
-fn print_passes(account: &Account) {
-    for pass in &account.passes[account.passes.len().saturating_sub(MOST_PASSES)..] {
+fn print_passes(task_report: &TaskReport) {
+    for pass in &task_report.passes[task_report.passes.len().saturating_sub(MOST_PASSES)..] {
         line(1, None, &format!("{}  woken by: {}", pass.at, pass.woken_by));
         for write in &pass.writes {
             let fields = if write.fields.is_empty() { String::new() } else { format!(": {}", write.fields.join(", ")) };

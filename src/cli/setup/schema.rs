@@ -7,7 +7,7 @@ use crate::cli::output::{clean_json, print_line, warn};
 use crate::cli::{Folders, Outcome};
 use crate::folder;
 use crate::object::{KindId, Map, Value, json};
-use crate::script::Roster;
+use crate::script::ScriptSet;
 use crate::store::{Environment, Store};
 
 const EXAMPLES: &str = "\
@@ -26,7 +26,7 @@ impl Schema {
     pub fn run(self, folders: &Folders) -> Outcome {
         let store = Store::in_memory(Environment::default());
         // Loading a script is what defines its kind.
-        for error in Roster::default().updated(&store, &folders.sources()?, |_| true).errors() {
+        for error in ScriptSet::default().updated(&store, &folders.sources()?, |_| true).errors() {
             warn(format_args!("a kind may be missing, since a script doesn't load: {error}"));
         }
         folder::apply_folder(&store, &folders.manifests);

@@ -19,10 +19,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 
-use crate::access::{self, AccessError, Endpoint};
 use crate::api::reply::{self, Reply};
 use crate::api::{random_token, reachable, same_secret};
 use crate::daemon::StartError;
+use crate::handlers::{self, Endpoint, HandlerError};
 use crate::object::Map;
 
 const CONTACT_FILE: &str = "cluster.json";
@@ -123,7 +123,7 @@ impl Monitor {
             // A replica that stands by is ready too, or no rolling update could replace the leader.
             "/healthz" | "/livez" | "/readyz" => reply::whole(reply::TEXT, "ok"),
             METRICS => {
-                let rest = if let Some(Ok(access::Reply::Text(text))) = answer() { text } else { String::new() };
+                let rest = if let Some(Ok(handlers::Reply::Text(text))) = answer() { text } else { String::new() };
                 let about =
                     "# HELP setpoint_leader Whether this replica runs the controllers.\n# TYPE setpoint_leader gauge";
                 reply::whole(
@@ -140,9 +140,9 @@ impl Monitor {
                 "this replica is not leading; ask the one that the Lease names",
             ),
             _ => match answer().filter(|_| request.method() == Method::GET) {
-                Some(Ok(access::Reply::Json(value))) => reply::json(&value),
-                Some(Ok(access::Reply::Text(text))) => reply::whole(reply::TEXT, text),
-                Some(Err(AccessError::NotFound(message))) => failure(StatusCode::NOT_FOUND, &message),
+                Some(Ok(handlers::Reply::Json(value))) => reply::json(&value),
+                Some(Ok(handlers::Reply::Text(text))) => reply::whole(reply::TEXT, text),
+                Some(Err(HandlerError::NotFound(message))) => failure(StatusCode::NOT_FOUND, &message),
                 Some(Err(error)) => failure(StatusCode::BAD_REQUEST, &error.to_string()),
                 None => failure(StatusCode::NOT_FOUND, "with --cluster the objects are the cluster's; use kubectl"),
             },

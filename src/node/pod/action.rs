@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::supervisor::Supervisor;
-use crate::access::ExecRequest;
+use crate::handlers::ExecRequest;
 use crate::node::exec;
 use crate::object::Value;
 

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Pod;
-use crate::access::{ExecRequest, ExecSession};
+use crate::handlers::{ExecRequest, ExecSession};
 use crate::node::metrics::Meter;
 use crate::node::run::{self, Run};
 use crate::node::runtime::Runtime;

@@ -129,15 +129,19 @@ pub async fn wait_for_services(pod: &Pod) {
     let services = Query::all(KindId::SERVICE).in_namespace(&pod.key.namespace);
     let began = Instant::now();
     let (mut known, mut last_came) = (0, began);
-    while (pod.node.expects_services)()
-        && last_came.elapsed() < WAIT_FOR_NEXT_SERVICE
-        && began.elapsed() < WAIT_FOR_ALL_SERVICES
-    {
+    let changes = pod.node.store.future_changes(|change| change.key.kind == KindId::SERVICE);
+    while !pod.node.declaring.is_idle() {
+        changes.drain();
         let count = pod.node.store.count(&services);
         if count > known {
             (known, last_came) = (count, Instant::now());
         }
-        tokio::time::sleep(Duration::from_millis(5)).await;
+        let deadline = (last_came + WAIT_FOR_NEXT_SERVICE).min(began + WAIT_FOR_ALL_SERVICES);
+        tokio::select! {
+            () = pod.node.declaring.idle() => return,
+            () = tokio::time::sleep_until(deadline.into()) => return,
+            () = changes.ready() => {}
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::files::Files;
 use super::{Pod, downward, env};
 use crate::object::{KindId, Object, Value};
-use crate::store::Account;
+use crate::store::ServiceAccount;
 
 const API_ACCESS: &str = "setpoint.local/api-access";
 
@@ -71,8 +71,11 @@ fn generate(pod: &Pod, kind: &str, source: &Value, mode: i64, files: &mut Files)
         }
         "serviceAccountToken" => {
             let object = account(pod).ok_or("the Pod's serviceaccount was not found")?;
-            let account =
-                Account { namespace: object.namespace().into(), name: object.name().into(), uid: object.uid().into() };
+            let account = ServiceAccount {
+                namespace: object.namespace().into(),
+                name: object.name().into(),
+                uid: object.uid().into(),
+            };
             add(source, source["path"].str(), pod.node.store.tokens().issue(&account).into_bytes());
         }
         "projected" => {

@@ -18,7 +18,7 @@ use super::pod::{Mount, Pod, Variables, Waiting};
 use super::procfs;
 use super::run::Run;
 use super::shim::Launch;
-use crate::access::ExecRequest;
+use crate::handlers::ExecRequest;
 use crate::object::{Object, Str, Value};
 
 #[derive(Clone, Copy, PartialEq, Debug)]

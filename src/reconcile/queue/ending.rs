@@ -61,7 +61,7 @@ impl Queue {
     fn account(&mut self, controller: ControllerId, job: &Job, ran: &Ran) {
         let controller = &mut self.controllers[controller];
         controller.totals.passes += 1;
-        controller.totals.writes += ran.pass.deeds.writes as u64;
+        controller.totals.writes += ran.pass.write_log.writes as u64;
         controller.totals.cpu += ran.cost;
         controller.served += if self.is_paced { ran.cost } else { Duration::from_micros(1) };
         if let Ending::Failed(error) = &ran.ending {
@@ -75,7 +75,7 @@ impl Queue {
             return now;
         }
         let task = self.task(id);
-        let (writes, creates) = (ran.pass.deeds.writes as u32, ran.pass.deeds.creates as u32);
+        let (writes, creates) = (ran.pass.write_log.writes as u32, ran.pass.write_log.creates as u32);
         let spent = ran.cost.saturating_sub(COST_OF_WRITE * writes + FURTHER_COST_OF_CREATE * creates);
         let stretch = if spent < COSTLY { 1.0 } else { ran.elapsed.div_duration_f64(ran.cost).min(LONGEST_STRETCH) };
         let own = spent.mul_f64(stretch) * PACE_PER_COST;
@@ -86,11 +86,11 @@ impl Queue {
     fn plan_next(&mut self, job: Job, ran: Ran, now: Timestamp) {
         let (id, free_at) = (job.task, self.pace(job.task, &ran, now));
         let Ran { pass, ending, .. } = ran;
-        let Pass { memory, deeds, wake, .. } = *pass;
+        let Pass { memory, write_log, wake, .. } = *pass;
         let task = self.task_mut(id);
         (task.free_at, task.last) = (free_at, Some((now, job.cause.clone())));
         let is_plain =
-            matches!(ending, Ending::Done) && deeds.writes == 0 && memory.is_empty() && job.depth < loops::DEEP;
+            matches!(ending, Ending::Done) && write_log.writes == 0 && memory.is_empty() && job.depth < loops::DEEP;
         let timer_is_past = wake.is_some_and(|wake| wake <= now);
         let mut timer = wake;
         let mut drops_reads = false;
@@ -106,7 +106,7 @@ impl Queue {
                 }
                 // What it made before it was stopped must neither wake it nor be made again.
                 Ending::Failed(error) if error.blame == Blame::Limit => {
-                    (timer, drops_reads) = ((deeds.creates == 0).then(|| now + RETRY_AFTER_LIMIT), true);
+                    (timer, drops_reads) = ((write_log.creates == 0).then(|| now + RETRY_AFTER_LIMIT), true);
                 }
                 Ending::Failed(_) => {
                     timer = wake.filter(|_| !timer_is_past).into_iter().chain([backed_off(FIRST_RETRY)]).min()
@@ -117,14 +117,14 @@ impl Queue {
             if !matches!(ending, Ending::Conflict) {
                 extra.error = failure.cloned();
             }
-            if let Some(delay) = extra.suspicion.judge(&job.script.name, job.depth, &deeds.kept, timer_is_past) {
+            if let Some(delay) = extra.suspicion.judge(&job.script.name, job.depth, &write_log.records, timer_is_past) {
                 task.free_at = now + delay;
             }
-            if deeds.writes > 0 || failure.is_some() {
+            if write_log.writes > 0 || failure.is_some() {
                 extra.remember(Record {
                     at: now,
                     cause: job.cause,
-                    deeds,
+                    write_log,
                     error: failure.map(|error| error.diagnostic.to_string()),
                 });
             }

@@ -9,7 +9,7 @@ use rhai::FnPtr;
 
 use super::rig::{Rig, Unhindered};
 use crate::object::{Diagnostic, Map, Str, Value, json};
-use crate::script::value::{Called, to_dynamic, to_value};
+use crate::script::value::{ScriptResult, to_dynamic, to_value};
 use crate::script::{Blame, Effect};
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Fakes {
 }
 
 impl Rig {
-    pub fn fake(&self, effect: &Effect) -> Called<Value> {
+    pub fn fake(&self, effect: &Effect) -> ScriptResult<Value> {
         let files = &self.fakes.files;
         if !matches!(effect, Effect::ReadFile(_) | Effect::ListFiles(_)) {
             self.invariants.borrow().iter().for_each(|invariant| invariant.doubt());
@@ -64,7 +64,7 @@ impl Rig {
     }
 
     /// What a fake throws, the controller meets as the effect's failure.
-    fn ask(&self, fake: &RefCell<Option<FnPtr>>, example: &str, effect: &Effect, args: &[Value]) -> Called<Map> {
+    fn ask(&self, fake: &RefCell<Option<FnPtr>>, example: &str, effect: &Effect, args: &[Value]) -> ScriptResult<Map> {
         let fault =
             |message: String| self.fail(Diagnostic::new(&self.unit.label, message).hint(format!("as in: {example}")));
         let Some(fake) = fake.borrow().clone() else {

@@ -10,7 +10,7 @@ use super::rig::Rig;
 use crate::folder;
 use crate::object::{Diagnostic, Filter, KindId, Object, ObjectKey, Value, nearest, yaml};
 use crate::sandbox::surroundings::REFUSED;
-use crate::script::value::{Called, from_object, to_duration, to_map, to_value};
+use crate::script::value::{ScriptResult, from_object, to_duration, to_map, to_value};
 use crate::store::Query;
 
 const LONGEST_SHOWN: usize = 2000;
@@ -20,7 +20,7 @@ impl Rig {
         self.unit.at(call.call_source(), call.call_position(), message)
     }
 
-    fn apply(&self, name: &str, text: &str) -> Called<Dynamic> {
+    fn apply(&self, name: &str, text: &str) -> ScriptResult<Dynamic> {
         folder::apply_text(&self.store, name, text).map_err(|errors| refusal(&errors))?;
         let stored = |given: &Value| {
             let kind = self.store.kinds().find(given["apiVersion"].str(), given["kind"].str())?;
@@ -66,7 +66,7 @@ pub mod functions {
     /// Applies a map, or YAML text with any number of documents, as a manifest is applied. Returns the last object as
     /// stored. No controller runs until `settle` or `advance`.
     #[rhai_fn(return_raw, volatile)]
-    pub fn apply(manifest: Dynamic) -> Called<Dynamic> {
+    pub fn apply(manifest: Dynamic) -> ScriptResult<Dynamic> {
         match to_value(&manifest)? {
             Value::Str(text) => Rig::current()?.apply("applied.yaml", &text),
             _ => Rig::current()?.apply("applied.yaml", &Value::from(to_map(&manifest)?).to_string()),
@@ -76,7 +76,7 @@ pub mod functions {
     /// As `apply`, for a file or a whole folder of manifests. The path starts beside the controllers folder, as in
     /// `"manifests/web.yaml"`.
     #[rhai_fn(return_raw, volatile)]
-    pub fn apply_file(path: &str) -> Called<Dynamic> {
+    pub fn apply_file(path: &str) -> ScriptResult<Dynamic> {
         let rig = Rig::current()?;
         let path = rig.project.join(path);
         if path.is_dir() {
@@ -94,14 +94,14 @@ pub mod functions {
 
     /// Runs the controllers, the scheduler and the simulated Nodes until none has anything to do. The clock stands still.
     #[rhai_fn(return_raw, volatile)]
-    pub fn settle(call: NativeCallContext) -> Called<()> {
+    pub fn settle(call: NativeCallContext) -> ScriptResult<()> {
         advance(call, Dynamic::ZERO)
     }
 
     /// Moves the clock on by seconds, or by a time such as `"5m"`, and settles at each timer on the way. Every test
     /// starts at 2030-01-01T00:00:00Z.
     #[rhai_fn(return_raw, volatile)]
-    pub fn advance(call: NativeCallContext, duration: Dynamic) -> Called<()> {
+    pub fn advance(call: NativeCallContext, duration: Dynamic) -> ScriptResult<()> {
         let (rig, duration) = (Rig::current()?, to_duration(&duration)?);
         let end = rig.store.now().checked_add(duration).ok().filter(|_| !duration.is_negative());
         rig.run_until(end.ok_or("the clock can only go forward, and not past the year 9999")?, |message| {
@@ -111,7 +111,7 @@ pub mod functions {
 
     /// Moves the clock forward or back at a stroke, as when the machine sleeps or its time is set, and then settles.
     #[rhai_fn(return_raw, volatile)]
-    pub fn jump_clock(call: NativeCallContext, duration: Dynamic) -> Called<()> {
+    pub fn jump_clock(call: NativeCallContext, duration: Dynamic) -> ScriptResult<()> {
         let store = &Rig::current()?.store;
         store.clock().set(store.now().checked_add(to_duration(&duration)?).map_err(|error| error.to_string())?);
         settle(call)
@@ -119,7 +119,7 @@ pub mod functions {
 
     /// Fails the test unless `ok` is true.
     #[rhai_fn(return_raw, volatile, name = "assert")]
-    pub fn assert_with(call: NativeCallContext, ok: Dynamic, message: &str) -> Called<()> {
+    pub fn assert_with(call: NativeCallContext, ok: Dynamic, message: &str) -> ScriptResult<()> {
         let rig = Rig::current()?;
         let error =
             || rig.at(&call, format!("assertion failed{}{message}", if message.is_empty() { "" } else { ": " }));
@@ -131,13 +131,13 @@ pub mod functions {
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn assert(call: NativeCallContext, ok: Dynamic) -> Called<()> {
+    pub fn assert(call: NativeCallContext, ok: Dynamic) -> ScriptResult<()> {
         assert_with(call, ok, "")
     }
 
     /// Fails the test, and shows both values, unless they are equal.
     #[rhai_fn(return_raw, volatile)]
-    pub fn assert_eq(call: NativeCallContext, actual: Dynamic, expected: Dynamic) -> Called<()> {
+    pub fn assert_eq(call: NativeCallContext, actual: Dynamic, expected: Dynamic) -> ScriptResult<()> {
         let (rig, actual, expected) = (Rig::current()?, to_value(&actual)?, to_value(&expected)?);
         if is_equal(&actual, &expected) {
             return Ok(());
@@ -151,7 +151,7 @@ pub mod functions {
     /// invariant("never more than three Pods", || count("Pod") <= 3);
     /// ```
     #[rhai_fn(return_raw, volatile)]
-    pub fn invariant(call: NativeCallContext, name: &str, holds: FnPtr) -> Called<()> {
+    pub fn invariant(call: NativeCallContext, name: &str, holds: FnPtr) -> ScriptResult<()> {
         let rig = Rig::current()?;
         let breach = rig.at(&call, format!("the invariant {name:?} is broken"));
         rig.invariants.borrow_mut().push(Rc::new(Invariant::new(holds, breach, rig.store.version())));
@@ -160,7 +160,7 @@ pub mod functions {
 
     /// The Events about an object, from the oldest to the last recorded.
     #[rhai_fn(return_raw, volatile)]
-    pub fn events(object: Dynamic) -> Called<Array> {
+    pub fn events(object: Dynamic) -> ScriptResult<Array> {
         let about = map! { "involvedObject.uid": &to_map(&object)?["metadata"]["uid"] };
         let fields = Filter::from_map(&about).map_err(|error| error.to_string())?;
         let mut events = Rig::current()?.store.list(&Query::all(KindId::EVENT).filtered(fields));
@@ -171,13 +171,13 @@ pub mod functions {
 
     /// A line of text for each object whose last pass threw. Throwing fails no test; any other error in a script does.
     #[rhai_fn(return_raw, volatile)]
-    pub fn errors() -> Called<Array> {
+    pub fn errors() -> ScriptResult<Array> {
         Ok(Rig::current()?.errors().into_iter().map(Dynamic::from).collect())
     }
 
     /// Stops a controller, the `"scheduler"` or the `"simulator"` for the rest of the test, which can then play its part.
     #[rhai_fn(return_raw, volatile)]
-    pub fn disable(name: &str) -> Called<()> {
+    pub fn disable(name: &str) -> ScriptResult<()> {
         let rig = Rig::current()?;
         let mut sandbox = rig.sandbox()?;
         if !sandbox.names().any(|known| known == name) {
@@ -190,7 +190,7 @@ pub mod functions {
 
     /// Restarts every controller, as a crash would: objects stay, and timers and remembered values go.
     #[rhai_fn(return_raw, volatile)]
-    pub fn restart() -> Called<()> {
+    pub fn restart() -> ScriptResult<()> {
         let rig = Rig::current()?;
         rig.sandbox()?.restart();
         rig.surroundings.history.borrow_mut().remark("the test restarted the controllers".into());
@@ -201,20 +201,20 @@ pub mod functions {
     /// `#{ status, headers, body, json }` or any part of it, or throws for a server that doesn't answer. Files need no
     /// fake: in a test they are kept in memory, where the test's own `read_file` and `write_file` reach them too.
     #[rhai_fn(return_raw, volatile)]
-    pub fn fake_http(answer: FnPtr) -> Called<()> {
+    pub fn fake_http(answer: FnPtr) -> ScriptResult<()> {
         Rig::current().map(|rig| drop(rig.fakes.http.replace(Some(answer))))
     }
 
     /// Answers the controllers' `run` calls. `answer` gets the program and its arguments, and gives
     /// `#{ code, stdout, stderr }` or any part of it.
     #[rhai_fn(return_raw, volatile)]
-    pub fn fake_run(answer: FnPtr) -> Called<()> {
+    pub fn fake_run(answer: FnPtr) -> ScriptResult<()> {
         Rig::current().map(|rig| drop(rig.fakes.run.replace(Some(answer))))
     }
 
     /// Under `--faults` a test must end with as many objects of each kind as it does without. This exempts one kind.
     #[rhai_fn(return_raw, volatile)]
-    pub fn may_vary(kind: &str) -> Called<()> {
+    pub fn may_vary(kind: &str) -> ScriptResult<()> {
         let rig = Rig::current()?;
         let kind = rig.store.kinds().named(kind).ok_or_else(|| format!("there is no kind {kind:?}"))?;
         rig.may_vary.borrow_mut().push(kind.id);

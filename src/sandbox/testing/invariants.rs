@@ -11,7 +11,7 @@ use crate::sandbox::Trouble;
 use crate::sandbox::surroundings::Surroundings;
 use crate::script::limits::Halt;
 use crate::script::pass::World;
-use crate::script::value::Called;
+use crate::script::value::ScriptResult;
 use crate::script::{Effect, Line};
 use crate::store::{Query, Reason, Refusal, Store, Write, Written};
 
@@ -95,7 +95,7 @@ impl World for Past {
         Ok(Err(Refusal::new(Reason::Forbidden, "an invariant can only read")))
     }
 
-    fn perform(&self, effect: &Effect) -> Called<Value> {
+    fn perform(&self, effect: &Effect) -> ScriptResult<Value> {
         self.surroundings.perform(effect)
     }
 

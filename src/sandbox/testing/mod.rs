@@ -56,7 +56,7 @@ pub struct Failure {
 }
 
 #[derive(Serialize)]
-pub struct Verdict {
+pub struct TestResult {
     pub file: String,
     pub name: String,
     pub printed: Vec<String>,
@@ -115,13 +115,13 @@ impl Suite {
     }
 
     /// Runs a test without faults and then under each seed, until it fails.
-    pub fn run(&self, test: &Test, seeds: impl IntoIterator<Item = u64>) -> Verdict {
+    pub fn run(&self, test: &Test, seeds: impl IntoIterator<Item = u64>) -> TestResult {
         let (file, name) = (test.file().into(), test.name.clone());
         let opening = match self.opening.get_or_init(|| Rig::opening(&self.scripts)) {
             Ok(opening) => opening,
             Err(error) => {
                 let failure = Some(Failure { error: error.clone(), seed: None, story: Vec::new() });
-                return Verdict { file, name, printed: Vec::new(), failure };
+                return TestResult { file, name, printed: Vec::new(), failure };
             }
         };
         let rig = Rig::new(self, test, opening, 0);
@@ -133,6 +133,6 @@ impl Suite {
                 Some(Failure { seed: Some(seed), ..*failure })
             })
         };
-        Verdict { file, name, printed, failure: outcome.map_or_else(|failure| Some(*failure), under_faults) }
+        TestResult { file, name, printed, failure: outcome.map_or_else(|failure| Some(*failure), under_faults) }
     }
 }

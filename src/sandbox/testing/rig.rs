@@ -19,7 +19,7 @@ use crate::sandbox::{SCHEDULER, SIMULATOR, Sandbox, Trouble};
 use crate::script::compile::{self, Unit};
 use crate::script::limits::{self, Halt};
 use crate::script::pass::{Pass, World};
-use crate::script::value::Called;
+use crate::script::value::ScriptResult;
 use crate::script::{Effect, Line, Script, ScriptError, define_kinds};
 use crate::store::disk::Snapshot;
 use crate::store::{Environment, Query, Refusal, Store, Write, Written};
@@ -63,7 +63,7 @@ fn diagnose(trouble: Trouble, at: impl FnOnce(String) -> Diagnostic) -> Diagnost
 }
 
 impl Rig {
-    pub fn current() -> Called<Rc<Self>> {
+    pub fn current() -> ScriptResult<Rc<Self>> {
         CURRENT.with_borrow(Weak::upgrade).ok_or_else(|| "only a test function can call this".into())
     }
 
@@ -149,17 +149,17 @@ impl Rig {
     }
 
     /// Ends the test in a way that no script can catch.
-    pub fn fail<T>(&self, error: Diagnostic) -> Called<T> {
+    pub fn fail<T>(&self, error: Diagnostic) -> ScriptResult<T> {
         self.failure.borrow_mut().get_or_insert(error);
         Err(limits::halt(Halt::Crash))
     }
 
-    pub(in crate::sandbox) fn sandbox(&self) -> Called<RefMut<'_, Sandbox>> {
+    pub(in crate::sandbox) fn sandbox(&self) -> ScriptResult<RefMut<'_, Sandbox>> {
         self.sandbox.try_borrow_mut().map_err(|_| "an invariant or a fake can't call this".into())
     }
 
     /// `at` places a message in the test's file.
-    pub fn run_until(&self, end: Timestamp, at: impl FnOnce(String) -> Diagnostic) -> Called<()> {
+    pub fn run_until(&self, end: Timestamp, at: impl FnOnce(String) -> Diagnostic) -> ScriptResult<()> {
         let check = || match self.failure.borrow().clone() {
             Some(failure) => Err(Trouble::from(failure)),
             None => Ok(()),
@@ -172,7 +172,7 @@ impl Rig {
     }
 
     /// Runs a test's own code, which reads and writes through `world`.
-    fn as_test<T>(&self, world: Rc<dyn World>, work: impl FnOnce() -> Called<T>) -> Result<T, Box<ScriptError>> {
+    fn as_test<T>(&self, world: Rc<dyn World>, work: impl FnOnce() -> ScriptResult<T>) -> Result<T, Box<ScriptError>> {
         let mut pass = Pass::new(&self.store, WRITER.into());
         pass.world = Some(world);
         match pass.enter(work) {
@@ -203,7 +203,7 @@ impl World for Unhindered {
         Ok(self.0.commit(write, line))
     }
 
-    fn perform(&self, effect: &Effect) -> Called<Value> {
+    fn perform(&self, effect: &Effect) -> ScriptResult<Value> {
         self.0.perform(effect)
     }
 

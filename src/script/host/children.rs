@@ -8,10 +8,10 @@ use super::writes::{retried_or_thrown, thrown};
 use crate::object::ownership::applied_by;
 use crate::object::{KindId, Map, Object, Selector, Str, Value, hash_of, patch};
 use crate::script::controls::Wake;
-use crate::script::deed::Line;
 use crate::script::needs::Act;
 use crate::script::pass::{self, Pass, Subject};
-use crate::script::value::{Called, from_object, to_map};
+use crate::script::value::{ScriptResult, from_object, to_map};
+use crate::script::write_log::Line;
 use crate::store::{Op, Query, Reason, Refusal};
 
 /// Stands in for an ownerReference, which can't reach out of its namespace. Its value is the owner's uid.
@@ -66,7 +66,7 @@ fn fingerprint(config: &Map, stored: &Object) -> u64 {
 }
 
 impl Pass {
-    fn children(&mut self, kind: &str, filter: &Map) -> Called<Vec<Object>> {
+    fn children(&mut self, kind: &str, filter: &Map) -> ScriptResult<Vec<Object>> {
         let subject = self.subject()?;
         let (distant, mut filter) =
             (subject.has_distant_children().then(|| subject.distant_children()), filter.clone());
@@ -86,7 +86,7 @@ impl Pass {
         Ok(found)
     }
 
-    fn count_children(&mut self, kind: &str, mut filter: Map) -> Called<usize> {
+    fn count_children(&mut self, kind: &str, mut filter: Map) -> ScriptResult<usize> {
         let subject = self.subject()?;
         if subject.has_distant_children() {
             return Ok(self.children(kind, &filter)?.len());
@@ -97,7 +97,7 @@ impl Pass {
         self.count(kind, &filter)
     }
 
-    fn ensure(&mut self, child: Map, once: Option<&Map>, line: Option<Line>) -> Called<Object> {
+    fn ensure(&mut self, child: Map, once: Option<&Map>, line: Option<Line>) -> ScriptResult<Object> {
         let mut config = without_nulls(&child.into()).map_mut().clone();
         let mut write = self.aim(&config, &Map::new(), Op::Create(Map::new()))?;
         if write.key.name.is_empty() {
@@ -132,7 +132,7 @@ impl Pass {
         Ok(stored)
     }
 
-    fn mark_as_child(&mut self, child: &mut Map, namespace: &str) -> Called<()> {
+    fn mark_as_child(&mut self, child: &mut Map, namespace: &str) -> ScriptResult<()> {
         let subject = self.subject()?;
         let (owner, metadata) = (&subject.object, child.child("metadata"));
         if subject.kind.namespaced && subject.key.namespace != namespace {
@@ -154,7 +154,7 @@ impl Pass {
     }
 
     /// The kinds that may hold a child. A cluster has too many to follow, so there it is those that the script ensures.
-    fn child_kinds(&self) -> Called<Vec<KindId>> {
+    fn child_kinds(&self) -> ScriptResult<Vec<KindId>> {
         if self.store.has_upstream() {
             for need in self.subject()?.script.needs().iter().filter(|need| need.act == Act::Ensure) {
                 match need.resolve(self.store.kinds()) {
@@ -167,7 +167,7 @@ impl Pass {
         Ok(self.store.kinds_in_use())
     }
 
-    fn delete_ensured(&mut self, near: bool, line: Option<Line>) -> Called<()> {
+    fn delete_ensured(&mut self, near: bool, line: Option<Line>) -> ScriptResult<()> {
         let subject = self.subject()?;
         let mut unwanted = Vec::new();
         for kind in self.child_kinds()? {
@@ -188,7 +188,7 @@ impl Pass {
 }
 
 /// The garbage collector can't see that these are children.
-pub fn delete_distant_children(pass: &mut Pass) -> Called<()> {
+pub fn delete_distant_children(pass: &mut Pass) -> ScriptResult<()> {
     pass.tried.clear();
     pass.delete_ensured(false, None)
 }
@@ -197,25 +197,25 @@ pub fn delete_distant_children(pass: &mut Pass) -> Called<()> {
 pub mod functions {
     /// The objects of a kind that the controller's object controls. The filter is as for `list`.
     #[rhai_fn(return_raw, volatile, name = "children")]
-    pub fn children_with(kind: &str, filter: Dynamic) -> Called<Array> {
+    pub fn children_with(kind: &str, filter: Dynamic) -> ScriptResult<Array> {
         let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
         pass::with(|pass| Ok(pass.children(kind, &filter)?.into_iter().map(from_object).collect()))
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn children(kind: &str) -> Called<Array> {
+    pub fn children(kind: &str) -> ScriptResult<Array> {
         children_with(kind, Dynamic::UNIT)
     }
 
     /// How many objects `children` would give. Only their coming and going wakes the pass.
     #[rhai_fn(return_raw, volatile, name = "count_children")]
-    pub fn count_children_with(kind: &str, filter: Dynamic) -> Called<i64> {
+    pub fn count_children_with(kind: &str, filter: Dynamic) -> ScriptResult<i64> {
         let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
         pass::with(|pass| Ok(pass.count_children(kind, filter)? as i64))
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn count_children(kind: &str) -> Called<i64> {
+    pub fn count_children(kind: &str) -> ScriptResult<i64> {
         count_children_with(kind, Dynamic::UNIT)
     }
 
@@ -224,19 +224,19 @@ pub mod functions {
     /// Writes nothing once the owner is being deleted. The fields under the option `once` are written only when the
     /// child is created: `#{ once: #{ stringData: #{ password: random_secret(24) } } }`.
     #[rhai_fn(return_raw, volatile, name = "ensure")]
-    pub fn ensure_with(call: NativeCallContext, child: Dynamic, options: Dynamic) -> Called<Dynamic> {
+    pub fn ensure_with(call: NativeCallContext, child: Dynamic, options: Dynamic) -> ScriptResult<Dynamic> {
         let (child, options) = (to_map(&child)?, super::super::options(&options, &["once"], "ensure")?);
         pass::with(|pass| pass.ensure(child, options["once"].as_map(), Line::of(&call)).map(from_object))
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn ensure(call: NativeCallContext, child: Dynamic) -> Called<Dynamic> {
+    pub fn ensure(call: NativeCallContext, child: Dynamic) -> ScriptResult<Dynamic> {
         ensure_with(call, child, Dynamic::UNIT)
     }
 
     /// Deletes the children that this controller has ensured at some time, but has not tried to in this pass.
     #[rhai_fn(return_raw, volatile)]
-    pub fn prune(call: NativeCallContext) -> Called<()> {
+    pub fn prune(call: NativeCallContext) -> ScriptResult<()> {
         pass::with(|pass| {
             if pass.subject()?.latest.is_terminating() { Ok(()) } else { pass.delete_ensured(true, Line::of(&call)) }
         })

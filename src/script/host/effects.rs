@@ -9,7 +9,7 @@ use super::outside;
 use super::writes::thrown;
 use crate::object::{Map, Str, Value, json};
 use crate::script::controls::only_keys;
-use crate::script::value::{Called, to_duration, to_dynamic, to_value};
+use crate::script::value::{ScriptResult, to_duration, to_dynamic, to_value};
 use crate::script::{Script, pass};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -119,7 +119,7 @@ impl Effects {
     }
 }
 
-fn perform(effect: Effect) -> Called<Value> {
+fn perform(effect: Effect) -> ScriptResult<Value> {
     // A test's fake is itself a script, so the pass can't stay borrowed.
     let (script, world, store) = pass::with(|pass| {
         let script: Option<std::sync::Arc<Script>> = pass.subject.as_ref().map(|subject| subject.script.clone());
@@ -136,7 +136,7 @@ fn perform(effect: Effect) -> Called<Value> {
     }
 }
 
-fn timeout(options: &Map) -> Called<Duration> {
+fn timeout(options: &Map) -> ScriptResult<Duration> {
     if options["timeout"].is_null() {
         return Ok(DEFAULT_TIMEOUT);
     }
@@ -146,7 +146,7 @@ fn timeout(options: &Map) -> Called<Duration> {
     given.ok_or_else(|| format!("`timeout` is at most {} s", LONGEST_TIMEOUT.as_secs()).into())
 }
 
-fn path(given: &str) -> Called<PathBuf> {
+fn path(given: &str) -> ScriptResult<PathBuf> {
     plain(given).ok_or_else(|| format!("{given:?} has a `..`, which could lead out of its folder").into())
 }
 
@@ -156,7 +156,7 @@ pub mod functions {
     /// status. Throws if there is no answer. Redirects are not followed. Options: `headers`, `body` or `json`, and
     /// `timeout` (10 s unless given).
     #[rhai_fn(return_raw, volatile, name = "http")]
-    pub fn http_with(method: &str, url: &str, options: Dynamic) -> Called<Dynamic> {
+    pub fn http_with(method: &str, url: &str, options: Dynamic) -> ScriptResult<Dynamic> {
         let options = super::super::options(&options, &["headers", "body", "json", "timeout"], "http")?;
         let mut headers = options["headers"].as_map().cloned().unwrap_or_default();
         let mut body = options["body"].text();
@@ -180,19 +180,19 @@ pub mod functions {
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn http(method: &str, url: &str) -> Called<Dynamic> {
+    pub fn http(method: &str, url: &str) -> ScriptResult<Dynamic> {
         http_with(method, url, Dynamic::UNIT)
     }
 
     /// Runs a program in `effects.programs` with a list of arguments, through no shell, and returns
     /// `#{ code, stdout, stderr }`. Options: `stdin`, `env`, and `timeout` (10 s unless given).
     #[rhai_fn(return_raw, volatile, name = "run")]
-    pub fn run_with(program: &str, args: rhai::Array, options: Dynamic) -> Called<Dynamic> {
+    pub fn run_with(program: &str, args: rhai::Array, options: Dynamic) -> ScriptResult<Dynamic> {
         let options = super::super::options(&options, &["stdin", "env", "timeout"], "run")?;
         let text =
             |arg: &Dynamic| to_value(arg).map(|arg| arg.as_text().cloned().unwrap_or_else(|| arg.to_string().into()));
         let (args, env) =
-            (args.iter().map(text).collect::<Called<_>>()?, options["env"].as_map().cloned().unwrap_or_default());
+            (args.iter().map(text).collect::<ScriptResult<_>>()?, options["env"].as_map().cloned().unwrap_or_default());
         let effect = Effect::Run {
             program: program.into(),
             args,
@@ -204,32 +204,32 @@ pub mod functions {
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn run(program: &str, args: rhai::Array) -> Called<Dynamic> {
+    pub fn run(program: &str, args: rhai::Array) -> ScriptResult<Dynamic> {
         run_with(program, args, Dynamic::UNIT)
     }
 
     /// The text of a file under a folder in `effects.folders`, or `()` if there is none. Paths start beside the
     /// controllers folder.
     #[rhai_fn(return_raw, volatile)]
-    pub fn read_file(path: &str) -> Called<Dynamic> {
+    pub fn read_file(path: &str) -> ScriptResult<Dynamic> {
         Ok(to_dynamic(&perform(Effect::ReadFile(super::path(path)?))?))
     }
 
     /// Replaces a file in one step, making its folders if need be.
     #[rhai_fn(return_raw, volatile)]
-    pub fn write_file(path: &str, text: &str) -> Called<()> {
+    pub fn write_file(path: &str, text: &str) -> ScriptResult<()> {
         perform(Effect::WriteFile(super::path(path)?, Str::unique(text))).map(drop)
     }
 
     /// Removes a file. One that is gone already is no error.
     #[rhai_fn(return_raw, volatile)]
-    pub fn remove_file(path: &str) -> Called<()> {
+    pub fn remove_file(path: &str) -> ScriptResult<()> {
         perform(Effect::RemoveFile(super::path(path)?)).map(drop)
     }
 
     /// The names in a folder, in order.
     #[rhai_fn(return_raw, volatile)]
-    pub fn list_files(folder: &str) -> Called<Dynamic> {
+    pub fn list_files(folder: &str) -> ScriptResult<Dynamic> {
         Ok(to_dynamic(&perform(Effect::ListFiles(path(folder)?))?))
     }
 }

@@ -13,7 +13,7 @@ pub use effects::{Effect, Effects};
 use rhai::{Dynamic, Module, exported_module};
 
 use super::controls::only_keys;
-use super::value::{Called, to_map};
+use super::value::{ScriptResult, to_map};
 use crate::object::Map;
 
 pub fn modules() -> Vec<(&'static str, Module)> {
@@ -28,7 +28,7 @@ pub fn modules() -> Vec<(&'static str, Module)> {
 }
 
 /// A call's last argument, of which `()` is the same as none.
-fn options(given: &Dynamic, known: &[&str], function: &str) -> Called<Map> {
+fn options(given: &Dynamic, known: &[&str], function: &str) -> ScriptResult<Map> {
     if given.is_unit() {
         return Ok(Map::new());
     }

@@ -10,7 +10,7 @@ use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, Path, Str, Test, TextSet, Value, nearest};
 use crate::script::controls::{self, Wake};
 use crate::script::pass::{self, Pass};
-use crate::script::value::{Called, from_object, to_map, to_value};
+use crate::script::value::{ScriptResult, from_object, to_map, to_value};
 use crate::store::Query;
 
 const LOOKUP_OPTIONS: &[&str] = &["namespace", "apiVersion", "wake", "fresh", "subresource"];
@@ -32,7 +32,7 @@ impl Pass {
         self.subscribe(&Query::all(KindId::CUSTOM_RESOURCE_DEFINITION), &Wake::Fields(Arc::new([])));
     }
 
-    pub(super) fn kind(&self, name: &str, api_version: &Value) -> Called<Arc<Kind>> {
+    pub(super) fn kind(&self, name: &str, api_version: &Value) -> ScriptResult<Arc<Kind>> {
         let kinds = self.store.kinds();
         let found = match api_version.as_str() {
             Some(api_version) => kinds.find(api_version, name),
@@ -68,7 +68,7 @@ impl Pass {
     }
 
     /// Where one object of this kind is or goes.
-    pub(super) fn namespace_for(&self, kind: &Kind, given: &Value) -> Called<Str> {
+    pub(super) fn namespace_for(&self, kind: &Kind, given: &Value) -> ScriptResult<Str> {
         if !kind.namespaced {
             return Ok(Str::default());
         }
@@ -78,14 +78,20 @@ impl Pass {
         })
     }
 
-    fn prepare(&self, query: &Query, wake: Option<&Wake>) -> Called<()> {
+    fn prepare(&self, query: &Query, wake: Option<&Wake>) -> ScriptResult<()> {
         self.store.follow_query(query).map_err(|refusal| thrown(&refusal))?;
         wake.into_iter().for_each(|wake| self.subscribe(query, wake));
         Ok(())
     }
 
     /// In the kind's version.
-    pub(super) fn read(&mut self, kind: &Kind, query: &Query, wake: Option<&Wake>, fresh: bool) -> Called<Vec<Object>> {
+    pub(super) fn read(
+        &mut self,
+        kind: &Kind,
+        query: &Query,
+        wake: Option<&Wake>,
+        fresh: bool,
+    ) -> ScriptResult<Vec<Object>> {
         self.prepare(query, wake)?;
         let found = match &self.world {
             _ if fresh => self.store.fetch_all(query).map_err(|refusal| thrown(&refusal))?,
@@ -96,7 +102,7 @@ impl Pass {
         Ok(found.into_iter().map(|object| kind.present(object)).collect())
     }
 
-    fn lookup(&mut self, kind: &str, name: &str, options: &Map) -> Called<Option<Object>> {
+    fn lookup(&mut self, kind: &str, name: &str, options: &Map) -> ScriptResult<Option<Object>> {
         let kind = self.kind(kind, &options["apiVersion"])?;
         let namespace = self.namespace_for(&kind, &options["namespace"])?;
         let query = Query { namespace: Some(namespace), name: Some(name.into()), ..Query::all(kind.id) };
@@ -109,7 +115,7 @@ impl Pass {
         }
     }
 
-    fn resolve(&mut self, reference: &Map, mut options: Map) -> Called<Option<Object>> {
+    fn resolve(&mut self, reference: &Map, mut options: Map) -> ScriptResult<Option<Object>> {
         options.set_or_remove("apiVersion", &reference["apiVersion"]);
         options.set_or_remove("namespace", &reference["namespace"]);
         // A namesake takes the object's place in one step where changes are merged, as they are on a cluster.
@@ -127,7 +133,7 @@ impl Pass {
     }
 
     /// One query for each kind that `name` stands for.
-    pub(super) fn queries(&self, name: &str, options: &Map) -> Called<Vec<(Arc<Kind>, Query)>> {
+    pub(super) fn queries(&self, name: &str, options: &Map) -> ScriptResult<Vec<(Arc<Kind>, Query)>> {
         let namespace = match options["namespace"].as_text() {
             Some(all) if all == "*" => None,
             Some(one) => Some(one.clone()),
@@ -159,7 +165,7 @@ impl Pass {
         Ok(self.store.kinds().stored().into_iter().filter(in_reach).map(|kind| aimed(kind, query.clone())).collect())
     }
 
-    pub(super) fn list(&mut self, name: &str, options: &Map) -> Called<Vec<Object>> {
+    pub(super) fn list(&mut self, name: &str, options: &Map) -> ScriptResult<Vec<Object>> {
         let wake = Wake::parse(&options["wake"])?;
         let mut all = Vec::new();
         for (kind, query) in self.queries(name, options)? {
@@ -173,7 +179,7 @@ impl Pass {
         self.world.as_ref().is_none_or(|world| world.is_current()) && !options["fresh"].is_true()
     }
 
-    pub(super) fn count(&mut self, name: &str, options: &Map) -> Called<usize> {
+    pub(super) fn count(&mut self, name: &str, options: &Map) -> ScriptResult<usize> {
         // Only coming and going can change a count.
         let wake = Wake::parse(&options["wake"])?.map(|_| Wake::Fields(Arc::new([])));
         let is_plain = self.can_use_views(options);
@@ -187,7 +193,7 @@ impl Pass {
         Ok(total)
     }
 
-    fn gather(&mut self, name: &str, paths: Arc<[Path]>, options: &Map) -> Called<TextSet> {
+    fn gather(&mut self, name: &str, paths: Arc<[Path]>, options: &Map) -> ScriptResult<TextSet> {
         let wake = Wake::parse(&options["wake"])?.map(|_| Wake::Fields(paths.clone()));
         let mut all = self.store.gather_from(&[], &paths);
         for (kind, query) in self.queries(name, options)? {
@@ -210,13 +216,13 @@ pub mod functions {
     /// `"existence"` or the paths whose changes matter; `fresh: true` to ask the server and not its cache; and
     /// `subresource: "scale"`.
     #[rhai_fn(return_raw, volatile, name = "lookup")]
-    pub fn lookup_with(kind: &str, name: &str, options: Dynamic) -> Called<Dynamic> {
+    pub fn lookup_with(kind: &str, name: &str, options: Dynamic) -> ScriptResult<Dynamic> {
         let options = super::super::options(&options, LOOKUP_OPTIONS, "lookup")?;
         pass::with(|pass| Ok(pass.lookup(kind, name, &options)?.map_or(Dynamic::UNIT, from_object)))
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn lookup(kind: &str, name: &str) -> Called<Dynamic> {
+    pub fn lookup(kind: &str, name: &str) -> ScriptResult<Dynamic> {
         lookup_with(kind, name, Dynamic::UNIT)
     }
 
@@ -224,7 +230,7 @@ pub mod functions {
     /// has `kind` and `name`, and may have `apiVersion`, `namespace` and `uid`; with a uid, a namesake doesn't count.
     /// The one option is `wake`, as for `lookup`.
     #[rhai_fn(return_raw, volatile, name = "resolve")]
-    pub fn resolve_with(reference: Dynamic, options: Dynamic) -> Called<Dynamic> {
+    pub fn resolve_with(reference: Dynamic, options: Dynamic) -> ScriptResult<Dynamic> {
         let (reference, options) = (to_map(&reference)?, super::super::options(&options, &["wake"], "resolve")?);
         if reference["kind"].is_empty() || reference["name"].is_empty() {
             return Err("a reference needs a `kind` and a `name`".into());
@@ -233,7 +239,7 @@ pub mod functions {
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn resolve(reference: Dynamic) -> Called<Dynamic> {
+    pub fn resolve(reference: Dynamic) -> ScriptResult<Dynamic> {
         resolve_with(reference, Dynamic::UNIT)
     }
 
@@ -242,25 +248,25 @@ pub mod functions {
     /// `orphans: true` (no controller), `admitting` (a Pod's spec, for the Nodes whose labels and taints let it in), and
     /// `apiVersion`, `wake` and `fresh` as for `lookup`.
     #[rhai_fn(return_raw, volatile, name = "list")]
-    pub fn list_with(kind: &str, filter: Dynamic) -> Called<Array> {
+    pub fn list_with(kind: &str, filter: Dynamic) -> ScriptResult<Array> {
         let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
         pass::with(|pass| Ok(pass.list(kind, &filter)?.into_iter().map(from_object).collect()))
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn list(kind: &str) -> Called<Array> {
+    pub fn list(kind: &str) -> ScriptResult<Array> {
         list_with(kind, Dynamic::UNIT)
     }
 
     /// How many objects `list` would give. Only their coming and going wakes the pass.
     #[rhai_fn(return_raw, volatile, name = "count")]
-    pub fn count_with(kind: &str, filter: Dynamic) -> Called<i64> {
+    pub fn count_with(kind: &str, filter: Dynamic) -> ScriptResult<i64> {
         let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
         pass::with(|pass| Ok(pass.count(kind, &filter)? as i64))
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn count(kind: &str) -> Called<i64> {
+    pub fn count(kind: &str) -> ScriptResult<i64> {
         count_with(kind, Dynamic::UNIT)
     }
 
@@ -271,7 +277,7 @@ pub mod functions {
     /// let idle = gather("Node", "metadata.name", #{}).except(gather("Pod", "spec.nodeName", #{ namespace: "*" }));
     /// ```
     #[rhai_fn(return_raw, volatile)]
-    pub fn gather(kind: &str, path: Dynamic, filter: Dynamic) -> Called<TextSet> {
+    pub fn gather(kind: &str, path: Dynamic, filter: Dynamic) -> ScriptResult<TextSet> {
         let (path, filter) = (to_value(&path)?, super::super::options(&filter, LIST_OPTIONS, "a filter")?);
         let paths = path.as_list().map_or(std::slice::from_ref(&path), |paths| paths).iter();
         let paths = paths.map(|path| path.str().parse::<Path>().map_err(|error| error.to_string()));
@@ -281,7 +287,7 @@ pub mod functions {
 
     /// Every kind that is stored, as `#{ apiVersion, kind, plural, namespaced }`.
     #[rhai_fn(return_raw, volatile)]
-    pub fn kinds() -> Called<Array> {
+    pub fn kinds() -> ScriptResult<Array> {
         pass::with(|pass| {
             pass.subscribe_to_kinds();
             let described = |kind: &Arc<Kind>| {

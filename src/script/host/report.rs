@@ -3,18 +3,18 @@
 use rhai::plugin::*;
 
 use super::writes::{retried_or_thrown, thrown};
-use crate::object::{Map, Object, Value, time};
-use crate::script::deed::Line;
+use crate::object::{Map, Object, condition};
 use crate::script::limits::{self, Halt};
 use crate::script::pass::{self, Pass};
-use crate::script::value::{Called, to_map};
+use crate::script::value::{ScriptResult, to_map};
+use crate::script::write_log::Line;
 use crate::store::{Event, Reason, Subresource};
 
 const ATTEMPTS: usize = 5;
 
 impl Pass {
     /// Writes the status that `change` makes of the present one. If it gives `false`, the pass starts over.
-    fn update_status(&mut self, line: Option<Line>, change: impl Fn(&mut Map) -> bool) -> Called<()> {
+    fn update_status(&mut self, line: Option<Line>, change: impl Fn(&mut Map) -> bool) -> ScriptResult<()> {
         let subject = self.subject()?;
         let (kind, key, read) = (subject.kind.clone(), subject.key.clone(), subject.object.clone());
         let subresource = if kind.has_status { Subresource::Status } else { Subresource::None };
@@ -45,7 +45,7 @@ impl Pass {
         Err(limits::halt(Halt::Conflict))
     }
 
-    fn set_status(&mut self, fields: &Map, line: Option<Line>) -> Called<()> {
+    fn set_status(&mut self, fields: &Map, line: Option<Line>) -> ScriptResult<()> {
         let seen = self.subject()?.latest["status"].clone();
         self.update_status(line, |status| {
             let is_current = fields.keys().all(|field| status[field] == seen[field.as_str()]);
@@ -54,29 +54,23 @@ impl Pass {
         })
     }
 
-    fn set_condition(&mut self, mut condition: Map, line: Option<Line>) -> Called<()> {
-        let (subject, now) = (self.subject()?, time::format(self.store.now()));
+    fn set_condition(&mut self, mut condition: Map, line: Option<Line>) -> ScriptResult<()> {
+        let (subject, now) = (self.subject()?, self.store.now());
         if subject.kind.has_status && subject.kind.has_condition_field("observedGeneration") {
             condition
                 .set_or_remove("observedGeneration", Some(subject.object.generation()).filter(|number| *number > 0));
         }
         self.update_status(line, |status| {
-            let old = status["conditions"].item_with("type", condition["type"].str()).clone();
-            let mut new = old.as_map().cloned().unwrap_or_default();
+            // Fields that others have put on the condition stay.
+            let held = status["conditions"].item_with("type", condition["type"].str());
+            let mut new = held.as_map().cloned().unwrap_or_default();
             condition.iter().for_each(|(field, value)| new.set(field, value));
-            if old["status"] != condition["status"] {
-                new.set("lastTransitionTime", &now);
-            }
-            let conditions = status.entry("conditions").list_mut();
-            match conditions.iter_mut().find(|held| held["type"] == condition["type"]) {
-                Some(held) => *held = new.into(),
-                None => conditions.push(new.into()),
-            }
+            condition::set(status, new, now);
             true
         })
     }
 
-    fn record(&self, is_warning: bool, reason: &str, message: &str) -> Called<()> {
+    fn record(&self, is_warning: bool, reason: &str, message: &str) -> ScriptResult<()> {
         let message = &self.secrets.hide(message);
         self.store.record(Event { about: &self.subject()?.object, is_warning, reason, message, source: &self.writer });
         Ok(())
@@ -94,7 +88,7 @@ pub mod functions {
     /// Sets these fields of the object's status at once, and keeps `observedGeneration`. `()` removes a field, and
     /// fields that are not named stay.
     #[rhai_fn(return_raw, volatile)]
-    pub fn set_status(call: NativeCallContext, fields: Dynamic) -> Called<()> {
+    pub fn set_status(call: NativeCallContext, fields: Dynamic) -> ScriptResult<()> {
         let fields = to_map(&fields)?;
         pass::with(|pass| pass.set_status(&fields, Line::of(&call)))
     }
@@ -108,7 +102,7 @@ pub mod functions {
         ok: Dynamic,
         reason: &str,
         message: &str,
-    ) -> Called<()> {
+    ) -> ScriptResult<()> {
         let status = match ok.as_bool() {
             Ok(true) => "True",
             Ok(false) => "False",
@@ -124,12 +118,10 @@ pub mod functions {
 
     /// Takes a condition out of the object's status.
     #[rhai_fn(return_raw, volatile)]
-    pub fn remove_condition(call: NativeCallContext, r#type: &str) -> Called<()> {
+    pub fn remove_condition(call: NativeCallContext, r#type: &str) -> ScriptResult<()> {
         pass::with(|pass| {
             pass.update_status(Line::of(&call), |status| {
-                let others: Vec<Value> =
-                    status["conditions"].items().iter().filter(|held| held["type"] != r#type).cloned().collect();
-                status.set_or_remove("conditions", Some(others).filter(|others| !others.is_empty()));
+                condition::remove(status, r#type);
                 true
             })
         })
@@ -137,13 +129,13 @@ pub mod functions {
 
     /// Records an Event about the object. `reason` is one CamelCase word. Repeats are folded into a count.
     #[rhai_fn(return_raw, volatile)]
-    pub fn event(reason: &str, message: &str) -> Called<()> {
+    pub fn event(reason: &str, message: &str) -> ScriptResult<()> {
         pass::with(|pass| pass.record(false, reason, message))
     }
 
     /// As `event`, for a Warning.
     #[rhai_fn(return_raw, volatile)]
-    pub fn warn(reason: &str, message: &str) -> Called<()> {
+    pub fn warn(reason: &str, message: &str) -> ScriptResult<()> {
         pass::with(|pass| pass.record(true, reason, message))
     }
 }

@@ -5,13 +5,13 @@ use rhai::plugin::*;
 
 use crate::object::size;
 use crate::script::pass::{self, Pass};
-use crate::script::value::{Called, to_duration, to_dynamic, to_time, to_value};
+use crate::script::value::{ScriptResult, to_duration, to_dynamic, to_time, to_value};
 
 const LARGEST_SCRATCH: usize = 256 << 10;
 
 impl Pass {
     /// Of several timers, the earliest counts.
-    fn wake_at(&mut self, time: Timestamp) -> Called<()> {
+    fn wake_at(&mut self, time: Timestamp) -> ScriptResult<()> {
         self.subject()?;
         self.wake = Some(self.wake.map_or(time, |set| set.min(time)));
         Ok(())
@@ -22,21 +22,21 @@ impl Pass {
 pub mod functions {
     /// The time, in whole seconds since 1970.
     #[rhai_fn(return_raw, volatile)]
-    pub fn now() -> Called<i64> {
+    pub fn now() -> ScriptResult<i64> {
         pass::with(|pass| Ok(pass.store.now().as_second()))
     }
 
     /// Runs the pass again after this many seconds, or after a time such as `"5m"` or `"250ms"`, unless something wakes
     /// it sooner. Each pass sets its timer anew.
     #[rhai_fn(return_raw, volatile)]
-    pub fn wake_after(duration: Dynamic) -> Called<()> {
+    pub fn wake_after(duration: Dynamic) -> ScriptResult<()> {
         let duration = to_duration(&duration)?;
         pass::with(|pass| pass.wake_at(pass.store.now() + duration))
     }
 
     /// As `wake_after`, for a time in seconds since 1970 or a timestamp.
     #[rhai_fn(return_raw, volatile)]
-    pub fn wake_at(time: Dynamic) -> Called<()> {
+    pub fn wake_at(time: Dynamic) -> ScriptResult<()> {
         let time = to_time(&time)?;
         pass::with(|pass| pass.wake_at(time))
     }
@@ -47,14 +47,14 @@ pub mod functions {
     /// if has_come(time(trial.metadata.creationTimestamp) + duration("30d")) { delete(trial) }
     /// ```
     #[rhai_fn(return_raw, volatile)]
-    pub fn has_come(time: Dynamic) -> Called<bool> {
+    pub fn has_come(time: Dynamic) -> ScriptResult<bool> {
         let time = to_time(&time)?;
         pass::with(|pass| if pass.store.now() >= time { Ok(true) } else { pass.wake_at(time).map(|()| false) })
     }
 
     /// Keeps a small value for this object's later passes. It wakes nothing, and a restart loses it.
     #[rhai_fn(return_raw, volatile)]
-    pub fn remember(value: Dynamic) -> Called<()> {
+    pub fn remember(value: Dynamic) -> ScriptResult<()> {
         let value = to_value(&value)?;
         if !size::measure(&map! { "": &value }).is_ok_and(|bytes| bytes <= LARGEST_SCRATCH) {
             return Err(
@@ -70,7 +70,7 @@ pub mod functions {
 
     /// The value last given to `remember` for this object, or `()`.
     #[rhai_fn(return_raw, volatile)]
-    pub fn recall() -> Called<Dynamic> {
+    pub fn recall() -> ScriptResult<Dynamic> {
         pass::with(|pass| Ok(to_dynamic(&pass.memory.scratch)))
     }
 }

@@ -7,10 +7,10 @@ use rhai::plugin::*;
 use crate::kinds::Kind;
 use crate::object::patch::{self, Patch};
 use crate::object::{Map, Object, Problem, Str, Value};
-use crate::script::deed::{Deed, Line, changed_fields};
 use crate::script::limits::{self, Halt, Limit};
 use crate::script::pass::{self, Pass};
-use crate::script::value::{Called, from_object, to_map};
+use crate::script::value::{ScriptResult, from_object, to_map};
+use crate::script::write_log::{Line, WriteRecord, changed_fields};
 use crate::store::{DeleteOptions, Op, Outcome, Propagation, Reason, Refusal, Subresource, Write, Written};
 
 /// A refusal as a script catches it.
@@ -26,7 +26,7 @@ pub fn retried_or_thrown(refusal: Refusal) -> Box<EvalAltResult> {
 
 impl Pass {
     /// The outer error ends the pass. A write to an object that has gone is reported as a conflict.
-    pub(super) fn send(&mut self, mut write: Write, line: Option<Line>) -> Called<Result<Written, Refusal>> {
+    pub(super) fn send(&mut self, mut write: Write, line: Option<Line>) -> ScriptResult<Result<Written, Refusal>> {
         write.depth = self.depth + 1;
         let (kind, is_delete) = (write.key.kind, matches!(write.op, Op::Delete(_) | Op::Evict(_)));
         let is_update = matches!(write.op, Op::Patch(_) | Op::Replace(_));
@@ -55,12 +55,12 @@ impl Pass {
             _ if is_delete => "deleted",
             _ => "changed",
         };
-        self.deeds.add(|| {
+        self.write_log.add(|| {
             let fields = before.map(|before| changed_fields(&before, &written.object)).unwrap_or_default();
-            Deed { verb, key: written.object.key(kind), fields, line }
+            WriteRecord { verb, key: written.object.key(kind), fields, line }
         });
         if written.outcome == Outcome::Created {
-            self.deeds.creates += 1;
+            self.write_log.creates += 1;
         } else if let Some(subject) =
             self.subject.as_mut().filter(|subject| !is_delete && subject.object.uid() == written.object.uid())
         {
@@ -79,18 +79,18 @@ impl Pass {
             && self.subject.as_ref().is_some_and(|own| own.key.namespace == *namespace && !own.latest.is_terminating())
     }
 
-    fn check_room(&self) -> Called<()> {
+    fn check_room(&self) -> ScriptResult<()> {
         match self.subject.as_ref().map(|subject| subject.script.controls.max_objects) {
-            Some(most) if self.made + self.deeds.creates >= most => {
+            Some(most) if self.made + self.write_log.creates >= most => {
                 Err(limits::halt(Halt::Limit(Limit::Objects(most))))
             }
-            Some(_) if self.deeds.creates >= limits::CREATES => Err(limits::halt(Halt::Limit(Limit::Creates))),
+            Some(_) if self.write_log.creates >= limits::CREATES => Err(limits::halt(Halt::Limit(Limit::Creates))),
             _ => Ok(()),
         }
     }
 
     /// A write to `object`, or to the kind that `options` names in its place.
-    pub(super) fn aim(&self, object: &Map, options: &Map, op: Op) -> Called<Write> {
+    pub(super) fn aim(&self, object: &Map, options: &Map, op: Op) -> ScriptResult<Write> {
         let field = |name: &str| if options[name].is_null() { &object[name] } else { &options[name] };
         let Some(name) = field("kind").as_str() else {
             return Err("the object needs an `apiVersion` and a `kind`".into());
@@ -112,7 +112,7 @@ impl Pass {
         }
     }
 
-    fn patch(&mut self, object: &Map, mut changes: Map, options: &Map, line: Option<Line>) -> Called<Object> {
+    fn patch(&mut self, object: &Map, mut changes: Map, options: &Map, line: Option<Line>) -> ScriptResult<Object> {
         let mut write = self.aim(object, options, Op::Patch(Patch::Merge(Map::new())))?;
         write.subresource = match Subresource::named(options["subresource"].str()) {
             Some(Subresource::Status) if !write.kind.has_status => Subresource::None,
@@ -148,7 +148,7 @@ impl Pass {
         options: &Map,
         op: fn(DeleteOptions) -> Op,
         line: Option<Line>,
-    ) -> Called<()> {
+    ) -> ScriptResult<()> {
         let propagation = Propagation::named(options["propagation"].as_str().unwrap_or("Background"));
         let delete = DeleteOptions {
             grace_seconds: options["grace"].as_int(),
@@ -170,7 +170,7 @@ impl Pass {
         new: Object,
         subresource: Subresource,
         line: Option<Line>,
-    ) -> Called<Result<(), Refusal>> {
+    ) -> ScriptResult<Result<(), Refusal>> {
         let subject = self.subject()?;
         let (key, seen) = (&subject.key, subject.latest.metadata()["resourceVersion"].clone());
         let write = Write::new(subject.kind.clone(), &key.namespace, &key.name, Op::Replace(new.0), &self.writer)
@@ -187,7 +187,7 @@ impl Pass {
         Ok(outcome.map(drop))
     }
 
-    fn set_finalizers(&mut self, change: impl FnOnce(&mut Vec<Value>)) -> Called<Object> {
+    fn set_finalizers(&mut self, change: impl FnOnce(&mut Vec<Value>)) -> ScriptResult<Object> {
         let base = self.subject()?.latest.clone();
         let mut names = base.finalizers().to_vec();
         change(&mut names);
@@ -200,11 +200,11 @@ impl Pass {
     }
 
     /// Puts a finalizer on the subject.
-    pub fn hold(&mut self, finalizer: &Str) -> Called<Object> {
+    pub fn hold(&mut self, finalizer: &Str) -> ScriptResult<Object> {
         self.set_finalizers(|names| names.extend(Some(finalizer.into()).filter(|name| !names.contains(name))))
     }
 
-    pub fn release(&mut self, finalizers: &[&Str]) -> Called<()> {
+    pub fn release(&mut self, finalizers: &[&Str]) -> ScriptResult<()> {
         self.set_finalizers(|names| names.retain(|name| !finalizers.iter().any(|ours| *name == ***ours))).map(drop)
     }
 }
@@ -214,7 +214,7 @@ pub mod functions {
     /// Creates an object, and returns it as stored. A refusal, here and in every write, is thrown as
     /// `#{ message, reason, code }`.
     #[rhai_fn(return_raw, volatile)]
-    pub fn create(call: NativeCallContext, object: Dynamic) -> Called<Dynamic> {
+    pub fn create(call: NativeCallContext, object: Dynamic) -> ScriptResult<Dynamic> {
         let object = to_map(&object)?;
         pass::with(|pass| {
             let write = pass.aim(&object, &Map::new(), Op::Create(object.clone()))?;
@@ -226,14 +226,19 @@ pub mod functions {
     /// field. If someone else has changed the object since it was read, the pass starts over. Options: `subresource`,
     /// and for `"scale"` the `apiVersion` and `kind` of what is scaled.
     #[rhai_fn(return_raw, volatile, name = "patch")]
-    pub fn patch_with(call: NativeCallContext, object: Dynamic, changes: Dynamic, options: Dynamic) -> Called<Dynamic> {
+    pub fn patch_with(
+        call: NativeCallContext,
+        object: Dynamic,
+        changes: Dynamic,
+        options: Dynamic,
+    ) -> ScriptResult<Dynamic> {
         let options = super::super::options(&options, &["subresource", "apiVersion", "kind"], "patch")?;
         let (object, changes) = (to_map(&object)?, to_map(&changes)?);
         pass::with(|pass| pass.patch(&object, changes, &options, Line::of(&call)).map(from_object))
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn patch(call: NativeCallContext, object: Dynamic, changes: Dynamic) -> Called<Dynamic> {
+    pub fn patch(call: NativeCallContext, object: Dynamic, changes: Dynamic) -> ScriptResult<Dynamic> {
         patch_with(call, object, changes, Dynamic::UNIT)
     }
 
@@ -241,20 +246,20 @@ pub mod functions {
     /// `propagation`, which is `"Background"` unless given as `"Foreground"` or `"Orphan"`; and `unchanged: true` to
     /// delete only the version that was read.
     #[rhai_fn(return_raw, volatile, name = "delete")]
-    pub fn delete_with(call: NativeCallContext, object: Dynamic, options: Dynamic) -> Called<()> {
+    pub fn delete_with(call: NativeCallContext, object: Dynamic, options: Dynamic) -> ScriptResult<()> {
         let options = super::super::options(&options, &["grace", "propagation", "unchanged"], "delete")?;
         let object = to_map(&object)?;
         pass::with(|pass| pass.delete(&object, &options, Op::Delete, Line::of(&call)))
     }
 
     #[rhai_fn(return_raw, volatile)]
-    pub fn delete(call: NativeCallContext, object: Dynamic) -> Called<()> {
+    pub fn delete(call: NativeCallContext, object: Dynamic) -> ScriptResult<()> {
         delete_with(call, object, Dynamic::UNIT)
     }
 
     /// Deletes a Pod if its disruption budget allows, and throws otherwise.
     #[rhai_fn(return_raw, volatile)]
-    pub fn evict(call: NativeCallContext, pod: Dynamic) -> Called<()> {
+    pub fn evict(call: NativeCallContext, pod: Dynamic) -> ScriptResult<()> {
         let pod = to_map(&pod)?;
         pass::with(|pass| pass.delete(&pod, &Map::new(), Op::Evict, Line::of(&call)))
     }

@@ -6,20 +6,20 @@ use rhai::{Array, FLOAT, INT};
 use super::arguments::{self, each_map};
 use crate::kinds::pod::resources;
 use crate::object::{Map, Quantity, Value};
-use crate::script::value::{Called, to_value};
+use crate::script::value::{ScriptResult, to_value};
 
 #[export_module]
 pub mod functions {
     /// An exact amount, from a number or from text such as `"250m"` or `"1.5Gi"`. Quantities can be compared, added and
     /// subtracted, and multiplied or divided by a number. In an object, one becomes its text.
     #[rhai_fn(return_raw)]
-    pub fn quantity(amount: Dynamic) -> Called<Quantity> {
+    pub fn quantity(amount: Dynamic) -> ScriptResult<Quantity> {
         read(&to_value(&amount)?)
     }
 
     /// The sum of the quantities at `path` in all items.
     #[rhai_fn(pure, return_raw)]
-    pub fn total_quantity(items: &mut Array, path: &str) -> Called<Quantity> {
+    pub fn total_quantity(items: &mut Array, path: &str) -> ScriptResult<Quantity> {
         let (path, mut amounts) = (arguments::path(path)?, Vec::new());
         each_map(items, |item| path.for_each(item, |amount| amounts.push(read(amount))))?;
         amounts.into_iter().sum()
@@ -28,7 +28,7 @@ pub mod functions {
     /// What these Pods ask for together, as a map from resource to text. `side` is `"requests"` or `"limits"`. Init
     /// containers, sidecars and overhead count as they do for the scheduler.
     #[rhai_fn(pure, return_raw)]
-    pub fn total_resources(pods: &mut Array, side: &str) -> Called<Dynamic> {
+    pub fn total_resources(pods: &mut Array, side: &str) -> ScriptResult<Dynamic> {
         let of_spec = match side {
             "requests" => resources::requests,
             "limits" => resources::limits,
@@ -43,13 +43,13 @@ pub mod functions {
 
     /// A count as it is, or a percentage such as `"25%"` of `whole`, rounded up.
     #[rhai_fn(return_raw)]
-    pub fn portion_up(portion: Dynamic, whole: INT) -> Called<INT> {
+    pub fn portion_up(portion: Dynamic, whole: INT) -> ScriptResult<INT> {
         Ok(hundredths(&portion, whole)?.saturating_add(99).div_euclid(100))
     }
 
     /// A count as it is, or a percentage such as `"25%"` of `whole`, rounded down.
     #[rhai_fn(return_raw)]
-    pub fn portion_down(portion: Dynamic, whole: INT) -> Called<INT> {
+    pub fn portion_down(portion: Dynamic, whole: INT) -> ScriptResult<INT> {
         Ok(hundredths(&portion, whole)?.div_euclid(100))
     }
 
@@ -91,7 +91,7 @@ pub mod functions {
     }
 
     #[rhai_fn(name = "/", return_raw)]
-    pub fn divide(amount: Quantity, divisor: INT) -> Called<Quantity> {
+    pub fn divide(amount: Quantity, divisor: INT) -> ScriptResult<Quantity> {
         Ok(Quantity::from_millis(amount.millis().checked_div(divisor).ok_or("a quantity can't be divided by zero")?))
     }
 
@@ -126,11 +126,11 @@ pub mod functions {
     }
 }
 
-fn read(amount: &Value) -> Called<Quantity> {
+fn read(amount: &Value) -> ScriptResult<Quantity> {
     Ok(Quantity::from_value(amount).map_err(|error| format!("{amount} is {error}"))?)
 }
 
-fn hundredths(portion: &Dynamic, whole: INT) -> Called<INT> {
+fn hundredths(portion: &Dynamic, whole: INT) -> ScriptResult<INT> {
     let portion = to_value(portion)?;
     let percent = || portion.as_str()?.strip_suffix('%')?.parse::<INT>().ok();
     let count = portion.as_int().map(|count| count.saturating_mul(100));

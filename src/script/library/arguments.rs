@@ -7,13 +7,13 @@ use rhai::{Array, Dynamic};
 
 use crate::object::{Filter, Map, Path, Selector, Value};
 use crate::script::controls;
-use crate::script::value::{Called, to_map, to_value};
+use crate::script::value::{ScriptResult, to_map, to_value};
 
 /// The longest list that a function makes out of nothing but a number.
 const LONGEST_LIST: i64 = 1_000_000;
 const MOST_PATHS_KEPT: usize = 1024;
 
-pub fn path(text: &str) -> Called<Path> {
+pub fn path(text: &str) -> ScriptResult<Path> {
     thread_local! {
         static KNOWN: RefCell<HashMap<String, Path>> = RefCell::default();
     }
@@ -29,17 +29,17 @@ pub fn path(text: &str) -> Called<Path> {
     })
 }
 
-pub fn filter(tests: &Dynamic) -> Called<Filter> {
+pub fn filter(tests: &Dynamic) -> ScriptResult<Filter> {
     Ok(Filter::from_map(&to_map(tests)?).map_err(|error| error.to_string())?)
 }
 
 /// From text, a plain map of labels, or `matchLabels` and `matchExpressions`.
-pub fn selector(selector: &Dynamic) -> Called<Selector> {
+pub fn selector(selector: &Dynamic) -> ScriptResult<Selector> {
     Ok(controls::selector(&to_value(selector)?)?)
 }
 
 /// Looks at an item as a map. `()` is one with no fields, so that a lookup that found nothing can be in a list.
-pub fn with_map<T>(item: &Dynamic, look: impl FnOnce(&Map) -> T) -> Called<T> {
+pub fn with_map<T>(item: &Dynamic, look: impl FnOnce(&Map) -> T) -> ScriptResult<T> {
     match item.read_lock::<Map>() {
         Some(map) => Ok(look(&map)),
         None if item.is_unit() => Ok(look(&Map::new())),
@@ -47,11 +47,11 @@ pub fn with_map<T>(item: &Dynamic, look: impl FnOnce(&Map) -> T) -> Called<T> {
     }
 }
 
-pub fn each_map(items: &[Dynamic], mut visit: impl FnMut(&Map)) -> Called<()> {
+pub fn each_map(items: &[Dynamic], mut visit: impl FnMut(&Map)) -> ScriptResult<()> {
     items.iter().try_for_each(|item| with_map(item, &mut visit))
 }
 
-pub fn keep(items: &[Dynamic], test: impl Fn(&Map) -> bool) -> Called<Array> {
+pub fn keep(items: &[Dynamic], test: impl Fn(&Map) -> bool) -> ScriptResult<Array> {
     let mut kept = Array::new();
     for item in items {
         if with_map(item, &test)? {
@@ -62,7 +62,7 @@ pub fn keep(items: &[Dynamic], test: impl Fn(&Map) -> bool) -> Called<Array> {
 }
 
 /// A negative length is zero.
-pub fn length(wanted: i64) -> Called<usize> {
+pub fn length(wanted: i64) -> ScriptResult<usize> {
     if wanted > LONGEST_LIST {
         return Err(format!("a list of {wanted} items is too long; the limit is {LONGEST_LIST}").into());
     }

@@ -8,43 +8,43 @@ use rhai::INT;
 use rhai::plugin::*;
 
 use crate::object::Value;
-use crate::script::value::{Called, to_duration, to_time, to_value};
+use crate::script::value::{ScriptResult, to_duration, to_time, to_value};
 
 #[export_module]
 pub mod functions {
     /// The time that a text such as `"2026-01-02T03:04:05Z"` names, in seconds since 1970, as `now` gives it.
     #[rhai_fn(return_raw)]
-    pub fn time(text: Dynamic) -> Called<INT> {
+    pub fn time(text: Dynamic) -> ScriptResult<INT> {
         Ok(to_time(&text)?.as_second())
     }
 
     /// A time as objects spell it, cut to whole seconds. Such texts sort in order of time.
     #[rhai_fn(return_raw)]
-    pub fn timestamp(time: Dynamic) -> Called<ImmutableString> {
+    pub fn timestamp(time: Dynamic) -> ScriptResult<ImmutableString> {
         Ok(crate::object::time::format(to_time(&time)?).into_script_string())
     }
 
     /// The seconds in a text such as `"90s"`, `"1h30m"` or `"2d"`, rounded up to a whole number.
     #[rhai_fn(return_raw)]
-    pub fn duration(text: Dynamic) -> Called<INT> {
+    pub fn duration(text: Dynamic) -> ScriptResult<INT> {
         Ok(to_duration(&text)?.as_secs_f64().ceil() as INT)
     }
 
     /// The first time of a crontab schedule that is later than `after`, or `()` if it never fires. `zone` is a name such
     /// as `"Europe/Paris"`, or `()` for this machine's.
     #[rhai_fn(return_raw)]
-    pub fn cron_next(schedule: &str, zone: Dynamic, after: Dynamic) -> Called<Dynamic> {
+    pub fn cron_next(schedule: &str, zone: Dynamic, after: Dynamic) -> ScriptResult<Dynamic> {
         occurrence(schedule, &zone, &after, Direction::Forward)
     }
 
     /// The latest time of a crontab schedule that is no later than `until`, or `()` if it never fires.
     #[rhai_fn(return_raw)]
-    pub fn cron_last(schedule: &str, zone: Dynamic, until: Dynamic) -> Called<Dynamic> {
+    pub fn cron_last(schedule: &str, zone: Dynamic, until: Dynamic) -> ScriptResult<Dynamic> {
         occurrence(schedule, &zone, &until, Direction::Backward)
     }
 }
 
-fn occurrence(schedule: &str, zone: &Dynamic, from: &Dynamic, direction: Direction) -> Called<Dynamic> {
+fn occurrence(schedule: &str, zone: &Dynamic, from: &Dynamic, direction: Direction) -> ScriptResult<Dynamic> {
     let (from, is_forward) = (to_time(from)?.as_second(), direction == Direction::Forward);
     if let Some(period) = schedule.trim().strip_prefix("@every") {
         let period = to_duration(&period.trim().into())?.as_secs().max(1);
@@ -61,7 +61,7 @@ fn occurrence(schedule: &str, zone: &Dynamic, from: &Dynamic, direction: Directi
     Ok(found.map_or(Dynamic::UNIT, |time| time.timestamp().as_second().into()))
 }
 
-fn parse(schedule: &str) -> Called<Cron> {
+fn parse(schedule: &str) -> ScriptResult<Cron> {
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
     let spelt = schedule.trim().replace('?', "*").replace("@midnight", "@daily");
     let parsed = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&spelt);

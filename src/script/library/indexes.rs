@@ -8,7 +8,7 @@ use rhai::{Array, INT};
 
 use super::arguments::length;
 use crate::object::Value;
-use crate::script::value::{Called, to_value};
+use crate::script::value::{ScriptResult, to_value};
 
 const END: INT = 1 << 32;
 
@@ -21,7 +21,7 @@ pub mod functions {
     /// A set of numbers from 0 up, from text such as `"0-4,7"`, from a list of numbers or such texts, or empty from `()`.
     /// It stays small however long its runs are. `+` unites two sets, `in` tests a number, and as text it reads as above.
     #[rhai_fn(return_raw)]
-    pub fn index_set(members: Dynamic) -> Called<IndexSet> {
+    pub fn index_set(members: Dynamic) -> ScriptResult<IndexSet> {
         let members = to_value(&members)?;
         let mut ranges = Vec::new();
         for member in members.as_list().map_or(std::slice::from_ref(&members), |list| list) {
@@ -61,7 +61,7 @@ pub mod functions {
 
     /// A list of the lowest numbers below `end` that the set lacks, `most` of them at most.
     #[rhai_fn(return_raw)]
-    pub fn gaps(set: IndexSet, end: INT, most: INT) -> Called<Array> {
+    pub fn gaps(set: IndexSet, end: INT, most: INT) -> ScriptResult<Array> {
         Ok(below(set.complement(), end).0.into_iter().flatten().take(length(most)?).map(Dynamic::from_int).collect())
     }
 

@@ -6,7 +6,7 @@ use rhai::{Array, FLOAT, INT};
 
 use super::arguments::{self, each_map, keep, with_map};
 use crate::object::{Map, Path, Str, TextSet, Value};
-use crate::script::value::{Called, to_dynamic, to_value};
+use crate::script::value::{ScriptResult, to_dynamic, to_value};
 
 #[export_module]
 pub mod functions {
@@ -16,7 +16,7 @@ pub mod functions {
     /// pods.where(#{ "status.phase": ["Pending", "Running"], "metadata.deletionTimestamp": () })
     /// ```
     #[rhai_fn(name = "where", pure, return_raw)]
-    pub fn passing(items: &mut Array, filter: Dynamic) -> Called<Array> {
+    pub fn passing(items: &mut Array, filter: Dynamic) -> ScriptResult<Array> {
         let filter = arguments::filter(&filter)?;
         keep(items, |item| filter.matches(item))
     }
@@ -27,26 +27,26 @@ pub mod functions {
     /// pods.where("spec.nodeName", node_names)
     /// ```
     #[rhai_fn(name = "where", pure, return_raw)]
-    pub fn having(items: &mut Array, path: &str, test: Dynamic) -> Called<Array> {
+    pub fn having(items: &mut Array, path: &str, test: Dynamic) -> ScriptResult<Array> {
         by_field(items, path, &test, true)
     }
 
     /// The items that `where(filter)` leaves out.
     #[rhai_fn(name = "without", pure, return_raw)]
-    pub fn not_passing(items: &mut Array, filter: Dynamic) -> Called<Array> {
+    pub fn not_passing(items: &mut Array, filter: Dynamic) -> ScriptResult<Array> {
         let filter = arguments::filter(&filter)?;
         keep(items, |item| !filter.matches(item))
     }
 
     /// The items that `where(path, test)` leaves out.
     #[rhai_fn(name = "without", pure, return_raw)]
-    pub fn not_having(items: &mut Array, path: &str, test: Dynamic) -> Called<Array> {
+    pub fn not_having(items: &mut Array, path: &str, test: Dynamic) -> ScriptResult<Array> {
         by_field(items, path, &test, false)
     }
 
     /// How many items pass a filter.
     #[rhai_fn(pure, return_raw)]
-    pub fn count(items: &mut Array, filter: Dynamic) -> Called<INT> {
+    pub fn count(items: &mut Array, filter: Dynamic) -> ScriptResult<INT> {
         let (filter, mut count) = (arguments::filter(&filter)?, 0);
         each_map(items, |item| count += INT::from(filter.matches(item)))?;
         Ok(count)
@@ -58,7 +58,7 @@ pub mod functions {
     /// pods.pluck("spec.containers.image")
     /// ```
     #[rhai_fn(pure, return_raw)]
-    pub fn pluck(items: &mut Array, path: &str) -> Called<Array> {
+    pub fn pluck(items: &mut Array, path: &str) -> ScriptResult<Array> {
         let (path, mut found) = (arguments::path(path)?, Array::with_capacity(items.len()));
         each_map(items, |item| path.for_each(item, |value| found.push(to_dynamic(value))))?;
         Ok(found)
@@ -66,13 +66,13 @@ pub mod functions {
 
     /// The sum of the numbers at `path` in all items.
     #[rhai_fn(name = "total", pure, return_raw)]
-    pub fn total_at(items: &mut Array, path: &str) -> Called<Dynamic> {
+    pub fn total_at(items: &mut Array, path: &str) -> ScriptResult<Dynamic> {
         total(&mut pluck(items, path)?)
     }
 
     /// The sum of a list of numbers; 0 if it is empty.
     #[rhai_fn(pure, return_raw)]
-    pub fn total(numbers: &mut Array) -> Called<Dynamic> {
+    pub fn total(numbers: &mut Array) -> ScriptResult<Dynamic> {
         let (mut whole, mut fractional): (INT, Option<FLOAT>) = (0, None);
         for number in numbers.iter() {
             match (number.as_int(), number.as_float()) {
@@ -91,13 +91,13 @@ pub mod functions {
     /// pods.reshape(#{ ip: "$status.podIP", target: #{ kind: "Pod", name: "$metadata.name" } })
     /// ```
     #[rhai_fn(pure, return_raw)]
-    pub fn reshape(items: &mut Array, pattern: Dynamic) -> Called<Array> {
+    pub fn reshape(items: &mut Array, pattern: Dynamic) -> ScriptResult<Array> {
         let pattern = Pattern::read(&to_value(&pattern)?)?;
         items.iter().map(|item| with_map(item, |item| to_dynamic(&pattern.fill(item)))).collect()
     }
 }
 
-fn by_field(items: &[Dynamic], path: &str, test: &Dynamic, wanted: bool) -> Called<Array> {
+fn by_field(items: &[Dynamic], path: &str, test: &Dynamic, wanted: bool) -> ScriptResult<Array> {
     if let Some(texts) = test.read_lock::<TextSet>() {
         let path = arguments::path(path)?;
         return keep(items, |item| path.any(item, |found| texts.contains(found.str())) == wanted);
@@ -124,13 +124,13 @@ enum Pattern {
 }
 
 impl Pattern {
-    fn read(pattern: &Value) -> Called<Self> {
+    fn read(pattern: &Value) -> ScriptResult<Self> {
         let read = match pattern {
             Value::Str(text) if text.starts_with("$$") => Self::Fixed(text[1..].into()),
             Value::Str(text) if text.starts_with('$') => Self::Field(arguments::path(&text[1..])?),
-            Value::List(items) => Self::List(items.iter().map(Self::read).collect::<Called<_>>()?),
+            Value::List(items) => Self::List(items.iter().map(Self::read).collect::<ScriptResult<_>>()?),
             Value::Map(map) => {
-                Self::Map(map.iter().map(|(key, it)| Ok((key.clone(), Self::read(it)?))).collect::<Called<_>>()?)
+                Self::Map(map.iter().map(|(key, it)| Ok((key.clone(), Self::read(it)?))).collect::<ScriptResult<_>>()?)
             }
             other => Self::Fixed(other.clone()),
         };

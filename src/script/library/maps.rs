@@ -6,7 +6,7 @@ use rhai::plugin::*;
 use super::arguments::{self, with_map};
 use crate::kinds::pod::default_template;
 use crate::object::{Map, Value, patch};
-use crate::script::value::{Called, to_dynamic, to_map, to_value};
+use crate::script::value::{ScriptResult, to_dynamic, to_map, to_value};
 
 #[export_module]
 pub mod functions {
@@ -16,27 +16,27 @@ pub mod functions {
     /// pod.get_path("status.conditions[type=Ready].status")
     /// ```
     #[rhai_fn(return_raw)]
-    pub fn get_path(object: Dynamic, path: &str) -> Called<Dynamic> {
+    pub fn get_path(object: Dynamic, path: &str) -> ScriptResult<Dynamic> {
         let path = arguments::path(path)?;
         with_map(&object, |object| to_dynamic(path.first(object)))
     }
 
     /// Whether the object passes a filter, as in `where`.
     #[rhai_fn(return_raw)]
-    pub fn satisfies(object: Dynamic, filter: Dynamic) -> Called<bool> {
+    pub fn satisfies(object: Dynamic, filter: Dynamic) -> ScriptResult<bool> {
         let filter = arguments::filter(&filter)?;
         with_map(&object, |object| filter.matches(object))
     }
 
     /// Whether the object has been deleted, and is only waiting to stop or for its finalizers.
     #[rhai_fn(return_raw)]
-    pub fn is_terminating(object: Dynamic) -> Called<bool> {
+    pub fn is_terminating(object: Dynamic) -> ScriptResult<bool> {
         with_map(&object, |object| !object["metadata"]["deletionTimestamp"].is_null())
     }
 
     /// A copy with `changes` merged in as `patch` would: maps merge, lists are replaced, and `()` removes a field.
     #[rhai_fn(return_raw)]
-    pub fn merged(map: Dynamic, changes: Dynamic) -> Called<Dynamic> {
+    pub fn merged(map: Dynamic, changes: Dynamic) -> ScriptResult<Dynamic> {
         let changes = to_map(&changes)?;
         with_map(&map, |map| Dynamic::from(patch::merge(map, &changes)))
     }
@@ -47,7 +47,7 @@ pub mod functions {
     /// let labels = pod.metadata.labels.plus(`${prefix}/tier`, "web");
     /// ```
     #[rhai_fn(return_raw)]
-    pub fn plus(map: Dynamic, key: &str, value: Dynamic) -> Called<Dynamic> {
+    pub fn plus(map: Dynamic, key: &str, value: Dynamic) -> ScriptResult<Dynamic> {
         let mut copy = with_map(&map, Map::clone)?;
         copy.set(key, to_value(&value)?);
         Ok(Dynamic::from(copy))
@@ -55,15 +55,15 @@ pub mod functions {
 
     /// What to merge into `before` to make it `after`. It names the fields that have to go, as `()`.
     #[rhai_fn(return_raw)]
-    pub fn changes(before: Dynamic, after: Dynamic) -> Called<Dynamic> {
+    pub fn changes(before: Dynamic, after: Dynamic) -> ScriptResult<Dynamic> {
         let after = with_map(&after, Map::clone)?;
         with_map(&before, |before| Dynamic::from(patch::difference(before, &after)))
     }
 
     /// A copy with only these keys. `()` gives an empty map.
     #[rhai_fn(return_raw)]
-    pub fn only(map: Dynamic, keys: Array) -> Called<Dynamic> {
-        let keys = keys.iter().map(to_value).collect::<Called<Vec<_>>>()?;
+    pub fn only(map: Dynamic, keys: Array) -> ScriptResult<Dynamic> {
+        let keys = keys.iter().map(to_value).collect::<ScriptResult<Vec<_>>>()?;
         let pick =
             |map: &Map| keys.iter().filter_map(|key| Some((key.text(), map.get(key.str())?.clone()))).collect::<Map>();
         with_map(&map, pick).map(Dynamic::from)
@@ -71,7 +71,7 @@ pub mod functions {
 
     /// A copy without the fields that are `()`, at any depth.
     #[rhai_fn(return_raw)]
-    pub fn without_unset(map: Dynamic) -> Called<Dynamic> {
+    pub fn without_unset(map: Dynamic) -> ScriptResult<Dynamic> {
         with_map(&map, |map| Dynamic::from(patch::merge(&Map::new(), map)))
     }
 
@@ -86,7 +86,7 @@ pub mod functions {
 
     /// A Pod template with this release's defaults filled in, so that two can be compared whenever they were stored.
     #[rhai_fn(return_raw)]
-    pub fn template_with_defaults(template: Dynamic) -> Called<Dynamic> {
+    pub fn template_with_defaults(template: Dynamic) -> ScriptResult<Dynamic> {
         Ok(Dynamic::from(default_template(&to_map(&template)?)))
     }
 }

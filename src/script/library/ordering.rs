@@ -9,26 +9,26 @@ use rhai::{Array, INT};
 use super::arguments::{self, spelling, with_map};
 use super::text::stable_hash;
 use crate::object::{Map, Path, Str, Value};
-use crate::script::value::{Called, to_value};
+use crate::script::value::{ScriptResult, to_value};
 
 #[export_module]
 pub mod functions {
     /// A sorted copy of a list of numbers or texts. Text that spells a whole number sorts as that number, and `()` as 0.
     #[rhai_fn(name = "order_by", pure, return_raw)]
-    pub fn ordered(values: &mut Array) -> Called<Array> {
-        let ranks = values.iter().map(|value| Ok(Rank::of(&to_value(value)?))).collect::<Called<_>>()?;
+    pub fn ordered(values: &mut Array) -> ScriptResult<Array> {
+        let ranks = values.iter().map(|value| Ok(Rank::of(&to_value(value)?))).collect::<ScriptResult<_>>()?;
         Ok(sort(values, &[(ranks, Direction::Up)]))
     }
 
     /// The first of the values in the order of `order_by`, or `()` if there is none. Those that are `()` don't count.
     #[rhai_fn(pure, return_raw)]
-    pub fn lowest(values: &mut Array) -> Called<Dynamic> {
+    pub fn lowest(values: &mut Array) -> ScriptResult<Dynamic> {
         Ok(ordered(values)?.into_iter().find(|value| !value.is_unit()).unwrap_or_default())
     }
 
     /// As `lowest`, the last.
     #[rhai_fn(pure, return_raw)]
-    pub fn highest(values: &mut Array) -> Called<Dynamic> {
+    pub fn highest(values: &mut Array) -> ScriptResult<Dynamic> {
         Ok(ordered(values)?.into_iter().rfind(|value| !value.is_unit()).unwrap_or_default())
     }
 
@@ -40,14 +40,14 @@ pub mod functions {
     /// pods.order_by([#{ first: #{ "status.phase": "Pending" } }, #{ highest: "metadata.creationTimestamp" }])
     /// ```
     #[rhai_fn(pure, return_raw)]
-    pub fn order_by(items: &mut Array, keys: Array) -> Called<Array> {
-        let columns = keys.iter().map(|key| column(items, &to_value(key)?)).collect::<Called<Vec<_>>>()?;
+    pub fn order_by(items: &mut Array, keys: Array) -> ScriptResult<Array> {
+        let columns = keys.iter().map(|key| column(items, &to_value(key)?)).collect::<ScriptResult<Vec<_>>>()?;
         Ok(sort(items, &columns))
     }
 
     /// A map from each value at `path` to the items that have it. Items that lack the field are left out.
     #[rhai_fn(pure, return_raw)]
-    pub fn group_by(items: &mut Array, path: &str) -> Called<rhai::Map> {
+    pub fn group_by(items: &mut Array, path: &str) -> ScriptResult<rhai::Map> {
         let values = values_at(items, &arguments::path(path)?)?;
         let groups = gather(items.iter().zip(values).filter(|(_, value)| !value.is_null()));
         Ok(groups.into_iter().map(|(value, group)| (spelling(&value), group.into())).collect())
@@ -55,17 +55,18 @@ pub mod functions {
 
     /// A list of groups, each of the items that agree at all of `paths`, in order of first appearance.
     #[rhai_fn(pure, return_raw)]
-    pub fn partition_by(items: &mut Array, paths: Array) -> Called<Array> {
-        let paths = paths.iter().map(|path| arguments::path(to_value(path)?.str())).collect::<Called<Vec<_>>>()?;
+    pub fn partition_by(items: &mut Array, paths: Array) -> ScriptResult<Array> {
+        let paths =
+            paths.iter().map(|path| arguments::path(to_value(path)?.str())).collect::<ScriptResult<Vec<_>>>()?;
         let traits = |item: &Map| paths.iter().map(|path| path.first(item).clone()).collect::<Vec<_>>();
-        let keyed = items.iter().map(|item| Ok((item, with_map(item, traits)?))).collect::<Called<Vec<_>>>()?;
+        let keyed = items.iter().map(|item| Ok((item, with_map(item, traits)?))).collect::<ScriptResult<Vec<_>>>()?;
         Ok(gather(keyed.into_iter()).into_iter().map(|(_, group)| group.into()).collect())
     }
 
     /// Splits the items into 1, 2, 4, 8… lists of `size` or fewer on average. The value at `path` decides an item's list,
     /// so adding or removing one item changes one list.
     #[rhai_fn(pure, return_raw)]
-    pub fn shard(items: &mut Array, path: &str, size: INT) -> Called<Array> {
+    pub fn shard(items: &mut Array, path: &str, size: INT) -> ScriptResult<Array> {
         let mut shards = vec![Array::new(); items.len().div_ceil(size.max(1) as usize).next_power_of_two()];
         let count = shards.len() as u64;
         for (item, value) in items.iter().zip(values_at(items, &arguments::path(path)?)?) {
@@ -75,7 +76,7 @@ pub mod functions {
     }
 }
 
-fn values_at(items: &[Dynamic], path: &Path) -> Called<Vec<Value>> {
+fn values_at(items: &[Dynamic], path: &Path) -> ScriptResult<Vec<Value>> {
     items.iter().map(|item| with_map(item, |item| path.first(item).clone())).collect()
 }
 
@@ -116,7 +117,7 @@ enum Direction {
     Down,
 }
 
-fn column(items: &[Dynamic], key: &Value) -> Called<(Vec<Rank>, Direction)> {
+fn column(items: &[Dynamic], key: &Value) -> ScriptResult<(Vec<Rank>, Direction)> {
     let (word, operand) = match (key, key.entries()) {
         (Value::Str(_), _) => ("lowest", key),
         (_, [(word, operand)]) => (word.as_str(), operand),
@@ -132,7 +133,7 @@ fn column(items: &[Dynamic], key: &Value) -> Called<(Vec<Rank>, Direction)> {
         }
         "first" | "last" => {
             let filter = arguments::filter(&crate::script::value::to_dynamic(operand))?;
-            items.iter().map(|item| with_map(item, |item| filter.matches(item).into())).collect::<Called<_>>()?
+            items.iter().map(|item| with_map(item, |item| filter.matches(item).into())).collect::<ScriptResult<_>>()?
         }
         _ => {
             return Err(

@@ -1,6 +1,6 @@
 use rhai::{Dynamic, Engine};
 
-use crate::script::value::{Called, to_value};
+use crate::script::value::{ScriptResult, to_value};
 
 const PODS: &str = r#"let pods = [
     #{ name: "a", node: "x", cost: "10", cpu: "500m", ports: [#{ n: 1 }, #{ n: 2 }] },
@@ -9,7 +9,7 @@ const PODS: &str = r#"let pods = [
     #{ name: "d", cost: "9" },
 ];"#;
 
-fn run(expression: &str) -> Called<String> {
+fn run(expression: &str) -> ScriptResult<String> {
     let mut engine = Engine::new();
     for (_, module) in super::modules() {
         engine.register_global_module(module.into());

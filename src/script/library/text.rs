@@ -7,7 +7,7 @@ use ring::digest::{SHA256, digest};
 
 use super::arguments::length;
 use crate::object::{Value, json, yaml};
-use crate::script::value::{Called, to_dynamic, to_value};
+use crate::script::value::{ScriptResult, to_dynamic, to_value};
 
 #[export_module]
 pub mod functions {
@@ -18,38 +18,38 @@ pub mod functions {
 
     /// The text that base64 stands for. Throws if that is not UTF-8.
     #[rhai_fn(return_raw)]
-    pub fn from_base64(encoded: &str) -> Called<String> {
+    pub fn from_base64(encoded: &str) -> ScriptResult<String> {
         let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| "the text is not base64")?;
         Ok(String::from_utf8(bytes).map_err(|_| "the base64 stands for bytes that are not text")?)
     }
 
     /// Any value as compact JSON, with its keys in order.
     #[rhai_fn(return_raw)]
-    pub fn to_json(value: Dynamic) -> Called<String> {
+    pub fn to_json(value: Dynamic) -> ScriptResult<String> {
         Ok(json::to_string(&to_value(&value)?))
     }
 
     // Rhai has its own for maps, which knows nothing of stored ones.
     #[rhai_fn(return_raw, pure, name = "to_json")]
-    pub fn map_to_json(value: &mut rhai::Map) -> Called<String> {
+    pub fn map_to_json(value: &mut rhai::Map) -> ScriptResult<String> {
         to_json(value.clone().into())
     }
 
     /// The value that a JSON text stands for.
     #[rhai_fn(return_raw)]
-    pub fn parse_json(text: &str) -> Called<Dynamic> {
+    pub fn parse_json(text: &str) -> ScriptResult<Dynamic> {
         Ok(to_dynamic(&json::parse(text.as_bytes()).map_err(|error| format!("the text is not JSON: {error}"))?))
     }
 
     /// Any value as YAML.
     #[rhai_fn(return_raw)]
-    pub fn to_yaml(value: Dynamic) -> Called<String> {
+    pub fn to_yaml(value: Dynamic) -> ScriptResult<String> {
         Ok(yaml::render(&to_value(&value)?))
     }
 
     /// The value that one YAML document stands for, read as manifests are.
     #[rhai_fn(return_raw)]
-    pub fn parse_yaml(text: &str) -> Called<Dynamic> {
+    pub fn parse_yaml(text: &str) -> ScriptResult<Dynamic> {
         Ok(to_dynamic(&yaml::read_one(text).map_err(|error| format!("the text is not YAML: {error}"))?))
     }
 
@@ -60,7 +60,7 @@ pub mod functions {
 
     /// Ten characters that depend on the value alone, in every release, and that fit in a name or a label.
     #[rhai_fn(return_raw)]
-    pub fn short_hash(value: Dynamic) -> Called<String> {
+    pub fn short_hash(value: Dynamic) -> ScriptResult<String> {
         // Without vowels, it spells no word.
         const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
         let hash = digest(&SHA256, json::to_string(&to_value(&value)?).as_bytes());
@@ -69,14 +69,14 @@ pub mod functions {
 
     /// A number from 0 up to, but not including, `bound` that depends on the value alone.
     #[rhai_fn(return_raw)]
-    pub fn hash_number(value: Dynamic, bound: INT) -> Called<INT> {
+    pub fn hash_number(value: Dynamic, bound: INT) -> ScriptResult<INT> {
         Ok((stable_hash(&to_value(&value)?) % bound.max(1) as u64) as INT)
     }
 
     /// So many letters and digits from the system's source of randomness, also in tests. Each call gives another, so
     /// keep the first.
     #[rhai_fn(volatile, return_raw)]
-    pub fn random_secret(characters: INT) -> Called<String> {
+    pub fn random_secret(characters: INT) -> ScriptResult<String> {
         let (wanted, mut secret) = (length(characters)?, String::new());
         while secret.len() < wanted {
             let mut bytes = [0; 256];

@@ -2,7 +2,7 @@
 
 use super::Request;
 use crate::kinds::pod::is_finished;
-use crate::object::{FieldError, KindId, Object, Problem, Selector, Value, time};
+use crate::object::{FieldError, KindId, Object, Problem, Selector, time};
 use crate::store::{Query, Reason, Refusal, Subresource};
 
 const WRITER: &str = "eviction";
@@ -15,20 +15,14 @@ pub fn grant(request: &Request, pod: &Object) -> Result<(), Refusal> {
     if request.write.dry_run || pod.is_terminating() {
         return Ok(());
     }
-    let mark = value!({
+    let mark = map! {
         "type": "DisruptionTarget",
         "status": "True",
         "reason": "EvictionByEvictionAPI",
         "message": "The Pod was evicted on request",
-        "lastTransitionTime": time::format(request.store.now()),
-    });
-    request.store.update(&request.write.key, Subresource::Status, WRITER, |pod| put_condition(pod, &mark)).map(drop)
-}
-
-fn put_condition(object: &mut Object, condition: &Value) {
-    let conditions = object.child("status").entry("conditions").list_mut();
-    conditions.retain(|other| other["type"] != condition["type"]);
-    conditions.push(condition.clone());
+    };
+    let add_mark = |pod: &mut Object| pod.set_condition(mark.clone(), request.store.now());
+    request.store.update(&request.write.key, Subresource::Status, WRITER, add_mark).map(drop)
 }
 
 /// A budget without a selector covers nothing, and one with an empty selector everything.
@@ -70,21 +64,20 @@ fn charge(request: &Request, budget: &Object, pod: &Object) -> Result<(), Refusa
     if request.write.dry_run {
         return Ok(());
     }
-    let now = time::format(request.store.now());
+    let now = request.store.now();
     let count_down = |budget: &mut Object| {
         let left = (budget["status"]["disruptionsAllowed"].int() - 1).max(0);
         budget.set_at(&["status", "disruptionsAllowed"], left);
-        budget.set_at(&["status", "disruptedPods", pod.name()], &now);
+        budget.set_at(&["status", "disruptedPods", pod.name()], time::format(now));
         if left == 0 {
-            let spent = value!({
+            let spent = map! {
                 "type": "DisruptionAllowed",
                 "status": "False",
                 "reason": "InsufficientPods",
                 "message": "",
                 "observedGeneration": budget.generation(),
-                "lastTransitionTime": &now,
-            });
-            put_condition(budget, &spent);
+            };
+            budget.set_condition(spent, now);
         }
     };
     request.store.update(&budget.key(KindId::POD_DISRUPTION_BUDGET), Subresource::Status, WRITER, count_down).map(drop)

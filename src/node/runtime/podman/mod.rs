@@ -21,7 +21,7 @@ pub use image::fetch;
 pub use sandbox::{Sandbox, clean_up, reattach, sandbox};
 
 use super::Plan;
-use crate::access::ExecRequest;
+use crate::handlers::ExecRequest;
 use crate::node::network::PORT_WISH;
 use crate::node::pod::{Pod, Variables, Waiting};
 use crate::node::run::Run;

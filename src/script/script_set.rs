@@ -17,11 +17,11 @@ pub struct Entry {
 }
 
 #[derive(Default)]
-pub struct Roster {
+pub struct ScriptSet {
     pub entries: BTreeMap<Str, Entry>,
 }
 
-impl Roster {
+impl ScriptSet {
     /// What follows from these sources. Scripts that have not changed are the same `Arc`s as here.
     pub fn updated(&self, store: &Store, sources: &Sources, wanted: impl Fn(&str) -> bool) -> Self {
         let mut entries = BTreeMap::new();
@@ -37,16 +37,16 @@ impl Roster {
             };
             entries.insert(name, entry);
         }
-        let mut roster = Self { entries };
-        for (name, error) in define_kinds(store, &roster.scripts()) {
+        let mut script_set = Self { entries };
+        for (name, error) in define_kinds(store, &script_set.scripts()) {
             let fallback = self.entries.get(&name).and_then(|entry| entry.script.clone());
-            if let Some(entry) = roster.entries.get_mut(&name) {
+            if let Some(entry) = script_set.entries.get_mut(&name) {
                 entry.script = fallback.or_else(|| last_good(store, sources, &name));
                 entry.error.get_or_insert(error);
             }
         }
-        roster.remember(store, sources);
-        roster
+        script_set.remember(store, sources);
+        script_set
     }
 
     /// The users' files as they last worked, for a folder that can't be read.

@@ -6,7 +6,7 @@ use rhai::NativeCallContext;
 
 use crate::object::{Map, ObjectKey, Str, Value};
 
-const MOST_DEEDS: usize = 12;
+const MOST_RECORDS: usize = 12;
 const MOST_FIELDS: usize = 6;
 
 /// A place in a script.
@@ -29,7 +29,7 @@ impl fmt::Display for Line {
 }
 
 #[derive(Clone, Debug)]
-pub struct Deed {
+pub struct WriteRecord {
     /// `created`, `changed` or `deleted`.
     pub verb: &'static str,
     pub key: ObjectKey,
@@ -38,7 +38,7 @@ pub struct Deed {
     pub line: Option<Line>,
 }
 
-impl fmt::Display for Deed {
+impl fmt::Display for WriteRecord {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {}", self.verb, self.key)?;
         if self.fields.is_empty() { Ok(()) } else { write!(f, ": {}", self.fields.join(", ")) }
@@ -46,18 +46,18 @@ impl fmt::Display for Deed {
 }
 
 #[derive(Clone, Default, Debug)]
-pub struct Deeds {
+pub struct WriteLog {
     /// The first few.
-    pub kept: Vec<Deed>,
+    pub records: Vec<WriteRecord>,
     pub writes: usize,
     pub creates: usize,
 }
 
-impl Deeds {
-    pub fn add(&mut self, deed: impl FnOnce() -> Deed) {
+impl WriteLog {
+    pub fn add(&mut self, record: impl FnOnce() -> WriteRecord) {
         self.writes += 1;
-        if self.kept.len() < MOST_DEEDS {
-            self.kept.push(deed());
+        if self.records.len() < MOST_RECORDS {
+            self.records.push(record());
         }
     }
 }

@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use crate::object::{Map, Object, Value};
 
 #[derive(Debug, thiserror::Error)]
-pub enum AccessError {
+pub enum HandlerError {
     /// The request can't be met as it stands, such as for a container that has not started.
     #[error("{0}")]
     Refused(String),
@@ -61,16 +61,16 @@ pub struct ExecSession {
 }
 
 /// What a Node offers for its Pods. The caller has checked that the Pod has the container.
-pub trait PodAccess: Send + Sync {
+pub trait PodHandler: Send + Sync {
     fn logs(
         &self,
         pod: Object,
         request: LogRequest,
-    ) -> BoxFuture<'_, Result<BoxStream<'static, io::Result<Bytes>>, AccessError>>;
+    ) -> BoxFuture<'_, Result<BoxStream<'static, io::Result<Bytes>>, HandlerError>>;
 
-    fn exec(&self, pod: Object, request: ExecRequest) -> BoxFuture<'_, Result<ExecSession, AccessError>>;
+    fn exec(&self, pod: Object, request: ExecRequest) -> BoxFuture<'_, Result<ExecSession, HandlerError>>;
 
-    fn connect(&self, pod: Object, port: u16) -> BoxFuture<'_, Result<TcpStream, AccessError>>;
+    fn connect(&self, pod: Object, port: u16) -> BoxFuture<'_, Result<TcpStream, HandlerError>>;
 }
 
 pub enum Reply {
@@ -88,4 +88,4 @@ pub struct Endpoint {
     pub answer: Box<Answer>,
 }
 
-pub type Answer = dyn Fn(&Map) -> Result<Reply, AccessError> + Send + Sync;
+pub type Answer = dyn Fn(&Map) -> Result<Reply, HandlerError> + Send + Sync;
