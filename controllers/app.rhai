@@ -55,7 +55,8 @@ fn fault_in(spec) {
     }
 }
 
-fn is_on_host(spec) { spec.image.split(":")[0] == "host" }
+// The image `host`, with or without a tag. In `host:5000/app`, `host:5000` is a registry.
+fn is_on_host(spec) { spec.image.split(":")[0] == "host" && "/" !in spec.image && "@" !in spec.image }
 
 fn container(app) {
     let spec = app.spec;

@@ -1,5 +1,9 @@
 import "lib/testing" as t;
 
+// The daemon's own rule, `is_host_image`, is tested against these two lines too.
+const HOST_IMAGES = ["host", "host:v2", "host:5000"];
+const CONTAINER_IMAGES = ["hostname", "host/app", "host:5000/app", "host@sha256:0", "host:v2@sha256:0", "library/host", "Host"];
+
 fn start(spec) {
     apply(t::object("setpoint.local/v1", "App", "web", #{ spec: #{ command: "serve --pid $$" } + spec }));
     advance(10);
@@ -18,6 +22,14 @@ fn test_an_app_becomes_pods_behind_a_url() {
     t::annotate("Service", "web", #{ "setpoint.local/ports": "81=30081,80=30080" });
     settle();
     assert_eq(status().url, `http://${address}:30080`);
+}
+
+fn test_only_a_host_process_is_assigned_a_port() {
+    for image in HOST_IMAGES + CONTAINER_IMAGES {
+        start(#{ image: image, port: 80 });
+        let port = lookup("Deployment", "web").spec.template.metadata.annotations?["setpoint.local/port"];
+        assert_eq([image, port == "assigned"], [image, image in HOST_IMAGES]);
+    }
 }
 
 fn test_the_service_goes_with_the_port() {

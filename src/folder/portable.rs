@@ -8,7 +8,7 @@ use super::scan::scan;
 use super::settings::{FROM_ENV_FILE, FROM_FILE};
 use super::sheet::{Sheet, locate};
 use super::text::{self, MAX_FILE_BYTES};
-use crate::kinds::Registry;
+use crate::kinds::{Registry, is_host_image};
 use crate::object::{Diagnostic, KindId, Object, Problem, Value};
 
 /// Gives `visit` each document, and returns the errors of the files that can't be read.
@@ -97,9 +97,9 @@ fn find_host_processes(value: &Value, path: &str, faults: &mut Vec<(String, Stri
 }
 
 fn host_process(container: &Value, path: &str) -> Option<(String, String)> {
-    let (field, what) = match container["image"].str().split(':').next() {
-        Some("host") => ("image", "`image: host`"),
-        Some("") if !container["command"].is_empty() => ("command", "a `command` with no `image`"),
+    let (field, what) = match container["image"].str() {
+        image if is_host_image(image) => ("image", "`image: host`"),
+        "" if !container["command"].is_empty() => ("command", "a `command` with no `image`"),
         _ => return None,
     };
     Some((format!("{path}.{field}"), format!("{what} runs a process of this machine; name a container image")))

@@ -31,6 +31,7 @@ mod webhook;
 mod workload;
 
 pub use kind::{Kind, Part};
+pub use pod::is_host_image;
 pub use policy::SYSTEM_PRIORITIES;
 pub use registry::Registry;
 pub use schema::{Field, Form, Record, Schema};

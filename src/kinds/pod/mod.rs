@@ -3,6 +3,7 @@
 mod columns;
 mod container;
 mod defaults;
+mod image;
 pub(super) mod placement;
 pub mod resources;
 mod spec;
@@ -15,6 +16,7 @@ pub(super) use columns::{CONTAINERS, IMAGES, template_field};
 pub(super) use container::{PROTOCOLS, port as validate_port};
 pub(super) use defaults::DEFAULTS;
 pub use defaults::default_template;
+pub use image::is_host_image;
 pub(super) use spec::{validate_template, validate_template_with, warn as warn_spec, warn_template};
 
 use super::Part;
