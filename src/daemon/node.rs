@@ -7,11 +7,11 @@ pub fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     let manifests = &daemon.settings.manifests;
     let settings = Settings {
         state: daemon.settings.state.clone(),
-        home: manifests.parent().unwrap_or(manifests).to_owned(),
+        project: manifests.parent().unwrap_or(manifests).to_owned(),
         declaring: daemon.declaring.clone(),
     };
     let agent = Agent::start(&daemon.store, settings).map_err(StartError::new)?;
-    daemon.pods = Some(agent.access());
+    daemon.pods = Some(agent.pod_handler());
     if daemon.settings.keep_pods {
         return Ok(Box::pin(agent.leave_pods()));
     }

@@ -9,16 +9,21 @@ use std::sync::Arc;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::context::{Node, Shutdown};
+use super::events::WRITER;
 use super::keeper::Keeper;
-use super::network::{self, Network};
-use super::pod::{self, Pod};
-use super::{Mood, Node, WRITER, access, machine, metrics};
+use super::network::Network;
+use super::pod::{self, Pod, Pods};
+use super::streams::Streams;
+use super::{machine, metrics};
 use crate::handlers::PodHandler;
+use crate::linux::system;
 use crate::object::KindId;
-use crate::store::{Change, Feed, Store};
+use crate::proxy::Proxy;
+use crate::store::{Activity, Change, Feed, Store};
 
-/// The kinds that Pods are made from.
-const INGREDIENTS: [KindId; 5] = [
+/// The kinds that a Pod's variables and volumes refer to.
+const REFERENCED_KINDS: [KindId; 5] = [
     KindId::CONFIG_MAP,
     KindId::SECRET,
     KindId::SERVICE_ACCOUNT,
@@ -28,40 +33,43 @@ const INGREDIENTS: [KindId; 5] = [
 
 pub struct Settings {
     pub state: PathBuf,
-    /// Where host processes start.
-    pub home: PathBuf,
-    /// Busy while more Services may be about to appear, which a Pod that starts now would not be told of.
-    pub declaring: crate::store::Activity,
+    /// The project's folder, where host processes start.
+    pub project: PathBuf,
+    /// Busy while files or scripts may be about to make Services, which a starting Pod should be told of.
+    pub declaring: Activity,
 }
 
 pub struct Agent {
     node: Arc<Node>,
+    pods: Arc<Pods>,
+    /// The task that follows the store and owns every Pod's worker.
     dispatcher: JoinHandle<()>,
 }
 
 impl Agent {
     /// Registers this machine as a Node and adopts what is still running. Needs a tokio runtime.
     pub fn start(store: &Store, settings: Settings) -> io::Result<Self> {
-        let folder = fs::canonicalize(&settings.state)?;
+        let state = fs::canonicalize(&settings.state)?;
         for part in ["pods", "names", "volumes"] {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder.join(part))?;
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(state.join(part))?;
         }
+        let (name, address, pods) = (machine::name(store), system::address(), Arc::new(Pods::default()));
+        let proxy = Proxy::new(store, name.clone(), address, pods.clone());
         let node = Arc::new(Node {
             store: store.clone(),
-            name: machine::name(store),
-            address: machine::address(),
-            folder,
-            home: std::path::absolute(settings.home)?,
+            name,
+            address,
+            project: std::path::absolute(settings.project)?,
             declaring: settings.declaring,
             keeper: Keeper::new(),
-            pods: Default::default(),
-            network: Network::default(),
-            abilities: Default::default(),
-            mood: watch::Sender::new(Mood::Working),
-            chores: Semaphore::new(2),
+            network: Network::new(store, state.join("names"), proxy.clone()),
+            proxy,
+            state,
+            shutdown: watch::Sender::new(Shutdown::NotAsked),
+            folder_removals: Semaphore::new(2),
         });
         machine::register(&node).map_err(io::Error::other)?;
-        metrics::provide(&node);
+        metrics::provide(store, &node.name, &pods);
 
         let name = node.name.clone();
         let feed = store.feed_where(move |change| match change.key.kind {
@@ -70,37 +78,39 @@ impl Agent {
                     && (change.writer != WRITER || change.new.is_none())
             }
             KindId::NODE => change.key.name == name && change.writer != WRITER,
-            kind => INGREDIENTS.contains(&kind),
+            KindId::SERVICE => change.old.is_none(),
+            kind => REFERENCED_KINDS.contains(&kind),
         });
         // All addresses that are in use must be known before a worker hands out a new one.
-        let known: Vec<_> = feed.drain().iter().filter_map(|change| dispatch(&node, change)).collect();
+        let known: Vec<_> = feed.drain().iter().filter_map(|change| dispatch(&node, &pods, change)).collect();
         if !known.iter().any(|pod| pod.is_running()) {
-            network::ports::forget_moves(&node);
+            node.proxy.forget_moved_ports();
         }
         let mut workers = JoinSet::new();
-        for entry in fs::read_dir(node.folder.join("pods"))?.flatten() {
-            if node.pod(&entry.file_name().to_string_lossy()).is_none() {
+        for entry in fs::read_dir(node.state.join("pods"))?.flatten() {
+            if pods.get(&entry.file_name().to_string_lossy()).is_none() {
                 workers.spawn(pod::remove_orphan(node.clone(), entry.path()));
             }
         }
         for pod in known {
-            workers.spawn(pod::work(pod));
+            workers.spawn(pod::work(pod, pods.clone()));
         }
-        tokio::spawn(network::proxy::serve(node.clone()));
-        Ok(Self { dispatcher: tokio::spawn(follow(node.clone(), feed, workers)), node })
+        tokio::spawn(node.proxy.clone().serve());
+        tokio::spawn(node.network.hosts.clone().follow());
+        Ok(Self { dispatcher: tokio::spawn(follow(node.clone(), pods.clone(), feed, workers)), node, pods })
     }
 
-    pub fn access(&self) -> Arc<dyn PodHandler> {
-        Arc::new(access::Local(self.node.clone()))
+    pub fn pod_handler(&self) -> Arc<dyn PodHandler> {
+        Arc::new(Streams(self.pods.clone()))
     }
 
     /// Stops every Pod and keeps its object. Grace periods end early once `hurry` is done.
     pub async fn stop_pods(mut self, hurry: impl Future) {
-        self.node.mood.send_replace(Mood::Stopping);
+        self.node.shutdown.send_replace(Shutdown::Graceful);
         tokio::select! {
             _ = &mut self.dispatcher => {}
             _ = hurry => {
-                self.node.mood.send_replace(Mood::Hurrying);
+                self.node.shutdown.send_replace(Shutdown::Immediate);
                 let _ = self.dispatcher.await;
             }
         }
@@ -114,29 +124,29 @@ impl Agent {
     }
 }
 
-async fn follow(node: Arc<Node>, feed: Feed, mut workers: JoinSet<()>) {
-    let mut mood = node.mood.subscribe();
-    while *mood.borrow_and_update() == Mood::Working || !workers.is_empty() {
+async fn follow(node: Arc<Node>, pods: Arc<Pods>, feed: Feed, mut workers: JoinSet<()>) {
+    let mut shutdown = node.shutdown.subscribe();
+    while *shutdown.borrow_and_update() == Shutdown::NotAsked || !workers.is_empty() {
         tokio::select! {
             () = feed.ready() => {
-                for pod in feed.drain().iter().filter_map(|change| dispatch(&node, change)) {
-                    workers.spawn(pod::work(pod));
+                for pod in feed.drain().iter().filter_map(|change| dispatch(&node, &pods, change)) {
+                    workers.spawn(pod::work(pod, pods.clone()));
                 }
             }
             Some(_) = workers.join_next() => {}
-            _ = mood.changed() => {}
+            _ = shutdown.changed() => {}
         }
     }
 }
 
 /// Gives the Pod if it is new here and needs a worker.
-fn dispatch(node: &Arc<Node>, change: &Change) -> Option<Arc<Pod>> {
+fn dispatch(node: &Arc<Node>, pods: &Pods, change: &Change) -> Option<Arc<Pod>> {
     match change.key.kind {
-        KindId::POD => match (node.pod(change.object().uid()), &change.new) {
+        KindId::POD => match (pods.get(change.object().uid()), &change.new) {
             (Some(pod), new) => pod.update(new.clone()),
-            (None, Some(new)) if *node.mood.borrow() == Mood::Working => {
+            (None, Some(new)) if *node.shutdown.borrow() == Shutdown::NotAsked => {
                 let pod = Pod::recover(node, new.clone());
-                node.pods.write().insert(pod.uid.clone(), pod.clone());
+                pods.insert(pod.clone());
                 return Some(pod);
             }
             (None, _) => {}
@@ -148,7 +158,7 @@ fn dispatch(node: &Arc<Node>, change: &Change) -> Option<Arc<Pod>> {
                 tracing::warn!("this machine could not register as a Node: {refusal}");
             }
         }
-        _ => node.pods.read().values().for_each(|pod| pod.notice(&change.key)),
+        _ => pods.for_each(|pod| pod.notice(&change.key)),
     }
     None
 }

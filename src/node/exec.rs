@@ -28,7 +28,7 @@ pub async fn start(
     launch: &Launch,
     stdin: bool,
 ) -> Result<ExecSession, StartError> {
-    let _turn = keeper.turn().await;
+    let _permit = keeper.permit().await;
     let (mut session, stdio) = if launch.terminal { with_terminal()? } else { with_pipes()? };
     if !stdin {
         session.stdin = None;

@@ -16,8 +16,10 @@ use tokio::process::{Child, Command};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use super::shim::{KEEPER_NAME, Launch, message};
+use crate::linux::{procfs, syscalls};
 
 pub struct Keeper {
+    /// The socket to the keeper, and its process. `None` until the first request.
     link: Mutex<Option<(AsyncFd<OwnedFd>, Child)>>,
     /// Bounds the descriptors that are on their way to shims.
     starts: Semaphore,
@@ -42,8 +44,8 @@ impl Keeper {
         Self { link: Mutex::new(None), starts: Semaphore::new(16), open_files: limit.current }
     }
 
-    /// To be held from before a start opens its descriptors.
-    pub async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+    /// Take this before opening the descriptors for `launch`, and hold it until that returns.
+    pub async fn permit(&self) -> Option<SemaphorePermit<'_>> {
         self.starts.acquire().await.ok()
     }
 
@@ -78,7 +80,7 @@ impl Keeper {
         }
     }
 
-    /// Lets the keeper end, which it does with its last shim.
+    /// Hangs up on the keeper, which exits once its last shim has.
     pub async fn dismiss(&self) {
         if let Some((socket, mut keeper)) = self.link.lock().await.take() {
             drop(socket);
@@ -87,18 +89,17 @@ impl Keeper {
     }
 }
 
-/// Two ends for messages: ours for tokio, and theirs, which blocks.
+/// A socket pair for messages: a non-blocking end for the daemon, and a blocking one for the keeper or a shim.
 pub fn channel() -> io::Result<(AsyncFd<OwnedFd>, OwnedFd)> {
     let (ours, theirs) =
         rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
     rustix::io::ioctl_fionbio(&ours, true)?;
-    Ok((super::os::watch(ours)?, theirs))
+    Ok((syscalls::watch(ours)?, theirs))
 }
 
 fn spawn() -> io::Result<(AsyncFd<OwnedFd>, Child)> {
     let (ours, theirs) = channel()?;
-    // This path leads to the running program even after an upgrade has replaced its file.
-    let mut command = Command::new("/proc/self/exe");
+    let mut command = Command::new(procfs::OWN_PROGRAM);
     command.arg0(KEEPER_NAME).current_dir("/").stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
     Ok((ours, command.spawn()?))
 }

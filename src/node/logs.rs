@@ -14,7 +14,7 @@ use super::run;
 use super::shim::output::{self, LARGEST_FRAME};
 use crate::handlers::LogRequest;
 
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
+const POLL_EVERY: Duration = Duration::from_millis(100);
 
 /// Reads frames in order, and follows the log into new segments.
 struct Frames {
@@ -126,14 +126,14 @@ pub async fn stream(folder: PathBuf, request: LogRequest) -> io::Result<BoxStrea
     let reader = tokio::task::spawn_blocking(move || Reader::open(&folder, request)).await??;
     let pieces = futures_util::stream::try_unfold(reader, |mut reader| async move {
         loop {
-            // Asked first, so that the last words of a run that ends meanwhile are read.
+            // Asked first, so that the last lines of a run that ends meanwhile are read.
             let goes_on = reader.request.follow && run::is_held(&reader.frames.folder);
             if reader.request.follow {
                 reader.frames.open_new_segments();
             }
             match reader.next()? {
                 text if !text.is_empty() => return Ok(Some((text.into(), reader))),
-                _ if goes_on => tokio::time::sleep(LOOK_AGAIN).await,
+                _ if goes_on => tokio::time::sleep(POLL_EVERY).await,
                 _ => return Ok(None),
             }
         }
@@ -141,8 +141,8 @@ pub async fn stream(folder: PathBuf, request: LogRequest) -> io::Result<BoxStrea
     Ok(pieces.boxed())
 }
 
-/// The last words of a run: at most 80 lines and 2 KiB.
-pub fn last_words(folder: &Path) -> String {
+/// The end of a run's output: at most 80 lines and 2 KiB.
+pub fn tail(folder: &Path) -> String {
     const MOST_BYTES: usize = 2048;
     let (mut frames, mut kept) = (Frames::open(folder), Vec::new());
     while let Ok(true) = frames.read(|_, data| kept.extend_from_slice(&data[data.len().saturating_sub(MOST_BYTES)..])) {

@@ -1,9 +1,8 @@
 //! This machine as a Node.
 
-use std::fs;
-use std::net::Ipv4Addr;
-
-use super::{Node, WRITER, os, procfs};
+use super::context::Node;
+use super::events::WRITER;
+use crate::linux::{procfs, system};
 use crate::object::{KindId, Map, Object, ObjectKey, Quantity, Str, time};
 use crate::store::{Refusal, Store, Subresource};
 
@@ -16,7 +15,7 @@ pub fn name(store: &Store) -> Str {
     if let Some(name) = store.note("node", "name") {
         return name.text();
     }
-    let name = label_from(&rustix::system::uname().nodename().to_string_lossy());
+    let name = label_from(&system::host_name());
     store.set_note("node", "name", Some(name.as_str().into()));
     name.into()
 }
@@ -27,16 +26,7 @@ fn label_from(host_name: &str) -> String {
     Some(label.trim_matches('-')).filter(|label| !label.is_empty()).unwrap_or("localhost").to_owned()
 }
 
-/// The address at which other machines most likely reach this one.
-pub fn address() -> Ipv4Addr {
-    let routes = fs::read_to_string("/proc/net/route").unwrap_or_default();
-    let outward = routes.lines().find_map(|route| Some(route.split_once("\t00000000\t")?.0));
-    let addresses = os::interface_addresses().into_iter().filter(|(_, address)| !address.is_loopback());
-    let best = addresses.min_by_key(|(interface, _)| Some(interface.as_str()) != outward);
-    best.map_or(Ipv4Addr::LOCALHOST, |(_, address)| address)
-}
-
-pub fn cores() -> i64 {
+fn cores() -> i64 {
     std::thread::available_parallelism().map_or(1, |cores| cores.get() as i64)
 }
 
@@ -76,25 +66,27 @@ fn identify(node: &Node, object: &mut Object) {
     let annotations = object.metadata_mut().child("annotations");
     // The agent is part of the daemon, so nobody would be left to miss a heartbeat.
     annotations.set(HEARTBEAT, "none");
-    annotations.set(VOLUMES_DIR, node.folder.join("volumes").to_string_lossy().into_owned());
+    annotations.set(VOLUMES_DIR, node.state.join("volumes").to_string_lossy().into_owned());
 }
 
 fn describe(node: &Node, object: &mut Object) {
-    let now = time::format(node.store.now());
+    let now = node.store.now();
     let conditions = [
         ("MemoryPressure", "False", "KubeletHasSufficientMemory", "memory pressure is not watched"),
         ("DiskPressure", "False", "KubeletHasNoDiskPressure", "disk pressure is not watched"),
         ("PIDPressure", "False", "KubeletHasSufficientPID", "process ids are not counted"),
         ("Ready", "True", "KubeletReady", "Setpoint runs Pods on this machine"),
-    ]
-    .map(|(name, status, reason, message)| match object.condition(name) {
-        held if held["status"] == status => held.clone(),
-        _ => value!({
-            "type": name, "status": status, "reason": reason, "message": message,
-            "lastHeartbeatTime": &now, "lastTransitionTime": &now,
-        }),
-    });
-    let disk = rustix::fs::statvfs(&node.folder).map_or(0, |disk| disk.f_blocks * disk.f_frsize);
+    ];
+    for (name, status, reason, message) in conditions {
+        // The heartbeat's time would make each start of the daemon a change.
+        if object.condition(name)["status"] != status {
+            let condition = map! {
+                "type": name, "status": status, "reason": reason, "message": message, "lastHeartbeatTime": time::format(now),
+            };
+            object.set_condition(condition, now);
+        }
+    }
+    let disk = rustix::fs::statvfs(&node.state).map_or(0, |disk| disk.f_blocks * disk.f_frsize);
     let status = object.child("status");
     for amounts in ["capacity", "allocatable"] {
         let amounts = status.child(amounts);
@@ -103,30 +95,26 @@ fn describe(node: &Node, object: &mut Object) {
         amounts.set("ephemeral-storage", Quantity::from_bytes(disk as i64));
         amounts.set("pods", MOST_PODS.parse::<Quantity>().unwrap_or_default());
     }
-    status.set("conditions", conditions.to_vec());
     let address = node.address.to_string();
     status.set(
         "addresses",
         value!([{ "type": "InternalIP", "address": address }, { "type": "Hostname", "address": &node.name }]),
     );
-    status.set("nodeInfo", system());
+    status.set("nodeInfo", node_info());
 }
 
-fn system() -> Map {
-    let read = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
-    let release = read("/etc/os-release");
-    let distribution = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME=")).unwrap_or("Linux");
+fn node_info() -> Map {
     map! {
         "architecture": architecture(),
-        "bootID": read("/proc/sys/kernel/random/boot_id"),
+        "bootID": system::boot_id(),
         "containerRuntimeVersion": concat!("setpoint://", env!("CARGO_PKG_VERSION")),
-        "kernelVersion": read("/proc/sys/kernel/osrelease"),
+        "kernelVersion": system::kernel_version(),
         "kubeProxyVersion": "",
         "kubeletVersion": "v1.34.0+setpoint",
-        "machineID": read("/etc/machine-id"),
+        "machineID": system::machine_id(),
         "operatingSystem": "linux",
-        "osImage": distribution.trim_matches('"'),
-        "systemUUID": read("/sys/class/dmi/id/product_uuid"),
+        "osImage": system::distribution(),
+        "systemUUID": system::product_uuid(),
     }
 }
 

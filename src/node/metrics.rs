@@ -5,45 +5,15 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::pod::{Container, Pod};
-use super::{Node, procfs};
-use crate::object::{KindId, Map, Object, ObjectKey, Quantity, Value, time};
+use super::meter::{Meter, SHORTEST_WINDOW};
+use super::pod::{Container, Pod, Pods};
+use crate::linux::procfs;
+use crate::object::{KindId, Map, Object, ObjectKey, Quantity, Str, Value, time};
 use crate::store::{Provider, Query, Store};
 
-/// The kernel counts CPU time in hundredths of a second, so a shorter window says little.
-const SHORTEST_WINDOW: Duration = Duration::from_millis(500);
-/// An average over more than this no longer describes the present.
-const LONGEST_WINDOW: Duration = Duration::from_secs(60);
-
-/// Turns readings of CPU time into a rate.
-#[derive(Clone, Copy, Default)]
-pub struct Meter {
-    last: Option<(Instant, Duration)>,
-    /// Cores in use, and the time over which that was measured.
-    rate: Option<(f64, Duration)>,
-}
-
-impl Meter {
-    /// For a process that has only just started.
-    pub fn from_zero() -> Self {
-        Self { last: Some((Instant::now(), Duration::ZERO)), rate: None }
-    }
-
-    fn read(&mut self, now: Instant, used: Duration) -> Option<(f64, Duration)> {
-        match self.last.map(|(then, before)| (now.saturating_duration_since(then), used.saturating_sub(before))) {
-            Some((window, _)) if window < SHORTEST_WINDOW || (window < 4 * SHORTEST_WINDOW && self.rate.is_some()) => {}
-            Some((window, spent)) if window <= LONGEST_WINDOW => {
-                *self = Self { last: Some((now, used)), rate: Some((spent.div_duration_f64(window), window)) };
-            }
-            _ => *self = Self { last: Some((now, used)), rate: None },
-        }
-        self.rate
-    }
-}
-
-pub fn provide(node: &Arc<Node>) {
-    node.store.provide(KindId::POD_METRICS, Arc::new(PodMetrics(Arc::downgrade(node))));
-    node.store.provide(KindId::NODE_METRICS, Arc::new(NodeMetrics(Arc::downgrade(node), Mutex::default())));
+pub fn provide(store: &Store, node_name: &Str, pods: &Arc<Pods>) {
+    store.provide(KindId::POD_METRICS, Arc::new(PodMetrics(Arc::downgrade(pods))));
+    store.provide(KindId::NODE_METRICS, Arc::new(NodeMetrics(node_name.clone(), Mutex::default())));
 }
 
 /// Measures once more after a moment if the first time only set a baseline.
@@ -70,11 +40,11 @@ fn report(store: &Store, kind: KindId, of: &Object, window: Duration) -> Object 
     })
 }
 
-struct PodMetrics(Weak<Node>);
+struct PodMetrics(Weak<Pods>);
 
 impl Provider for PodMetrics {
     fn list(&self, store: &Store, query: &Query) -> Vec<Object> {
-        let mut pods = self.0.upgrade().map(|node| node.all_pods()).unwrap_or_default();
+        let mut pods = self.0.upgrade().map(|pods| pods.all()).unwrap_or_default();
         pods.retain(|pod| pod.is_running() && query.matches(&pod.object()));
         pods.sort_by(|a, b| a.key.cmp(&b.key));
         with_baseline(|| pods.iter().map(|pod| measure_pod(store, pod)).collect())
@@ -102,11 +72,12 @@ fn measure_container(container: &Container) -> Option<(Value, Duration)> {
     Some((value!({ "name": &container.name, "usage": usage(cores, memory) }), window))
 }
 
-struct NodeMetrics(Weak<Node>, Mutex<Meter>);
+/// With the Node's name.
+struct NodeMetrics(Str, Mutex<Meter>);
 
 impl Provider for NodeMetrics {
     fn list(&self, store: &Store, _: &Query) -> Vec<Object> {
-        let object = self.0.upgrade().and_then(|node| store.get(&ObjectKey::global(KindId::NODE, &node.name)));
+        let object = store.get(&ObjectKey::global(KindId::NODE, &self.0));
         let measure = |object| {
             let (cores, window) = self.1.lock().read(Instant::now(), procfs::machine_cpu_time())?;
             let mut report = report(store, KindId::NODE_METRICS, object, window);
@@ -114,21 +85,5 @@ impl Provider for NodeMetrics {
             Some(report)
         };
         with_baseline(|| object.iter().map(measure).collect())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_rate_needs_two_readings_that_are_neither_too_close_nor_too_far_apart() {
-        let (start, mut meter) = (Instant::now(), Meter::default());
-        let mut read =
-            |at, used| meter.read(start + Duration::from_secs(at), Duration::from_secs(used)).map(|(cores, _)| cores);
-        assert_eq!(
-            [read(0, 7), read(10, 12), read(11, 13), read(20, 22), read(500, 23)],
-            [None, Some(0.5), Some(0.5), Some(1.0), None]
-        );
     }
 }

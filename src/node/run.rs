@@ -53,7 +53,7 @@ impl Run {
 
     /// Also gives the reason if the command could not be started, in which case the run ends at once.
     pub async fn start(keeper: &Keeper, folder: &Path, launch: &Launch) -> io::Result<(Self, Option<String>)> {
-        let _turn = keeper.turn().await;
+        let _permit = keeper.permit().await;
         let launch = keeper::write_launch(private_file(&folder.join(LAUNCH))?, launch)?;
         let record = private_file(&folder.join(record::FILE))?;
         // The lock travels with the descriptor, so there is no moment at which a starting run looks dead.
@@ -69,19 +69,19 @@ impl Run {
 
     /// The run in `folder`, alive or not, or `None` if none began there.
     pub fn find(folder: &Path) -> Option<Self> {
-        let patience = Instant::now() + Duration::from_secs(10);
+        let deadline = Instant::now() + Duration::from_secs(10);
         let (pid, at) = loop {
             let was_held = is_held(folder);
             match read_record(folder).started {
                 Some(started) => break started,
                 // The last daemon died with this request on its way to the keeper.
-                None if was_held && Instant::now() < patience => std::thread::sleep(Duration::from_millis(2)),
+                None if was_held && Instant::now() < deadline => std::thread::sleep(Duration::from_millis(2)),
                 None => return None,
             }
         };
         // If the lock is still held after the process was opened, then that process is the shim.
         let process = rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok().filter(|_| is_held(folder));
-        let shim = process.and_then(|process| Some((pid, super::os::watch(process).ok()?)));
+        let shim = process.and_then(|process| Some((pid, crate::linux::syscalls::watch(process).ok()?)));
         Some(Self { folder: folder.to_owned(), started: timestamp(at), shim })
     }
 

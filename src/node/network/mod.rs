@@ -1,54 +1,42 @@
-//! How Pods and Services are reached: addresses, names and the proxy.
+//! Gives each Pod its place in the network: an address, perhaps an assigned port, and a hosts file with Services' names.
 //!
-//! Host Pods share the machine's network and differ only by the loopback address that they are told to use. Programs
-//! are free to ignore that, so the agent goes by where they really listen (`listeners`).
+//! Host Pods share the machine's network and differ only by the loopback address that they are told to use.
 
 mod attachment;
-pub mod clash;
-mod datagrams;
-mod drain;
-mod listeners;
-mod names;
-pub mod ports;
-pub mod proxy;
-mod reach;
-mod relay;
-mod routes;
-mod sockets;
+mod hosts;
 
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
-use tokio::time::Instant;
 
-pub use attachment::{Attachment, PORT_WISH};
-pub use sockets::Protocol;
+pub use self::attachment::{Attachment, host_name};
+use self::hosts::HostsFiles;
+use crate::proxy::Proxy;
+use crate::store::Store;
 
-use crate::object::Uid;
-
-#[derive(Default)]
 pub struct Network {
+    store: Store,
+    proxy: Arc<Proxy>,
     leases: Mutex<Leases>,
-    listeners: listeners::Survey,
-    names: names::Names,
-    /// The Service ports that have been checked since the daemon started.
-    settled_ports: Mutex<HashSet<(Uid, u16)>>,
-    /// Ports that the proxy leaves alone for now, so that a Pod can have them.
-    yielded_ports: Mutex<HashMap<u16, (std::sync::Weak<super::Pod>, Instant)>>,
-    /// Asks the proxy to look at its routes again.
-    reroute: Notify,
-    /// Changes each time that it has.
-    rerouted: Arc<watch::Sender<()>>,
+    pub hosts: Arc<HostsFiles>,
 }
 
 /// The addresses and assigned ports that Pods hold.
 #[derive(Default)]
 struct Leases {
     addresses: HashSet<Ipv4Addr>,
-    /// Addresses go round, so that one just given up is not reused while routes still lead to it.
+    /// The next address comes after this one, so that one just given up is not reused while routes still lead to it.
     latest: Option<Ipv4Addr>,
     ports: HashSet<u16>,
+}
+
+impl Network {
+    /// `hosts_folder` is for the hosts files that the Pods of a namespace share.
+    pub fn new(store: &Store, hosts_folder: PathBuf, proxy: Arc<Proxy>) -> Self {
+        let hosts = Arc::new(HostsFiles::new(store, hosts_folder));
+        Self { store: store.clone(), proxy, leases: Mutex::default(), hosts }
+    }
 }

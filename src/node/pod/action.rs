@@ -48,7 +48,7 @@ pub async fn perform(of: Supervisor<'_>, action: &Value) -> Result<(), Failure> 
 
 async fn run(of: Supervisor<'_>, command: &Value) -> Result<(), Failure> {
     let run = of.container.run().ok_or_else(|| other("the container is not running"))?;
-    let known = of.container.runtime().known_variables(&run, &of.spec());
+    let known = of.container.runtime().exec_variables(&run, &of.spec());
     let command = command.items().iter().map(|word| known.substitute(word.str())).collect();
     let session = of.container.exec(of.pod, ExecRequest { command, ..ExecRequest::default() }).await.map_err(other)?;
     match exec::finish(session).await.map_err(other)? {
@@ -69,7 +69,7 @@ async fn dial(of: Supervisor<'_>, settings: &Value) -> Result<(TcpStream, String
         host @ ("localhost" | "127.0.0.1") => (host.to_owned(), of.pod.connect_from_inside(number).await),
         host => (host.to_owned(), TcpStream::connect((host, number)).await),
     };
-    let address = format!("{host}:{}", of.pod.network.real_port(number));
+    let address = format!("{host}:{}", of.pod.network.ports().real(number));
     stream.map(|stream| (stream, address.clone())).map_err(|error| Failure::Closed(address, error))
 }
 

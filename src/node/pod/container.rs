@@ -12,17 +12,19 @@ use tokio::time::Instant;
 
 use super::Pod;
 use crate::handlers::{ExecRequest, ExecSession};
-use crate::node::metrics::Meter;
+use crate::node::meter::Meter;
 use crate::node::run::{self, Run};
-use crate::node::runtime::Runtime;
+use crate::node::runtime::{self, Runtime, TERMINATION_LOG, Waiting};
 use crate::node::{exec, logs};
 use crate::object::{Object, Str, Value, time};
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Role {
     Init,
+    /// An init container with `restartPolicy: Always`.
     Sidecar,
     Main,
+    /// An ephemeral container, as `kubectl debug` adds.
     Debug,
 }
 
@@ -30,14 +32,16 @@ pub struct Container {
     pub name: Str,
     pub(super) role: Role,
     pub state: Mutex<State>,
+    /// Set by the worker once the container is to stop for good.
     pub(super) stop: watch::Sender<Option<Stop>>,
 }
 
+/// An order to stop.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Stop {
     /// When to kill what is left.
     pub deadline: Instant,
-    /// The daemon is stopping, and the Pod is not over.
+    /// It comes only because the daemon is stopping, so the next daemon starts the Pod again.
     pub interrupts: bool,
 }
 
@@ -45,10 +49,12 @@ pub struct Stop {
 pub struct State {
     /// How many runs have begun.
     pub attempts: u32,
+    /// The latest run, while it lasts.
     pub run: Option<Arc<Run>>,
     /// How the latest run ended, if it has.
-    pub end: Option<End>,
-    pub previous_end: Option<End>,
+    pub end: Option<Termination>,
+    /// How the run before that ended.
+    pub previous_end: Option<Termination>,
     pub waiting: Option<Waiting>,
     /// The image of the latest run.
     pub image: Str,
@@ -61,15 +67,9 @@ pub struct State {
     pub meter: Meter,
 }
 
-/// Why a container isn't running.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Waiting {
-    pub reason: &'static str,
-    pub message: String,
-}
-
+/// How a run ended: `terminated` in a container's status.
 #[derive(Clone, Debug)]
-pub struct End {
+pub struct Termination {
     pub code: i32,
     pub reason: Str,
     pub message: String,
@@ -97,25 +97,15 @@ impl Role {
     }
 }
 
-impl Waiting {
-    pub fn new(reason: &'static str, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string() }
-    }
-
-    /// The container's spec asks for something that isn't there or can't be done.
-    pub fn config(message: impl ToString) -> Self {
-        Self::new("CreateContainerConfigError", message)
-    }
-}
-
 impl State {
     pub fn has_succeeded(&self) -> bool {
         self.waiting.is_none() && self.end.as_ref().is_some_and(|end| end.code == 0 && !end.interrupted)
     }
 }
 
-impl End {
-    /// `was_watched` tells a shim that was killed from one that went down with the machine.
+impl Termination {
+    /// A record without an exit code means that the shim was killed if this daemon saw it end (`was_watched`), and otherwise
+    /// that the machine went down.
     pub fn of(run: &Run, spec: &Value, was_watched: bool) -> Self {
         let record = run::read_record(&run.folder);
         let Some((code, at)) = record.exited.or(was_watched.then(|| (137, crate::node::shim::output::now()))) else {
@@ -128,7 +118,7 @@ impl End {
         };
         let mut message = termination_message(run);
         if message.is_empty() && code != 0 && spec["terminationMessagePolicy"] == "FallbackToLogsOnError" {
-            message = logs::last_words(&run.folder);
+            message = logs::tail(&run.folder);
         }
         let (started, finished) = (run.started, run::timestamp(at));
         Self { code, reason: reason.into(), message, started, finished, interrupted: record.interrupted }
@@ -154,10 +144,7 @@ impl End {
 fn termination_message(run: &Run) -> String {
     let mut bytes = Vec::new();
     // The container decides what is at this path, and a pipe must not stall the daemon.
-    let file = fs::OpenOptions::new()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(run.folder.join(Runtime::TERMINATION_LOG));
+    let file = fs::OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(run.folder.join(TERMINATION_LOG));
     let _ = file.and_then(|file| file.take(4096).read_to_end(&mut bytes));
     String::from_utf8_lossy(&bytes).into_owned()
 }
@@ -172,15 +159,15 @@ pub fn runs_in(folder: &std::path::Path) -> impl Iterator<Item = (String, u32)> 
 }
 
 impl Container {
-    /// The disk knows best what became of a run. The status fills in what a power cut took from the disk.
+    /// Goes by the runs' folders, and by the Pod's status for runs whose records were lost in a power cut.
     pub(super) fn recover(pod: &Pod, object: &Object, spec: &Value, role: Role) -> Self {
         let name = spec["name"].text();
         let status = object["status"][role.status_field()].item_with("name", &name);
-        let [now, before] = ["state", "lastState"].map(|field| End::from_status(&status[field]["terminated"]));
+        let [now, before] = ["state", "lastState"].map(|field| Termination::from_status(&status[field]["terminated"]));
         let running_since = time::parse(&status["state"]["running"]["startedAt"]);
         let (end, previous_end) = match (now, running_since) {
             (Some(end), _) => (Some(end), before),
-            (None, Some(since)) => (Some(End::lost(since)), before),
+            (None, Some(since)) => (Some(Termination::lost(since)), before),
             (None, None) => (before, None),
         };
         let attempts = if end.is_some() { status["restartCount"].int() as u32 + 1 } else { 0 };
@@ -199,7 +186,7 @@ impl Container {
             let was_reported = attempts == state.attempts;
             if !was_reported {
                 let earlier = attempts.checked_sub(2).and_then(|attempt| Run::find(&pod.run_folder(&name, attempt)));
-                state.previous_end = earlier.map(|run| End::of(&run, spec, false)).or(state.end.take());
+                state.previous_end = earlier.map(|run| Termination::of(&run, spec, false)).or(state.end.take());
                 state.image = spec["image"].text();
             }
             state.attempts = attempts;
@@ -210,7 +197,7 @@ impl Container {
             } else if let Some(reported) = state.end.as_mut().filter(|end| was_reported && !end.interrupted) {
                 reported.interrupted = run::read_record(&run.folder).interrupted;
             } else {
-                state.end = Some(End::of(&run, spec, false));
+                state.end = Some(Termination::of(&run, spec, false));
             }
         }
         Self { name, role, state: Mutex::new(state), stop: watch::Sender::new(None) }
@@ -224,8 +211,8 @@ impl Container {
         self.state.lock().run.clone()
     }
 
-    pub fn runtime(&self) -> Runtime {
-        Runtime::for_image(&self.state.lock().image)
+    pub fn runtime(&self) -> &'static dyn Runtime {
+        runtime::for_image(&self.state.lock().image)
     }
 
     pub async fn exec(&self, pod: &Pod, request: ExecRequest) -> Result<ExecSession, String> {
@@ -234,7 +221,7 @@ impl Container {
             return Err("there is no command to run".to_owned());
         }
         let stdin = request.stdin;
-        let launch = self.runtime().beside(&run, request).map_err(|error| error.to_string())?;
+        let launch = runtime::exec_launch(self.runtime(), &run, request).map_err(|error| error.to_string())?;
         let handle = run.handle().map_err(|error| error.to_string())?;
         exec::start(&pod.node.keeper, handle, &launch, stdin).await.map_err(|error| error.to_string())
     }

@@ -1,67 +1,26 @@
-//! A container's environment variables, and `$(VAR)` in its spec.
+//! Works out a container's environment variables.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use tokio::time::timeout;
 
 use super::{Pod, downward};
-use crate::node::network::ports;
+use crate::node::runtime::Variables;
 use crate::object::{KindId, Object, Str, Value};
+use crate::proxy::cluster_address;
 use crate::store::Query;
 
 /// A script that is always busy must not keep Pods from starting.
 const WAIT_FOR_NEXT_SERVICE: Duration = Duration::from_secs(2);
 const WAIT_FOR_ALL_SERVICES: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Default, Debug)]
-pub struct Variables(pub BTreeMap<String, String>);
-
-impl Variables {
-    pub fn set(&mut self, name: impl Into<String>, value: impl ToString) {
-        self.0.insert(name.into(), value.to_string());
-    }
-
-    /// The daemon's own, as far as they are text.
-    pub fn of_the_daemon(is_wanted: impl Fn(&str) -> bool) -> Self {
-        let all =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        Self(all.filter(|(name, _)| is_wanted(name)).collect())
-    }
-
-    /// `my-cache` as part of a variable's name: `MY_CACHE`.
-    pub fn spell(name: &str) -> String {
-        name.to_ascii_uppercase().replace('-', "_")
-    }
-
-    /// Replaces `$(NAME)` where the name is known, and `$$` with `$`.
-    pub fn expand(&self, text: &str) -> String {
-        text.split("$$").map(|part| self.substitute(part)).collect::<Vec<_>>().join("$")
-    }
-
-    /// Only replaces `$(NAME)`, for commands in which `$$` is the shell's.
-    pub fn substitute(&self, text: &str) -> String {
-        let mut parts = text.split("$(");
-        let mut expanded = parts.next().unwrap_or_default().to_owned();
-        for part in parts {
-            match part.split_once(')').and_then(|(name, rest)| Some((self.0.get(name)?, rest))) {
-                Some((value, rest)) => expanded.extend([value, rest]),
-                None => expanded.extend(["$(", part]),
-            }
-        }
-        expanded
-    }
-
-    pub fn expand_all(&self, words: &Value) -> Vec<String> {
-        words.items().iter().map(|word| self.expand(word.str())).collect()
-    }
-}
-
-/// Services first, then what the runtime `gives`, then `envFrom` and `env`. Later ones win.
-pub fn resolve(pod: &Pod, container: &Value, gives: Variables) -> Result<Variables, String> {
+/// Services first, then the runtime's, then `envFrom` and `env`. Later ones win.
+pub fn resolve(pod: &Pod, container: &Value, of_the_runtime: Variables) -> Result<Variables, String> {
     let mut variables = services(pod);
-    variables.0.extend(gives.0);
+    variables.0.extend(of_the_runtime.0);
     for source in container["envFrom"].items() {
         let (kind, reference) = match &source["secretRef"] {
             Value::Null => (KindId::CONFIG_MAP, &source["configMapRef"]),
@@ -126,22 +85,14 @@ pub fn read_data(
 
 /// Lets the files and scripts that are being applied make their Services, so that their order doesn't matter.
 pub async fn wait_for_services(pod: &Pod) {
-    let services = Query::all(KindId::SERVICE).in_namespace(&pod.key.namespace);
-    let began = Instant::now();
-    let (mut known, mut last_came) = (0, began);
-    let changes = pod.node.store.future_changes(|change| change.key.kind == KindId::SERVICE);
-    while !pod.node.declaring.is_idle() {
-        changes.drain();
-        let count = pod.node.store.count(&services);
-        if count > known {
-            (known, last_came) = (count, Instant::now());
-        }
-        let deadline = (last_came + WAIT_FOR_NEXT_SERVICE).min(began + WAIT_FOR_ALL_SERVICES);
-        tokio::select! {
-            () = pod.node.declaring.idle() => return,
-            () = tokio::time::sleep_until(deadline.into()) => return,
-            () = changes.ready() => {}
-        }
+    if pod.node.declaring.is_idle() {
+        return;
+    }
+    let services_stop_coming =
+        async { while timeout(WAIT_FOR_NEXT_SERVICE, pod.service_added.notified()).await.is_ok() {} };
+    tokio::select! {
+        () = pod.node.declaring.idle() => {}
+        _ = timeout(WAIT_FOR_ALL_SERVICES, services_stop_coming) => {}
     }
 }
 
@@ -152,17 +103,17 @@ fn services(pod: &Pod) -> Variables {
         services.extend(store.list(&Query::all(KindId::SERVICE).in_namespace(&pod.key.namespace)));
     }
     let mut variables = Variables::default();
-    if let Some((host, port)) = pod.api_address() {
+    if let Some((host, port)) = pod.node.network.api_address(&pod.network) {
         variables.set("KUBERNETES_SERVICE_HOST", host);
         variables.set("KUBERNETES_SERVICE_PORT", &port);
         variables.set("KUBERNETES_SERVICE_PORT_HTTPS", port);
     }
     for service in &services {
-        let Some(address) = ports::cluster_address(service) else { continue };
+        let Some(address) = cluster_address(service) else { continue };
         let prefix = Variables::spell(service.name());
         variables.set(format!("{prefix}_SERVICE_HOST"), address);
         for (index, port) in service["spec"]["ports"].items().iter().enumerate() {
-            let (number, protocol) = (ports::settle(&pod.node, service, port), port["protocol"].str());
+            let (number, protocol) = (pod.node.proxy.served_port(service, port), port["protocol"].str());
             let url = format!("{}://{address}:{number}", protocol.to_lowercase());
             if index == 0 {
                 variables.set(format!("{prefix}_SERVICE_PORT"), number);
@@ -179,24 +130,4 @@ fn services(pod: &Pod) -> Variables {
         }
     }
     variables
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn known_names_are_replaced_once_and_everything_else_stays() {
-        let mut variables = Variables::default();
-        variables.set("A", "$(B)");
-        variables.set("B", "b");
-        for (text, expanded) in [
-            ("$(A)-$(B)", "$(B)-b"),
-            ("$(date) $B $(B", "$(date) $B $(B"),
-            ("$$(B) $$$(B) $$", "$(B) $b $"),
-            ("$", "$"),
-        ] {
-            assert_eq!(variables.expand(text), expanded);
-        }
-    }
 }

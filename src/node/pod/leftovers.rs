@@ -10,9 +10,10 @@ use futures_util::future::join_all;
 use super::container::runs_in;
 use super::files;
 use super::worker::LAST_GRACE;
+use crate::node::context::Node;
 use crate::node::run::Run;
+use crate::node::runtime;
 use crate::node::shim::record::Entry;
-use crate::node::{Node, runtime};
 
 /// Kubernetes' default. Without a daemon, a Pod's own grace period is not at hand.
 const USUAL_GRACE: Duration = Duration::from_secs(30);
@@ -27,7 +28,7 @@ pub fn stop_pods(state: &Path) -> io::Result<usize> {
 }
 
 /// For a Pod whose object went while no daemon was there.
-pub(in crate::node) async fn remove_orphan(node: Arc<Node>, folder: PathBuf) {
+pub async fn remove_orphan(node: Arc<Node>, folder: PathBuf) {
     end_runs(&folder, LAST_GRACE).await;
     remove_folder(&node, folder).await;
 }
@@ -48,7 +49,7 @@ async fn end_runs(folder: &Path, grace: Duration) -> bool {
 }
 
 pub(super) async fn remove_folder(node: &Node, folder: PathBuf) {
-    let _turn = node.chores.acquire().await;
+    let _permit = node.folder_removals.acquire().await;
     let path = folder.clone();
     if let Ok(Err(error)) = tokio::task::spawn_blocking(move || files::remove_all(&path)).await
         && !runtime::remove_foreign_files(&folder).await

@@ -1,14 +1,18 @@
-//! A Pod on this machine. `worker` orders its containers about, `supervisor` runs each, and `status` reports.
+//! A Pod on this machine. `worker` decides when its containers start and stop, `supervisor` runs each, and `status`
+//! reports on them.
 
 mod action;
 mod container;
+mod dial;
 mod downward;
 mod env;
 mod files;
 mod leftovers;
 mod mounts;
+mod port_conflict;
 mod probe;
 mod projection;
+mod registry;
 mod start;
 mod status;
 mod supervisor;
@@ -19,61 +23,73 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-pub use container::{Container, Waiting};
-pub use env::Variables;
-pub(super) use leftovers::remove_orphan;
-pub use leftovers::stop_pods;
-pub use mounts::Mount;
-pub use worker::work;
-
+pub use self::container::Container;
 use self::container::Role;
-use super::network::Attachment;
-use super::{Node, WRITER};
+pub use self::leftovers::{remove_orphan, stop_pods};
+pub use self::registry::Pods;
+pub use self::worker::work;
+use super::context::Node;
+use super::events::Recorder;
+use super::network::{self, Attachment};
+use super::runtime::{PodConfig, SandboxSlot};
+use crate::linux::sockets::Protocol;
 use crate::object::{KindId, Object, ObjectKey, Str, Uid};
-use crate::store::Event;
+use crate::proxy::Binding;
 
 pub struct Pod {
-    pub(super) node: Arc<Node>,
+    node: Arc<Node>,
     pub key: ObjectKey,
     pub uid: Uid,
-    pub folder: PathBuf,
-    pub network: Attachment,
-    /// As others last wrote it. Also marked as changed when something that the Pod read has.
+    /// `<state>/pods/<uid>`, with its runs and its generated volumes.
+    folder: PathBuf,
+    network: Attachment,
+    sandbox: SandboxSlot,
+    /// Where it was found to listen on each real port. Cleared when a container ends or a connection is refused.
+    bindings: Mutex<HashMap<(Protocol, u16), Binding>>,
+    /// The object as others last wrote it, so without the agent's latest status. It is also marked as changed when one
+    /// of `references` changes.
     object: watch::Sender<Object>,
+    /// The object has been removed from the store.
     is_gone: AtomicBool,
     /// In the order of starting.
     containers: Mutex<Vec<Arc<Container>>>,
-    /// How many of the containers may start.
-    turn: watch::Sender<usize>,
+    /// How many of `containers`, counted from the first, may start. It only grows.
+    startable: watch::Sender<usize>,
     /// Tells the worker that a container's state changed.
     progress: Notify,
-    reads: Mutex<HashSet<ObjectKey>>,
+    /// Tells the containers that are about to start that their namespace has a new Service.
+    service_added: Notify,
+    /// The objects that its variables and volumes were read from, found or not.
+    references: Mutex<HashSet<ObjectKey>>,
+    /// Its volumes, once all are set up.
     volumes: Mutex<Vec<volumes::Volume>>,
-    /// Warnings that are worth giving only once.
-    told: Mutex<HashSet<String>>,
+    events: Recorder,
 }
 
 impl Pod {
     /// Picks up whatever an earlier daemon left of this Pod.
-    pub(super) fn recover(node: &Arc<Node>, object: Object) -> Arc<Self> {
+    pub fn recover(node: &Arc<Node>, object: Object) -> Arc<Self> {
         let pod = Self {
             node: node.clone(),
             key: object.key(KindId::POD),
             uid: object.metadata()["uid"].text(),
-            folder: node.folder.join("pods").join(object.uid()),
-            network: Attachment::recover(node, &object),
+            folder: node.state.join("pods").join(object.uid()),
+            network: node.network.recover(&object),
+            sandbox: SandboxSlot::default(),
+            bindings: Mutex::default(),
             object: watch::Sender::new(object),
             is_gone: AtomicBool::new(false),
             containers: Mutex::default(),
-            turn: watch::Sender::new(0),
+            startable: watch::Sender::new(0),
             progress: Notify::new(),
-            reads: Mutex::default(),
+            service_added: Notify::new(),
+            references: Mutex::default(),
             volumes: Mutex::default(),
-            told: Mutex::default(),
+            events: Recorder::new(&node.store),
         };
         pod.add_new_containers();
         Arc::new(pod)
@@ -117,11 +133,22 @@ impl Pod {
         self.folder.join(format!("{container}.{attempt}"))
     }
 
-    /// The name that the Pod has for itself.
-    pub fn host_name(&self) -> String {
+    /// What a runtime is told about the Pod.
+    fn config(&self) -> PodConfig<'_> {
         let object = self.object();
-        let name = object["spec"]["hostname"].as_str().unwrap_or(object.name());
-        name[..name.floor_char_boundary(63)].trim_end_matches(['-', '.']).to_owned()
+        PodConfig {
+            host_name: network::host_name(&object),
+            object,
+            folder: &self.folder,
+            project: &self.node.project,
+            address: self.network.address(),
+            ports: self.network.ports(),
+            has_own_network: self.network.has_own_network,
+            hosts_file: self.network.hosts_file(),
+            sandbox: &self.sandbox,
+            keeper: &self.node.keeper,
+            events: &self.events,
+        }
     }
 
     /// `None` if the object has been removed.
@@ -134,32 +161,33 @@ impl Pod {
         self.is_gone.load(Ordering::SeqCst)
     }
 
-    /// Reads an object that this Pod is made from, and subscribes to it.
-    pub fn read(&self, kind: KindId, name: &str) -> Option<Object> {
+    /// Reads an object that this Pod refers to, and subscribes to it.
+    fn read(&self, kind: KindId, name: &str) -> Option<Object> {
         let namespace = if kind == KindId::PERSISTENT_VOLUME { Str::default() } else { self.key.namespace.clone() };
         let key = ObjectKey::new(kind, namespace, name);
-        self.reads.lock().insert(key.clone());
+        self.references.lock().insert(key.clone());
         self.node.store.get(&key)
     }
 
+    /// Takes note of a new Service, or of a change to an object that some Pod may refer to.
     pub fn notice(&self, changed: &ObjectKey) {
-        if self.reads.lock().contains(changed) {
+        if changed.kind == KindId::SERVICE && changed.namespace == self.key.namespace {
+            self.service_added.notify_waiters();
+        } else if self.references.lock().contains(changed) {
             self.object.send_modify(|_| {});
         }
     }
 
-    pub fn event(&self, reason: &str, message: &str) {
-        self.node.store.record(Event { about: &self.object(), is_warning: false, reason, message, source: WRITER });
+    fn event(&self, reason: &str, message: &str) {
+        self.events.normal(&self.object(), reason, message);
     }
 
-    pub fn warn(&self, reason: &str, message: &str) {
-        self.node.warn(&self.object(), reason, message);
+    fn warn(&self, reason: &str, message: &str) {
+        self.events.warn(&self.object(), reason, message);
     }
 
-    pub fn warn_once(&self, reason: &str, message: &str) {
-        if self.told.lock().insert(message.to_owned()) {
-            self.warn(reason, message);
-        }
+    fn warn_once(&self, reason: &str, message: &str) {
+        self.events.warn_once(&self.object(), reason, message);
     }
 }
 

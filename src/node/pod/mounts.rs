@@ -1,41 +1,22 @@
 //! A container's `volumeMounts`, each resolved to a place on this machine.
 
-use std::path::PathBuf;
-
 use super::volumes::{TOKEN_VOLUME, Volume};
-use super::{Pod, Variables, Waiting, files};
-use crate::node::runtime::Runtime;
-use crate::object::{Str, Value};
+use super::{Pod, files};
+use crate::node::runtime::{Mount, Runtime, Variables, Waiting};
+use crate::object::Value;
 
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-/// A volume as one container wants it.
-pub struct Mount {
-    pub name: Str,
-    pub source: PathBuf,
-    pub target: String,
-    pub is_read_only: bool,
-    /// The container's entry in `volumeMounts`.
-    pub spec: Value,
+fn follow_sub_path(mut mount: Mount, sub_path: &str) -> Result<Mount, String> {
+    if !sub_path.is_empty() {
+        let failed = |error| format!("failed to prepare subPath for volumeMount {:?}: {error}", mount.name);
+        mount.source = files::descend(&mount.source, sub_path).map_err(failed)?;
+    }
+    Ok(mount)
 }
 
-impl Mount {
-    pub fn holds_token(&self) -> bool {
-        self.name == TOKEN_VOLUME
-    }
-
-    /// Says where the mount is, with its `subPath` followed.
-    fn narrow(mut self, sub_path: &str) -> Result<Self, String> {
-        if !sub_path.is_empty() {
-            let failed = |error| format!("failed to prepare subPath for volumeMount {:?}: {error}", self.name);
-            self.source = files::descend(&self.source, sub_path).map_err(failed)?;
-        }
-        Ok(self)
-    }
-}
-
-/// A container's mounts. Those with a `subPathExpr` still need `narrow`.
-pub fn of(pod: &Pod, container: &Value, runtime: Runtime) -> Result<Vec<Mount>, Waiting> {
+/// A container's mounts. Those with a `subPathExpr` still need `expand_sub_paths`.
+pub fn of(pod: &Pod, container: &Value, runtime: &dyn Runtime) -> Result<Vec<Mount>, Waiting> {
     if !container["volumeDevices"].is_empty() {
         return Err(Waiting::config(format!("{} can't provide volumeDevices; use volumeMounts", runtime.name())));
     }
@@ -48,18 +29,20 @@ pub fn of(pod: &Pod, container: &Value, runtime: Runtime) -> Result<Vec<Mount>, 
         let Volume { name, path, is_read_only } =
             volumes.iter().find(|volume| spec["name"] == volume.name.as_str())?.clone();
         let (target, is_read_only) = (spec["mountPath"].str().to_owned(), is_read_only || spec["readOnly"].is_true());
-        Some(Mount { name, source: path, target, is_read_only, spec: spec.clone() }.narrow(spec["subPath"].str()))
+        let holds_token = name == TOKEN_VOLUME;
+        let mount = Mount { name, source: path, target, is_read_only, holds_token, spec: spec.clone() };
+        Some(follow_sub_path(mount, spec["subPath"].str()))
     });
     mounts.collect::<Result<_, _>>().map_err(Waiting::config)
 }
 
 /// Follows each `subPathExpr`, now that the variables are known.
-pub fn narrow(mounts: Vec<Mount>, env: &Variables) -> Result<Vec<Mount>, String> {
-    let narrow = |mount: Mount| match env.expand(mount.spec["subPathExpr"].str()) {
+pub fn expand_sub_paths(mounts: Vec<Mount>, env: &Variables) -> Result<Vec<Mount>, String> {
+    let expand = |mount: Mount| match env.expand(mount.spec["subPathExpr"].str()) {
         path if path.contains("$(") => {
             Err(format!("subPathExpr {} names a variable that is not set", mount.spec["subPathExpr"]))
         }
-        path => mount.narrow(&path),
+        path => follow_sub_path(mount, &path),
     };
-    mounts.into_iter().map(narrow).collect()
+    mounts.into_iter().map(expand).collect()
 }

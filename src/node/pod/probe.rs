@@ -9,20 +9,21 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::action::{self, Failure};
 use super::container::State;
 use super::seconds;
-use super::supervisor::{Complaint, Supervisor};
+use super::supervisor::{KillReason, Supervisor};
 use crate::node::run::Run;
 use crate::object::Value;
 
+/// How long a container without a readiness probe must stay alive to be ready.
 const SETTLE: Duration = Duration::from_millis(100);
 const SETTLE_AFTER_CRASH: Duration = Duration::from_secs(1);
 
 /// Keeps the container's readiness up to date, and returns once it should be restarted.
-pub async fn monitor(of: Supervisor<'_>, run: &Run) -> Complaint {
+pub async fn monitor(of: Supervisor<'_>, run: &Run) -> KillReason {
     let spec = of.spec();
     if !of.container.state.lock().has_started
-        && let Err(complaint) = Box::pin(start_up(of, run, &spec)).await
+        && let Err(kill_reason) = Box::pin(start_up(of, run, &spec)).await
     {
-        return complaint;
+        return kill_reason;
     }
     if spec["readinessProbe"].is_null() {
         Box::pin(settle(of, run)).await;
@@ -36,9 +37,9 @@ pub async fn monitor(of: Supervisor<'_>, run: &Run) -> Complaint {
             return pending().await;
         };
         loop {
-            let verdict = probe.next_verdict().await;
-            if verdict != of.container.state.lock().is_ready {
-                of.change(|state| state.is_ready = verdict);
+            let passed = probe.next_result().await;
+            if passed != of.container.state.lock().is_ready {
+                of.change(|state| state.is_ready = passed);
             }
         }
     };
@@ -46,11 +47,11 @@ pub async fn monitor(of: Supervisor<'_>, run: &Run) -> Complaint {
         let Some(mut probe) = Probe::new(of, run, "Liveness", &spec["livenessProbe"], false) else {
             return pending().await;
         };
-        while probe.next_verdict().await {}
-        probe.complaint()
+        while probe.next_result().await {}
+        probe.kill_reason()
     };
     Box::pin(async {
-        tokio::select! { complaint = readiness => complaint, complaint = liveness => complaint }
+        tokio::select! { kill_reason = readiness => kill_reason, kill_reason = liveness => kill_reason }
     })
     .await
 }
@@ -71,18 +72,18 @@ async fn settle(of: Supervisor<'_>, run: &Run) {
     }
 }
 
-async fn start_up(of: Supervisor<'_>, run: &Run, spec: &Value) -> Result<(), Complaint> {
+async fn start_up(of: Supervisor<'_>, run: &Run, spec: &Value) -> Result<(), KillReason> {
     let hook = &spec["lifecycle"]["postStart"];
     if !hook.is_null()
         && let Err(failure) = action::perform(of, hook).await
     {
         of.pod.warn("FailedPostStartHook", &format!("PostStartHook failed: {failure}"));
-        return Err(Complaint { message: "FailedPostStartHook".to_owned(), grace_seconds: None, is_failure: true });
+        return Err(KillReason { message: "FailedPostStartHook".to_owned(), grace_seconds: None, is_failure: true });
     }
     if let Some(mut probe) = Probe::new(of, run, "Startup", &spec["startupProbe"], true)
-        && !probe.next_verdict().await
+        && !probe.next_result().await
     {
-        return Err(probe.complaint());
+        return Err(probe.kill_reason());
     }
     of.change(|state| state.has_started = true);
     Ok(())
@@ -92,6 +93,7 @@ struct Probe<'a> {
     of: Supervisor<'a>,
     name: &'static str,
     spec: &'a Value,
+    /// When the next attempt begins.
     due: Instant,
     /// Until its first success, a probe waits for a closed port to open, so a Pod is ready as soon as it listens.
     awaits_port: bool,
@@ -106,7 +108,7 @@ impl<'a> Probe<'a> {
     }
 
     /// Probes until an outcome has come as often as its threshold asks.
-    async fn next_verdict(&mut self) -> bool {
+    async fn next_result(&mut self) -> bool {
         loop {
             sleep_until(self.due).await;
             self.due = Instant::now() + seconds(self.spec["periodSeconds"].int().max(1));
@@ -138,9 +140,9 @@ impl<'a> Probe<'a> {
         }
     }
 
-    fn complaint(&self) -> Complaint {
+    fn kill_reason(&self) -> KillReason {
         let (container, probe) = (&self.of.container.name, self.name.to_lowercase());
         let message = format!("Container {container} failed {probe} probe, will be restarted");
-        Complaint { message, grace_seconds: self.spec["terminationGracePeriodSeconds"].as_int(), is_failure: true }
+        KillReason { message, grace_seconds: self.spec["terminationGracePeriodSeconds"].as_int(), is_failure: true }
     }
 }

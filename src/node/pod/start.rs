@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::container::{End, State};
+use super::container::{State, Termination};
 use super::supervisor::{Supervisor, delay};
-use super::{Waiting, env, mounts};
-use crate::node::metrics::Meter;
+use super::{env, mounts};
+use crate::node::meter::Meter;
 use crate::node::run::Run;
-use crate::node::runtime::{Image, Plan, Runtime};
+use crate::node::runtime::{self, ContainerConfig, Image, ImageRequest, Waiting};
 use crate::node::shim::START_FAILED;
-use crate::object::Value;
+use crate::object::{KindId, Value};
 
 /// How long the status says `ErrImagePull` before it says `ImagePullBackOff`.
 const SHOW_PULL_ERROR: Duration = Duration::from_secs(2);
@@ -21,26 +21,26 @@ impl Supervisor<'_> {
     /// Keeps trying until a run has begun, or gives `None` if the container is stopped first.
     pub async fn start_when_possible(self) -> Option<()> {
         let place = self.pod.containers().iter().position(|other| other.name == self.container.name)?;
-        let mut turn = self.pod.turn.subscribe();
-        self.unless_stopped(async { turn.wait_for(|open| *open > place).await.is_ok() }).await?;
+        let mut startable = self.pod.startable.subscribe();
+        self.unless_stopped(async { startable.wait_for(|count| *count > place).await.is_ok() }).await?;
         let mut changes = self.pod.object.subscribe();
         for failures in 2.. {
             let spec = self.spec();
             changes.mark_unchanged();
-            let obstacle = match self.unless_stopped(self.prepare(&spec)).await? {
+            let waiting = match self.unless_stopped(self.prepare(&spec)).await? {
                 Ok(image) => match self.start(&spec, image).await {
                     Ok(()) => break,
-                    Err(obstacle) => obstacle,
+                    Err(waiting) => waiting,
                 },
-                Err(obstacle) => obstacle,
+                Err(waiting) => waiting,
             };
-            let is_pull = obstacle.reason == "ErrImagePull";
-            match obstacle.reason {
-                "ContainerCreating" => self.pod.warn("FailedCreatePodSandBox", &obstacle.message),
-                "ErrImagePull" => self.pod.warn("Failed", &format!("Error: ErrImagePull: {}", obstacle.message)),
-                _ => self.pod.warn("Failed", &format!("Error: {}", obstacle.message)),
+            let is_pull = waiting.reason == "ErrImagePull";
+            match waiting.reason {
+                "ContainerCreating" => self.pod.warn("FailedCreatePodSandBox", &waiting.message),
+                "ErrImagePull" => self.pod.warn("Failed", &format!("Error: ErrImagePull: {}", waiting.message)),
+                _ => self.pod.warn("Failed", &format!("Error: {}", waiting.message)),
             }
-            self.change(|state| state.waiting = Some(obstacle.clone()));
+            self.change(|state| state.waiting = Some(waiting.clone()));
             let pause = async {
                 if !is_pull {
                     return drop(timeout(delay(failures).min(Duration::from_secs(10)), changes.changed()).await);
@@ -49,7 +49,7 @@ impl Supervisor<'_> {
                 let message = format!("Back-off pulling image {}", spec["image"]);
                 self.pod.event("BackOff", &message);
                 self.change(|state| {
-                    state.waiting = Some(Waiting::new("ImagePullBackOff", format!("{message}: {}", obstacle.message)))
+                    state.waiting = Some(Waiting::new("ImagePullBackOff", format!("{message}: {}", waiting.message)))
                 });
                 let _ = timeout(delay(failures + 3), changes.changed()).await;
             };
@@ -62,7 +62,9 @@ impl Supervisor<'_> {
     async fn prepare(self, spec: &Value) -> Result<Image, Waiting> {
         let progress =
             |message| self.change(|state| state.waiting = Some(Waiting { reason: "ContainerCreating", message }));
-        let image = Runtime::for_image(spec["image"].str()).fetch(self.pod, spec, &progress).await?;
+        let secret = |name: &str| self.pod.read(KindId::SECRET, name);
+        let request = ImageRequest { pod: &self.pod.config(), spec, secret: &secret, progress: &progress };
+        let image = runtime::for_image(spec["image"].str()).fetch(request).await?;
         env::wait_for_services(self.pod).await;
         self.pod.node.store.durable().await.map_err(|refusal| Waiting::new("CreateContainerError", refusal))?;
         Ok(image)
@@ -70,20 +72,22 @@ impl Supervisor<'_> {
 
     async fn start(self, spec: &Value, image: Image) -> Result<(), Waiting> {
         let (pod, name) = (self.pod, &self.container.name);
-        let runtime = Runtime::for_image(spec["image"].str());
+        let runtime = runtime::for_image(spec["image"].str());
         let attempt = self.container.state.lock().attempts;
         let failed = |error: std::io::Error| Waiting::new("CreateContainerError", error);
 
+        let (config, folder) = (pod.config(), pod.run_folder(name, attempt));
         let mounts = mounts::of(pod, spec, runtime)?;
-        let env = env::resolve(pod, spec, runtime.variables(pod, spec, attempt, &mounts)).map_err(Waiting::config)?;
-        let mounts = mounts::narrow(mounts, &env).map_err(Waiting::config)?;
-        let folder = pod.run_folder(name, attempt);
+        let env =
+            env::resolve(pod, spec, runtime.variables(&config, spec, &folder, &mounts)).map_err(Waiting::config)?;
+        let mounts = mounts::expand_sub_paths(mounts, &env).map_err(Waiting::config)?;
         Run::make_folder(&folder).map_err(failed)?;
-        let launch = runtime.create(Plan { pod, spec, image: &image, env, mounts, folder: &folder }).await?;
+        let launch =
+            runtime.create(ContainerConfig { pod: &config, spec, image: &image, env, mounts, folder: &folder }).await?;
         pod.event("Created", &format!("Created container: {name}"));
         let (run, error) = Run::start(&pod.node.keeper, &folder, &launch).await.map_err(failed)?;
         let error = match error {
-            None => runtime.confirm(&run).await.err(),
+            None => runtime.confirm_start(&run).await.err(),
             error => error,
         };
         let end = match error {
@@ -92,7 +96,12 @@ impl Supervisor<'_> {
                 run.ended().await;
                 runtime.collect(&run).await;
                 pod.warn("Failed", &format!("Error: {message}"));
-                Some(End { code: START_FAILED, reason: "StartError".into(), message, ..End::of(&run, spec, true) })
+                Some(Termination {
+                    code: START_FAILED,
+                    reason: "StartError".into(),
+                    message,
+                    ..Termination::of(&run, spec, true)
+                })
             }
         };
         if end.is_none() {
@@ -115,9 +124,6 @@ impl Supervisor<'_> {
                 ..State::default()
             }
         });
-        if pod.network.is_apart {
-            pod.reroute();
-        }
         Ok(())
     }
 }

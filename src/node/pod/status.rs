@@ -3,36 +3,38 @@
 use jiff::Timestamp;
 
 use super::Pod;
-use super::container::{Container, End, Role, State};
+use super::container::{Container, Role, State, Termination};
 use crate::kinds::pod::is_finished;
-use crate::node::WRITER;
-use crate::node::runtime::Runtime;
-use crate::object::{Map, Object, Value, time};
+use crate::node::events::WRITER;
+use crate::node::runtime;
+use crate::object::{Map, Object, Value, condition, time};
 use crate::store::{Reason, Subresource};
 
 pub const PAST_DEADLINE: &str = "Pod was active on the node longer than the specified deadline";
 const DISRUPTED: &str = "Pod was terminated because Setpoint or its machine stopped";
 
 /// What the worker knows and the containers don't.
-pub struct Report {
+pub struct WorkerStatus {
+    /// The Pod's `startTime`.
     pub started: Timestamp,
+    /// Every init container has succeeded, and every sidecar has started.
     pub is_initialized: bool,
     /// Why the Pod's address or volumes aren't there.
-    pub obstacle: Option<String>,
-    pub verdict: Option<Verdict>,
+    pub setup_error: Option<String>,
+    pub failure: Option<FailureReason>,
     /// Nothing of it runs, or ever will.
     pub is_over: bool,
 }
 
 /// Why a Pod has failed, whatever its exit codes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Verdict {
+pub enum FailureReason {
     PastDeadline,
     Disrupted,
 }
 
 /// Says whether the store has the status, or no longer has a use for it.
-pub fn write(pod: &Pod, report: &Report) -> bool {
+pub fn write(pod: &Pod, report: &WorkerStatus) -> bool {
     let containers = pod.containers();
     let states: Vec<_> = containers.iter().map(|container| (&**container, container.state.lock().clone())).collect();
     let outcome = pod.node.store.update(&pod.key, Subresource::Status, WRITER, |object| {
@@ -51,13 +53,13 @@ pub fn write(pod: &Pod, report: &Report) -> bool {
     }
 }
 
-fn describe(pod: &Pod, report: &Report, states: &[(&Container, State)], object: &mut Object) {
+fn describe(pod: &Pod, report: &WorkerStatus, states: &[(&Container, State)], object: &mut Object) {
     let phase = if is_finished(object) { object["status"]["phase"].text() } else { phase(report, states).into() };
     let conditions = conditions(report, states, object, &phase);
     let generation = object.generation();
     let status = object.child("status");
     status.set("phase", phase);
-    status.set("conditions", conditions);
+    conditions.into_iter().for_each(|each| condition::set(status, each, Timestamp::now()));
     status.set("startTime", time::format(report.started));
     if generation > 0 {
         status.set("observedGeneration", generation);
@@ -74,20 +76,20 @@ fn describe(pod: &Pod, report: &Report, states: &[(&Container, State)], object: 
             members.map(|(container, state)| container_status(pod, report, container, state)).collect();
         status.set_or_remove(list, Some(entries).filter(|entries| !entries.is_empty()));
     }
-    if let Some(verdict) = report.verdict.filter(|_| report.is_over) {
-        let (reason, message) = match verdict {
-            Verdict::PastDeadline => ("DeadlineExceeded", PAST_DEADLINE),
-            Verdict::Disrupted => ("Terminated", DISRUPTED),
+    if let Some(failure) = report.failure.filter(|_| report.is_over) {
+        let (reason, message) = match failure {
+            FailureReason::PastDeadline => ("DeadlineExceeded", PAST_DEADLINE),
+            FailureReason::Disrupted => ("Terminated", DISRUPTED),
         };
         status.set("reason", reason);
         status.set("message", message);
     }
 }
 
-fn phase(report: &Report, states: &[(&Container, State)]) -> &'static str {
+fn phase(report: &WorkerStatus, states: &[(&Container, State)]) -> &'static str {
     let mut main = states.iter().filter(|(container, _)| container.role == Role::Main).map(|(_, state)| state);
     match report.is_over {
-        true if report.verdict.is_none() && main.clone().all(State::has_succeeded) => "Succeeded",
+        true if report.failure.is_none() && main.clone().all(State::has_succeeded) => "Succeeded",
         true => "Failed",
         false if main.all(|state| state.attempts > 0) => "Running",
         false => "Pending",
@@ -102,11 +104,11 @@ fn is_ready(container: &Container, state: &State) -> bool {
     }
 }
 
-/// Why a condition is false: a reason and a message.
-type Objection = Option<(&'static str, String)>;
+/// A condition's reason and message. `None` if the condition is true.
+type WhyFalse = Option<(&'static str, String)>;
 
-fn conditions(report: &Report, states: &[(&Container, State)], object: &Object, phase: &str) -> Vec<Value> {
-    let lacking = |reason, what: &str, lacks: &dyn Fn(&Container, &State) -> bool| -> Objection {
+fn conditions(report: &WorkerStatus, states: &[(&Container, State)], object: &Object, phase: &str) -> Vec<Map> {
+    let lacking = |reason, what: &str, lacks: &dyn Fn(&Container, &State) -> bool| -> WhyFalse {
         let names: Vec<_> =
             states.iter().filter(|(it, state)| lacks(it, state)).map(|(it, _)| it.name.as_str()).collect();
         (!names.is_empty()).then(|| (reason, format!("containers with {what} status: [{}]", names.join(" "))))
@@ -128,52 +130,38 @@ fn conditions(report: &Report, states: &[(&Container, State)], object: &Object, 
     let gated = gated
         .map(|gate| ("ReadinessGatesNotReady", format!("the status of pod readiness gate {gate:?} is not \"True\"")));
     let has_begun = states.iter().any(|(_, state)| state.attempts > 0);
-    let cannot_start = (report.is_over || (report.obstacle.is_some() && !has_begun)).then(|| ("", String::new()));
+    let cannot_start = (report.is_over || (report.setup_error.is_some() && !has_begun)).then(|| ("", String::new()));
 
-    let mut all = object["status"]["conditions"].items().to_vec();
-    let mut put = |name: &str, holds: bool, (reason, message): (&str, String)| {
-        let status = if holds { "True" } else { "False" };
-        let held = object.condition(name);
-        let since = if held["status"] == status {
-            held["lastTransitionTime"].clone()
-        } else {
-            time::format(Timestamp::now()).into()
-        };
-        let mut condition = map! { "type": name, "status": status };
-        condition.set_or_remove("lastTransitionTime", since);
+    let build = |name: &str, holds: bool, (reason, message): (&str, String)| {
+        let mut condition = condition::new(name, holds);
         condition.set_or_remove("reason", Some(reason).filter(|reason| !reason.is_empty()));
         condition.set_or_remove("message", Some(message).filter(|message| !message.is_empty()));
-        match all.iter_mut().find(|other| other["type"] == name) {
-            Some(place) => *place = condition.into(),
-            None => all.push(condition.into()),
-        }
+        condition
     };
-    for (name, objection) in [
+    let usual = [
         ("PodReadyToStartContainers", cannot_start),
         ("Initialized", uninitialized),
         ("Ready", unready.clone().or(gated)),
         ("ContainersReady", unready),
         ("PodScheduled", None),
-    ] {
-        put(name, objection.is_none(), objection.unwrap_or_default());
-    }
-    if report.verdict == Some(Verdict::Disrupted) {
-        put("DisruptionTarget", true, ("TerminationByKubelet", DISRUPTED.to_owned()));
-    }
-    all
+    ];
+    let usual = usual.map(|(name, why_false)| build(name, why_false.is_none(), why_false.unwrap_or_default()));
+    let disruption = (report.failure == Some(FailureReason::Disrupted))
+        .then(|| build("DisruptionTarget", true, ("TerminationByKubelet", DISRUPTED.to_owned())));
+    usual.into_iter().chain(disruption).collect()
 }
 
-fn container_status(pod: &Pod, report: &Report, container: &Container, state: &State) -> Map {
+fn container_status(pod: &Pod, report: &WorkerStatus, container: &Container, state: &State) -> Map {
     let id = |attempt: u32| {
-        format!("{}://{}-{}.{attempt}", Runtime::for_image(&state.image).name(), pod.uid, container.name)
+        format!("{}://{}-{}.{attempt}", runtime::for_image(&state.image).name(), pod.uid, container.name)
     };
     let latest = state.attempts.saturating_sub(1);
-    let ended = |end: &Option<End>, attempt| end.as_ref().map(|end| terminated(end, id(attempt)));
+    let ended = |end: &Option<Termination>, attempt| end.as_ref().map(|end| terminated(end, id(attempt)));
     let (end, previous_end) = (ended(&state.end, latest), ended(&state.previous_end, latest.saturating_sub(1)));
     let (now, before) = match (&state.run, &state.waiting, end) {
         (Some(run), ..) => (value!({ "running": { "startedAt": time::format(run.started) } }), previous_end),
         (None, None, Some(end)) => (end, previous_end),
-        (None, _, None) if report.is_over && (pod.object().is_terminating() || report.verdict.is_some()) => {
+        (None, _, None) if report.is_over && (pod.object().is_terminating() || report.failure.is_some()) => {
             let message = "The container could not be located when the pod was terminated";
             (
                 value!({ "terminated": { "exitCode": 137, "reason": "ContainerStatusUnknown", "message": message } }),
@@ -183,7 +171,7 @@ fn container_status(pod: &Pod, report: &Report, container: &Container, state: &S
         (None, Some(why), end) => (waiting(why.reason, Some(&why.message)), end),
         (None, None, None) => {
             let reason = if report.is_initialized { "ContainerCreating" } else { "PodInitializing" };
-            (waiting(reason, report.obstacle.as_ref()), None)
+            (waiting(reason, report.setup_error.as_ref()), None)
         }
     };
     let mut status = map! {
@@ -206,7 +194,7 @@ fn waiting(reason: &str, message: Option<&String>) -> Value {
     value!({ "waiting": waiting })
 }
 
-fn terminated(end: &End, id: String) -> Value {
+fn terminated(end: &Termination, id: String) -> Value {
     let mut terminated = map! {
         "exitCode": i64::from(end.code), "reason": &end.reason, "containerID": id,
         "startedAt": time::format(end.started), "finishedAt": time::format(end.finished),

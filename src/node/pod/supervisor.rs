@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::container::{End, Role, State, Stop};
+use super::container::{Role, State, Stop, Termination};
 use super::worker::fails_when_interrupted;
-use super::{Container, Pod, Waiting, action, probe, seconds};
-use crate::node::network::clash;
+use super::{Container, Pod, action, port_conflict, probe, seconds};
+use crate::kinds::pod::is_host_image;
 use crate::node::run::{self, Run};
-use crate::node::runtime::Runtime;
+use crate::node::runtime::{self, Waiting};
 use crate::node::shim::record::Entry;
 use crate::object::Value;
 
@@ -45,9 +45,11 @@ pub(super) struct Supervisor<'a> {
 }
 
 /// Why a container is to be stopped although its Pod goes on.
-pub(super) struct Complaint {
+pub(super) struct KillReason {
     pub message: String,
+    /// A probe's own grace period, in place of the Pod's.
     pub grace_seconds: Option<i64>,
+    /// The container is at fault, whatever its exit code, so the Pod's `restartPolicy` decides what follows.
     pub is_failure: bool,
 }
 
@@ -62,14 +64,14 @@ impl Supervisor<'_> {
     }
 
     async fn run(self) {
-        let (mut failures, mut complaint) = (0, None);
+        let (mut failures, mut kill_reason) = (0, None);
         loop {
             if let Some(run) = self.container.run() {
-                complaint = self.watch(&run).await;
+                kill_reason = self.watch(&run).await;
             }
             let end = self.container.state.lock().end.clone();
             if let Some(end) = end {
-                if self.container.stop.borrow().is_some() || !self.restarts_after(&end, complaint.take()) {
+                if self.container.stop.borrow().is_some() || !self.restarts_after(&end, kill_reason.take()) {
                     return;
                 }
                 let lasted = end.finished.duration_since(end.started).unsigned_abs();
@@ -84,14 +86,14 @@ impl Supervisor<'_> {
         }
     }
 
-    fn restarts_after(self, end: &End, complaint: Option<Complaint>) -> bool {
+    fn restarts_after(self, end: &Termination, kill_reason: Option<KillReason>) -> bool {
         let object = self.pod.object();
-        let failed = end.code != 0 || complaint.as_ref().is_some_and(|complaint| complaint.is_failure);
+        let failed = end.code != 0 || kill_reason.as_ref().is_some_and(|kill_reason| kill_reason.is_failure);
         match (self.container.role, object["spec"]["restartPolicy"].str()) {
             (Role::Debug, _) => false,
             (Role::Sidecar, _) => true,
             _ if end.interrupted => !fails_when_interrupted(&object),
-            _ if complaint.is_some_and(|complaint| !complaint.is_failure) => true,
+            _ if kill_reason.is_some_and(|kill_reason| !kill_reason.is_failure) => true,
             (_, "Never") => false,
             (Role::Main, "Always") => true,
             _ => failed,
@@ -130,8 +132,8 @@ impl Supervisor<'_> {
     }
 
     /// Stays with a run until it has ended.
-    async fn watch(self, run: &Run) -> Option<Complaint> {
-        let mut complaint = None;
+    async fn watch(self, run: &Run) -> Option<KillReason> {
+        let mut kill_reason = None;
         let runtime = self.container.runtime();
         let stopping = async {
             let deadline = tokio::select! {
@@ -142,11 +144,11 @@ impl Supervisor<'_> {
                     self.pod.event("Killing", &format!("Stopping container {}", self.container.name));
                     order.deadline
                 }
-                found = self.find_fault(run) => {
+                found = self.wait_for_kill_reason(run) => {
                     self.pod.event("Killing", &found.message);
                     self.change(|state| state.is_ready = false);
                     let grace = found.grace_seconds.unwrap_or(self.pod.object()["spec"]["terminationGracePeriodSeconds"].int());
-                    complaint = Some(found);
+                    kill_reason = Some(found);
                     Instant::now() + seconds(grace)
                 }
             };
@@ -157,38 +159,49 @@ impl Supervisor<'_> {
             biased;
             () = run.ended() => {}
             () = stopping => {}
-            () = runtime.enforce_limits(self.pod, self.spec(), run) => {}
+            () = self.enforce_memory_limit(run) => {}
         }
-        Box::pin(runtime.collect(run)).await;
-        let end = End::of(run, &self.spec(), true);
-        self.pod.forget_listeners();
-        let has_failed = end.code != 0 && complaint.is_none() && self.container.stop.borrow().is_none();
+        runtime.collect(run).await;
+        let end = Termination::of(run, &self.spec(), true);
+        self.pod.forget_bindings();
+        let has_failed = end.code != 0 && kill_reason.is_none() && self.container.stop.borrow().is_none();
         self.change(|state| {
             (state.run, state.end, state.has_started, state.is_ready) = (None, Some(end), false, false)
         });
-        if has_failed && runtime == Runtime::Host {
-            Box::pin(clash::explain(self.pod, &self.spec(), &run.folder)).await;
+        let is_on_host = is_host_image(&self.container.state.lock().image);
+        if has_failed && is_on_host {
+            Box::pin(port_conflict::explain(self.pod, &self.spec(), &run.folder)).await;
         }
-        complaint
+        kill_reason
     }
 
-    async fn find_fault(self, run: &Run) -> Complaint {
+    async fn wait_for_kill_reason(self, run: &Run) -> KillReason {
         let name = &self.container.name;
-        let blameless = |message| Complaint { message, grace_seconds: None, is_failure: false };
+        let restart = |message| KillReason { message, grace_seconds: None, is_failure: false };
         if run::read_record(&run.folder).interrupted {
-            return blameless(format!("Container {name} was being stopped when Setpoint ended, will be restarted"));
+            return restart(format!("Container {name} was being stopped when Setpoint ended, will be restarted"));
         }
         let image = self.container.state.lock().image.clone();
         tokio::select! {
-            () = self.image_differs_from(&image) => blameless(format!("Container {name} definition changed, will be restarted")),
-            complaint = probe::monitor(self, run) => complaint,
+            () = self.image_differs_from(&image) => restart(format!("Container {name} definition changed, will be restarted")),
+            kill_reason = probe::monitor(self, run) => kill_reason,
         }
+    }
+
+    /// Kills the container if it goes over a limit that the kernel doesn't enforce. Never returns.
+    async fn enforce_memory_limit(self, run: &Run) {
+        let (runtime, name) = (self.container.runtime(), &self.container.name);
+        if let Some(limit) = Box::pin(runtime::watch_memory(runtime, &self.spec(), run)).await {
+            self.pod.warn("OOMKilling", &format!("Container {name} used more than its memory limit of {limit}"));
+            runtime.kill(run).await;
+        }
+        pending().await
     }
 
     async fn stop(self, run: &Run, deadline: Instant) {
         let runtime = self.container.runtime();
         let hook = self.spec()["lifecycle"]["preStop"].clone();
-        let courtesies = async {
+        let drain_and_hook = async {
             self.pod.network.drain(deadline).await;
             if !hook.is_null()
                 && let Err(failure) = action::perform(self, &hook).await
@@ -197,7 +210,7 @@ impl Supervisor<'_> {
             }
         };
         let deadline = tokio::select! {
-            () = courtesies => Some(deadline),
+            () = drain_and_hook => Some(deadline),
             () = self.time_runs_out(deadline) => None,
         };
         let grace = async {

@@ -77,7 +77,7 @@ fn make_shared_folder(pod: &Pod, path: &Path) -> Result<(), String> {
 }
 
 fn host_path(pod: &Pod, source: &Value) -> Result<PathBuf, String> {
-    let (path, wanted) = (pod.node.home.join(source["path"].str()), source["type"].str());
+    let (path, wanted) = (pod.node.project.join(source["path"].str()), source["type"].str());
     let failed = |error: std::io::Error| format!("{}: {error}", path.display());
     match wanted {
         _ if path.exists() => {}
@@ -105,7 +105,7 @@ fn claimed(pod: &Pod, name: &str) -> Result<PathBuf, String> {
     let source = [&volume["spec"]["hostPath"], &volume["spec"]["local"]].into_iter().find(|source| !source.is_null());
     let source = source.ok_or_else(|| format!("persistentvolume {:?} is neither hostPath nor local", volume.name()))?;
     let path = Path::new(source["path"].str());
-    let here = pod.node.folder.join("volumes");
+    let here = pod.node.state.join("volumes");
     // A state folder that was moved or renamed takes its volumes along.
     let moved = path
         .file_name()

@@ -8,11 +8,13 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::container::{Role, Stop};
-use super::status::{self, Report, Verdict};
+use super::status::{self, FailureReason, WorkerStatus};
 use super::supervisor::supervise;
-use super::{Pod, leftovers, volumes};
+use super::{Pod, Pods, leftovers, volumes};
 use crate::kinds::pod::is_finished;
-use crate::node::{Mood, WRITER, runtime};
+use crate::node::context::Shutdown;
+use crate::node::events::WRITER;
+use crate::node::runtime;
 use crate::object::{Object, time};
 use crate::store::{DeleteOptions, Reason};
 
@@ -20,34 +22,36 @@ const RETRY: Duration = Duration::from_secs(2);
 /// The grace of a Pod whose object is gone, so that nothing says how long it may take.
 pub(super) const LAST_GRACE: Duration = Duration::from_secs(2);
 /// A daemon that is stopping doesn't wait for a disk that takes no more writes.
-const DISK_PATIENCE: Duration = Duration::from_secs(2);
+const WAIT_FOR_DISK: Duration = Duration::from_secs(2);
 
-pub async fn work(pod: Arc<Pod>) {
+/// Runs the Pod, and takes it out of `pods` once nothing is left of it.
+pub async fn work(pod: Arc<Pod>, pods: Arc<Pods>) {
     if !is_finished(&pod.object()) || pod.is_running() {
         Box::pin(Worker::new(pod.clone()).run()).await;
     }
     Box::pin(runtime::clean_up(&pod.folder)).await;
-    pod.detach();
+    pod.node.network.detach(&pod.network);
+    *pod.sandbox.lock().await = None;
 
     // The logs of a finished Pod stay for as long as its object.
-    let (mut object, mut mood) = (pod.object.subscribe(), pod.node.mood.subscribe());
+    let (mut object, mut shutdown) = (pod.object.subscribe(), pod.node.shutdown.subscribe());
     while !pod.is_gone() {
         let failed = pod.object().is_terminating() && !release_object(&pod);
         tokio::select! {
             biased;
             _ = object.changed() => {}
             () = sleep(RETRY), if failed => {}
-            _ = mood.wait_for(|mood| *mood != Mood::Working) => return,
+            _ = shutdown.wait_for(|shutdown| *shutdown != Shutdown::NotAsked) => return,
         }
     }
     // Without its folder, a Pod that came back after a crash would look as if it had never run.
     if pod.node.store.durable().await.is_ok() {
         leftovers::remove_folder(&pod.node, pod.folder.clone()).await;
     }
-    pod.node.pods.write().remove(&pod.uid);
+    pods.remove(&pod.uid);
 }
 
-/// Says whether the store took the word that nothing of the Pod runs any more.
+/// Finishes the deletion of a Pod of which nothing runs any more. False if that must be tried again.
 fn release_object(pod: &Pod) -> bool {
     let options = DeleteOptions { grace_seconds: Some(0), uid: Some(pod.uid.clone()), ..DeleteOptions::default() };
     let outcome = pod.node.store.delete(&pod.key, options, WRITER);
@@ -56,26 +60,28 @@ fn release_object(pod: &Pod) -> bool {
 
 struct Worker {
     pod: Arc<Pod>,
-    report: Report,
+    report: WorkerStatus,
     supervisors: JoinSet<()>,
+    /// The order for all containers, once the Pod is to stop.
     stop: Option<Stop>,
     /// When the stop began.
     stopping_since: Option<Instant>,
+    /// It has had its address and volumes, so containers may start.
     is_set_up: bool,
 }
 
 impl Worker {
     fn new(pod: Arc<Pod>) -> Self {
         let started = time::parse(&pod.object()["status"]["startTime"]).unwrap_or_else(Timestamp::now);
-        let report = Report { started, is_initialized: false, obstacle: None, verdict: None, is_over: false };
+        let report = WorkerStatus { started, is_initialized: false, setup_error: None, failure: None, is_over: false };
         Self { pod, report, supervisors: JoinSet::new(), stop: None, stopping_since: None, is_set_up: false }
     }
 
     async fn run(mut self) {
         let pod = self.pod.clone();
-        let (mut object, mut mood) = (pod.object.subscribe(), pod.node.mood.subscribe());
+        let (mut object, mut shutdown) = (pod.object.subscribe(), pod.node.shutdown.subscribe());
         self.resume();
-        Box::pin(runtime::reattach(&pod)).await;
+        Box::pin(async { runtime::reattach(&pod.config()).await }).await;
         for container in pod.containers() {
             self.supervisors.spawn(supervise(pod.clone(), container));
         }
@@ -85,25 +91,25 @@ impl Worker {
             if must_set_up && self.stop.is_none() {
                 self.set_up();
             }
-            let turn = self.next_turn();
-            let all_done = self.pass_on_stop();
+            let startable = self.count_startable();
+            let all_done = self.stop_containers();
             self.report.is_over =
-                all_done && (self.report.verdict.is_some() || self.stop.is_some_and(|stop| !stop.interrupts));
+                all_done && (self.report.failure.is_some() || self.stop.is_some_and(|stop| !stop.interrupts));
             // The Pod's address must be on record before any process has it.
             let is_reported = status::write(&pod, &self.report);
             if is_reported && self.is_set_up {
-                pod.turn.send_if_modified(|open| std::mem::replace(open, turn.max(*open)) < turn);
+                pod.startable.send_if_modified(|count| std::mem::replace(count, startable.max(*count)) < startable);
             }
-            if all_done && (is_reported || *mood.borrow() != Mood::Working) {
+            if all_done && (is_reported || *shutdown.borrow() != Shutdown::NotAsked) {
                 return;
             }
-            let retry = (!is_reported || self.report.obstacle.is_some()).then(|| Instant::now() + RETRY);
-            let alarm = retry.into_iter().chain(self.time_left().map(|left| Instant::now() + left)).min();
+            let retry = (!is_reported || self.report.setup_error.is_some()).then(|| Instant::now() + RETRY);
+            let wake_at = retry.into_iter().chain(self.time_left().map(|left| Instant::now() + left)).min();
             must_set_up = tokio::select! {
                 () = pod.progress.notified() => false,
                 _ = object.changed() => true,
-                _ = mood.changed() => false,
-                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => true,
+                _ = shutdown.changed() => false,
+                () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => true,
             };
         }
     }
@@ -128,19 +134,24 @@ impl Worker {
         for container in self.pod.add_new_containers() {
             self.supervisors.spawn(supervise(self.pod.clone(), container));
         }
-        let attached = self.pod.attach().map_err(|why| ("FailedCreatePodSandBox", why));
+        let pod = &self.pod;
+        let attached = pod
+            .node
+            .network
+            .attach(&pod.network, &pod.object(), &pod.folder, &pod.events)
+            .map_err(|why| ("FailedCreatePodSandBox", why));
         let outcome = attached.and_then(|()| volumes::set_up(&self.pod).map_err(|why| ("FailedMount", why)));
         if let Err((reason, why)) = &outcome
-            && self.report.obstacle.as_ref() != Some(why)
+            && self.report.setup_error.as_ref() != Some(why)
         {
             self.pod.warn(reason, why);
         }
         self.is_set_up |= outcome.is_ok();
-        self.report.obstacle = outcome.err().map(|(_, why)| why);
+        self.report.setup_error = outcome.err().map(|(_, why)| why);
     }
 
     /// How many containers may have started by now: init containers go one at a time.
-    fn next_turn(&mut self) -> usize {
+    fn count_startable(&mut self) -> usize {
         let holds_up = self.pod.containers().iter().position(|container| match container.role {
             Role::Init => !container.state.lock().has_succeeded(),
             Role::Sidecar => !container.state.lock().has_started,
@@ -158,32 +169,32 @@ impl Worker {
     }
 
     async fn decide_to_stop(&mut self) {
-        let (object, mood) = (self.pod.object(), *self.pod.node.mood.borrow());
+        let (object, shutdown) = (self.pod.object(), *self.pod.node.shutdown.borrow());
         let containers = self.pod.containers();
         let states = |role| containers.iter().filter(move |it| it.role == role).map(|it| it.state.lock().clone());
         let was_interrupted =
             states(Role::Init).chain(states(Role::Main)).any(|state| state.end.is_some_and(|end| end.interrupted));
         if was_interrupted && fails_when_interrupted(&object) {
-            self.report.verdict.get_or_insert(Verdict::Disrupted);
+            self.report.failure.get_or_insert(FailureReason::Disrupted);
         } else if self.time_left() == Some(Duration::ZERO) {
             self.pod.warn("DeadlineExceeded", status::PAST_DEADLINE);
-            self.report.verdict = Some(Verdict::PastDeadline);
+            self.report.failure = Some(FailureReason::PastDeadline);
         }
-        let has_run_its_course = self.stop.is_none()
+        let has_completed = self.stop.is_none()
             && (states(Role::Main).all(|state| state.is_done)
                 || states(Role::Init).any(|state| state.is_done && !state.has_succeeded()));
         let is_deleted = object.is_terminating() || self.pod.is_gone();
-        let is_over = is_deleted || has_run_its_course || is_finished(&object) || self.report.verdict.is_some();
-        if !is_over && mood == Mood::Working && self.stop.is_none() {
+        let is_over = is_deleted || has_completed || is_finished(&object) || self.report.failure.is_some();
+        if !is_over && shutdown == Shutdown::NotAsked && self.stop.is_none() {
             return;
         }
         if self.stop.is_none() && is_deleted {
-            let _ = timeout(DISK_PATIENCE, self.pod.node.store.durable()).await;
+            let _ = timeout(WAIT_FOR_DISK, self.pod.node.store.durable()).await;
         }
         let asked = object.metadata()["deletionGracePeriodSeconds"].as_int();
         let grace = super::seconds(asked.unwrap_or(object["spec"]["terminationGracePeriodSeconds"].int()));
         let mut deadline = *self.stopping_since.get_or_insert_with(Instant::now) + grace;
-        if mood == Mood::Hurrying {
+        if shutdown == Shutdown::Immediate {
             deadline = Instant::now();
         } else if self.pod.is_gone() {
             deadline = deadline.min(Instant::now() + LAST_GRACE);
@@ -194,7 +205,7 @@ impl Worker {
     }
 
     /// Sidecars stop after the others, last first, unless time runs out. Says whether all have stopped.
-    fn pass_on_stop(&self) -> bool {
+    fn stop_containers(&self) -> bool {
         let Some(stop) = self.stop else { return false };
         let containers = self.pod.containers();
         let is_done = |container: &super::Container| container.state.lock().is_done;

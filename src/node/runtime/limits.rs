@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use super::Runtime;
-use crate::node::pod::Pod;
-use crate::node::procfs;
+use super::{PodConfig, Runtime};
+use crate::linux::procfs;
 use crate::node::run::Run;
 use crate::node::shim::record::Entry;
 use crate::object::{Quantity, Value};
@@ -18,6 +17,7 @@ pub fn of(container: &Value, resource: &str) -> Option<Quantity> {
     Some(Quantity::or_zero(&container["resources"]["limits"][resource])).filter(|amount| !amount.is_zero())
 }
 
+/// Marks the run as limited by a cgroup, so that no daemon watches its memory.
 pub fn leave_to_the_kernel(run_folder: &std::path::Path) -> std::io::Result<()> {
     std::fs::write(run_folder.join(MARK), "")
 }
@@ -27,7 +27,7 @@ pub fn is_left_to_the_kernel(run: &Run) -> bool {
 }
 
 /// Tells the Pod about each limit that the kernel doesn't enforce.
-pub fn warn_of_the_rest(pod: &Pod, spec: &Value, has_cgroup: bool) {
+pub fn warn_of_unenforced(pod: &PodConfig, spec: &Value, has_cgroup: bool) {
     for (resource, _) in spec["resources"]["limits"].entries() {
         let fate = match resource.as_str() {
             "memory" | "cpu" if has_cgroup => continue,
@@ -37,18 +37,18 @@ pub fn warn_of_the_rest(pod: &Pod, spec: &Value, has_cgroup: bool) {
         };
         pod.warn_once("NotEnforced", &format!("The {resource} limit of container {} {fate}", spec["name"].str()));
     }
-    if !pod.object()["spec"]["resources"]["limits"].is_empty() {
+    if !pod.object["spec"]["resources"]["limits"].is_empty() {
         pod.warn_once("NotEnforced", "Limits for a whole Pod are not enforced; set them on its containers");
     }
 }
 
-/// Returns at once if there is nothing to watch, and otherwise once it has killed the container.
-pub async fn watch_memory(runtime: Runtime, pod: &Pod, spec: &Value, run: &Run) {
-    let Some(limit) = of(spec, "memory").filter(|_| !is_left_to_the_kernel(run)) else { return };
+/// Stands in for the kernel where no cgroup limits the run. Gives the memory limit once the container is over it, and
+/// notes that in the run's record. Gives `None` at once if there is nothing to watch.
+pub async fn watch_memory(runtime: &dyn Runtime, spec: &Value, run: &Run) -> Option<Quantity> {
+    let limit = of(spec, "memory").filter(|_| !is_left_to_the_kernel(run))?;
     while runtime.processes(run).into_iter().map(procfs::memory).sum::<u64>() <= limit.units() as u64 {
         tokio::time::sleep(CHECK_EVERY).await;
     }
     run.note(Entry::OutOfMemory);
-    pod.warn("OOMKilling", &format!("Container {} used more than its memory limit of {limit}", spec["name"].str()));
-    runtime.kill(run).await;
+    Some(limit)
 }

@@ -16,7 +16,7 @@ use super::launch;
 use super::message::Message;
 use super::output::{self, Writer};
 use super::record::{self, Entry};
-use crate::node::os;
+use crate::linux::syscalls;
 
 /// Tells a shim to send SIGTERM to its command, and to what is left once the command has ended.
 pub const TERMINATE: Signal = Signal::USR1;
@@ -33,7 +33,7 @@ pub fn hold(mut request: Message, inherited: &Inherited, buffer: &mut Vec<u8>) -
     let mut log = Writer::create(&folder)?;
     let (output, output_end) = pipe_with(PipeFlags::CLOEXEC)?;
     rustix::io::ioctl_fionbio(&output, true)?;
-    let _ = os::signal_removals(folder.as_fd());
+    let _ = syscalls::signal_removals(folder.as_fd());
     record::append(&record, Entry::Started { shim: rustix::process::getpid(), at: output::now() })?;
 
     let stdio = [rustix::stdio::stdin(), output_end.as_fd(), output_end.as_fd()];

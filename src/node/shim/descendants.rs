@@ -5,11 +5,12 @@
 
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
 
-pub use crate::node::procfs::children;
+use crate::linux::procfs::children;
 
 pub struct Descendants {
     command: Pid,
     exit_code: Option<i32>,
+    /// The children that have had SIGTERM.
     warned: Vec<Pid>,
 }
 

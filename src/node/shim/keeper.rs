@@ -6,8 +6,9 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Signal, WaitOptions, getpid, getsid, kill_process, set_child_subreaper, setsid, wait};
 
 use super::message::{self, Message};
-use super::{container, descendants, exec, sockets};
-use crate::node::os::{self, Signals, SingleThread};
+use super::{container, exec, sockets};
+use crate::linux::procfs;
+use crate::linux::syscalls::{self, Signals, SingleThread};
 
 /// What every shim inherits.
 pub struct Inherited {
@@ -37,7 +38,7 @@ pub fn run() -> io::Result<()> {
             // If the fork fails, the daemon sees its descriptors close with nothing written.
             Ok(Some(request)) => {
                 if let Ok(None) = thread.fork() {
-                    os::exit(i32::from(serve(request, &inherited, &mut buffer).is_err()));
+                    syscalls::exit(i32::from(serve(request, &inherited, &mut buffer).is_err()));
                 }
             }
             Ok(None) | Err(_) => daemon_is_there = false,
@@ -72,7 +73,7 @@ fn reap() -> bool {
     if orphans_possible {
         // Shims stay in the keeper's session and commands leave it, so any other child has lost its shim.
         let session = getpid();
-        for child in descendants::children(session) {
+        for child in procfs::children(session) {
             if getsid(Some(child)).is_ok_and(|its| its != session) {
                 let _ = kill_process(child, Signal::KILL);
             }

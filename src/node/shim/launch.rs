@@ -7,25 +7,29 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind_recursive, mount_change};
-use rustix::process::{Gid, Pid, Resource, Rlimit, Signal, Uid, getegid, geteuid};
+use rustix::mount::{MountFlags, mount, mount_bind_recursive};
+use rustix::process::{Gid, Pid, Resource, Rlimit, Signal, Uid};
 use serde::{Deserialize, Serialize};
 
 use super::keeper::Inherited;
-use crate::node::os;
+use crate::linux::{namespaces, syscalls};
 
 /// The exit code of a command that could not be started, as container runtimes give it.
 pub const START_FAILED: i32 = 128;
 
+/// It is kept as JSON in the run's folder, where a daemon of a later release reads it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Launch {
     pub command: Vec<String>,
     pub env: Vec<(String, String)>,
+    /// The working directory.
     pub folder: PathBuf,
+    /// `None` for the daemon's own.
     pub user: Option<User>,
     pub no_new_privileges: bool,
     pub mounts: Mounts,
+    /// The folder of a cgroup to join.
     pub cgroup: Option<PathBuf>,
     /// The folder in /proc that holds the namespaces of a network to join.
     pub network: Option<PathBuf>,
@@ -47,35 +51,29 @@ pub struct User {
 pub struct Mounts {
     /// Takes the place of /etc/hosts.
     pub hosts: Option<PathBuf>,
-    /// Files and folders to show, by name, in [`Mounts::SHELF`].
-    pub shelved: Vec<(String, PathBuf)>,
+    /// Files and folders to show, by name, in [`Mounts::VOLUMES`].
+    #[serde(rename = "shelved")]
+    pub volumes: Vec<(String, PathBuf)>,
 }
 
 impl Mounts {
     /// Where a process that runs as another user, and so cannot enter the state folder, finds its volumes.
-    pub const SHELF: &str = "/run/setpoint-volumes";
+    pub const VOLUMES: &str = "/run/setpoint-volumes";
 
     fn enter(&self) -> io::Result<()> {
-        if self.hosts.is_none() && self.shelved.is_empty() {
+        if self.hosts.is_none() && self.volumes.is_empty() {
             return Ok(());
         }
-        let (uid, gid) = (geteuid(), getegid());
-        os::unshare_mounts(!uid.is_root())?;
-        if !uid.is_root() {
-            fs::write("/proc/self/setgroups", "deny")?;
-            fs::write("/proc/self/uid_map", format!("{0} {0} 1", uid.as_raw()))?;
-            fs::write("/proc/self/gid_map", format!("{0} {0} 1", gid.as_raw()))?;
-        }
-        mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+        namespaces::make_mounts_private()?;
         if let Some(hosts) = &self.hosts {
             mount_bind_recursive(hosts, "/etc/hosts")?;
         }
-        if !self.shelved.is_empty() {
-            fs::create_dir_all(Self::SHELF)?;
-            mount("tmpfs", Self::SHELF, "tmpfs", MountFlags::NOSUID, c"mode=755,size=64k")?;
+        if !self.volumes.is_empty() {
+            fs::create_dir_all(Self::VOLUMES)?;
+            mount("tmpfs", Self::VOLUMES, "tmpfs", MountFlags::NOSUID, c"mode=755,size=64k")?;
         }
-        for (name, source) in &self.shelved {
-            let target = PathBuf::from(Self::SHELF).join(name);
+        for (name, source) in &self.volumes {
+            let target = PathBuf::from(Self::VOLUMES).join(name);
             if source.is_dir() { fs::create_dir(&target) } else { fs::write(&target, "") }?;
             mount_bind_recursive(source, &target)?;
         }
@@ -106,7 +104,7 @@ pub fn spawn(inherited: &Inherited, launch: OwnedFd, errors: OwnedFd, stdio: [Bo
     }
     let Err(error) = become_command(inherited, launch, stdio);
     let _ = File::from(errors).write_all(error.to_string().as_bytes());
-    os::exit(START_FAILED)
+    syscalls::exit(START_FAILED)
 }
 
 fn become_command(
@@ -128,9 +126,9 @@ fn become_command(
         let limit = Rlimit { current: launch.open_files, ..rustix::process::getrlimit(Resource::Nofile) };
         step("limit open files", rustix::process::setrlimit(Resource::Nofile, limit))?;
     }
-    if let Some(namespaces) = &launch.network {
-        let open = |name| step("find the Pod's network", File::open(namespaces.join(name)));
-        step("join the Pod's network", super::sockets::enter(open("user")?.into(), open("net")?.into()))?;
+    if let Some(folder) = &launch.network {
+        let open = |name| step("find the Pod's network", File::open(folder.join(name)));
+        step("join the Pod's network", namespaces::enter_network(open("user")?.into(), open("net")?.into()))?;
     }
     step("make private mounts", launch.mounts.enter())?;
     std::env::set_current_dir(&launch.folder).map_err(|error| Error::Folder(launch.folder.clone(), error))?;
@@ -147,7 +145,7 @@ fn become_command(
     inherited.signals.release();
 
     // An empty command only tries the steps above.
-    let Some((program, arguments)) = launch.command.split_first() else { os::exit(0) };
+    let Some((program, arguments)) = launch.command.split_first() else { syscalls::exit(0) };
     let error = Command::new(program).args(arguments).env_clear().envs(launch.env).exec();
     Err(match error.kind() {
         io::ErrorKind::NotFound if !program.contains('/') => Error::NotOnPath(program.clone()),

@@ -26,6 +26,6 @@ pub const KEEPER_NAME: &str = "pod-keeper";
 /// Never returns if this process was started as the keeper.
 pub fn run_as_shim_if_asked() {
     if std::env::args_os().next().is_some_and(|name| name == KEEPER_NAME) {
-        super::os::exit(i32::from(keeper::run().is_err()));
+        crate::linux::syscalls::exit(i32::from(keeper::run().is_err()));
     }
 }

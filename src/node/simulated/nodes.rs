@@ -1,7 +1,9 @@
 //! What a node agent would report about its Node, and the Node that stands in while none is declared.
 
+use jiff::Timestamp;
+
 use super::{SIMULATE, Simulator, WRITER, pods_on};
-use crate::object::{KindId, Map, Object, ObjectKey, Str, Value, time};
+use crate::object::{KindId, Map, Object, ObjectKey, Str, Value, condition, time};
 use crate::store::{DeleteOptions, Event, Refusal, Subresource};
 
 const STAND_IN: &str = "setpoint.local/stand-in";
@@ -44,9 +46,9 @@ impl Simulator {
             }
         };
         let ip = address(&node).as_text().cloned().unwrap_or_else(|| self.node_addresses.take());
-        let now = time::format(self.store.now());
-        self.store.update(key, Subresource::None, WRITER, introduce)?;
-        self.store.update(key, Subresource::Status, WRITER, |node| report(node, is_up, &ip, &now))?;
+        let now = self.store.now();
+        self.store.update(key, Subresource::None, WRITER, set_default_labels)?;
+        self.store.update(key, Subresource::Status, WRITER, |node| report(node, is_up, &ip, now))?;
         if is_up {
             self.running.insert(key.name.clone(), ip);
         }
@@ -76,7 +78,7 @@ impl Simulator {
     }
 }
 
-fn introduce(node: &mut Object) {
+fn set_default_labels(node: &mut Object) {
     let name = node.metadata()["name"].clone();
     if name.str().len() <= 63 {
         node.metadata_mut().child("labels").set_default("kubernetes.io/hostname", name);
@@ -87,7 +89,7 @@ fn introduce(node: &mut Object) {
     annotations.set_default("setpoint.local/volumes-dir", "/simulated/volumes");
 }
 
-fn report(node: &mut Object, is_up: bool, ip: &Str, now: &Str) {
+fn report(node: &mut Object, is_up: bool, ip: &Str, now: Timestamp) {
     let (state, reason, message) = match is_up {
         true => ("True", "KubeletReady", "The Node is simulated."),
         false => ("Unknown", "NodeStatusUnknown", "The Node's failure is simulated."),
@@ -95,12 +97,10 @@ fn report(node: &mut Object, is_up: bool, ip: &Str, now: &Str) {
     let (has_changed, has_address) = (node.condition("Ready")["status"] != state, !address(node).is_null());
     let status = node.child("status");
     if has_changed {
-        let conditions = status.entry("conditions").list_mut();
-        conditions.retain(|condition| condition["type"] != "Ready");
-        conditions.push(value!({
-            "type": "Ready", "status": state, "reason": reason, "message": message,
-            "lastHeartbeatTime": now, "lastTransitionTime": now,
-        }));
+        let ready = map! {
+            "type": "Ready", "status": state, "reason": reason, "message": message, "lastHeartbeatTime": time::format(now),
+        };
+        condition::set(status, ready, now);
     }
     if !has_address {
         status.entry("addresses").list_mut().push(value!({ "type": "InternalIP", "address": ip }));

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::scenario::{Scenario, State, TERMINATED};
 use super::{SIMULATE, Simulator, WRITER};
 use crate::kinds::pod::is_finished;
-use crate::object::{Object, ObjectKey, Str, Value, time};
+use crate::object::{Object, ObjectKey, Str, Value, condition, time};
 use crate::store::{DeleteOptions, Event, Refusal, Subresource};
 
 impl Simulator {
@@ -49,10 +49,10 @@ impl Simulator {
             None if pod["spec"]["hostNetwork"].is_true() => Some(host.clone()),
             None => Some(self.pod_addresses.take()),
         };
-        let now = time::format(self.store.now());
+        let now = self.store.now();
         let write = |held: &mut Object| {
             if held.uid() == pod.uid() && !is_finished(held) {
-                report(held, state, host, ip.as_ref(), &now);
+                report(held, state, host, ip.as_ref(), now);
             }
         };
         self.store.update(key, Subresource::Status, WRITER, write).map(drop)
@@ -83,11 +83,11 @@ fn shows(pod: &Object, state: State) -> bool {
         && (pod.condition_is_true("ContainersReady"), pod.condition_is_true("Ready")) == readiness(pod, state)
 }
 
-fn report(pod: &mut Object, state: State, host: &Str, ip: Option<&Str>, now: &Str) {
+fn report(pod: &mut Object, state: State, host: &Str, ip: Option<&Str>, at: Timestamp) {
+    let now = &time::format(at);
     let started = pod["status"]["startTime"].as_text().unwrap_or(now).clone();
     let (containers_ready, is_ready) = readiness(pod, state);
     let has_begun = state != State::Pending;
-    let mut conditions = pod["status"]["conditions"].items().to_vec();
     let facts = [
         ("Initialized", has_begun),
         ("Ready", is_ready),
@@ -95,10 +95,8 @@ fn report(pod: &mut Object, state: State, host: &Str, ip: Option<&Str>, now: &St
         ("PodScheduled", true),
     ];
     for (name, holds) in facts {
-        let status = if holds { "True" } else { "False" };
-        if pod.condition(name)["status"] != status {
-            conditions.retain(|condition| condition["type"] != name);
-            conditions.push(value!({ "lastTransitionTime": now, "status": status, "type": name }));
+        if pod.condition(name)["status"] != if holds { "True" } else { "False" } {
+            pod.set_condition(condition::new(name, holds), at);
         }
     }
     let (spec, phase) = (pod["spec"].clone(), phase(pod, state));
@@ -112,7 +110,6 @@ fn report(pod: &mut Object, state: State, host: &Str, ip: Option<&Str>, now: &St
         }
     };
     let status = pod.child("status");
-    status.set("conditions", conditions);
     status.set("containerStatuses", spec["containers"].items().iter().map(main).collect::<Value>());
     if !spec["initContainers"].is_empty() {
         status.set("initContainerStatuses", spec["initContainers"].items().iter().map(init).collect::<Value>());

@@ -13,14 +13,14 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use foldhash::HashMap;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Error, command, complaint, podman};
-use crate::node::pod::{Pod, Waiting};
-use crate::node::runtime::Image;
-use crate::object::{KindId, Map, Value, json};
+use super::{Error, command, error_message, podman};
+use crate::node::runtime::{Image, ImageRequest, Waiting};
+use crate::object::{Map, Value, json};
 
 const REPORT_EVERY: Duration = Duration::from_secs(2);
 
-pub async fn fetch(pod: &Pod, spec: &Value, progress: &(dyn Fn(String) + Sync)) -> Result<Image, Waiting> {
+pub async fn fetch(request: ImageRequest<'_>) -> Result<Image, Waiting> {
+    let ImageRequest { pod, spec, progress, .. } = request;
     let (name, policy) = (spec["image"].str(), spec["imagePullPolicy"].str());
     let Some(full_name) = full_name(name) else {
         return Err(Waiting::new(
@@ -29,9 +29,9 @@ pub async fn fetch(pod: &Pod, spec: &Value, progress: &(dyn Fn(String) + Sync)) 
         ));
     };
     // Replicas that start together pull once.
-    let turn = turn_for(&full_name);
+    let lock = pull_lock(&full_name);
     progress(format!("Looking for image {name:?}"));
-    let _turn = turn.lock().await;
+    let _pulling = lock.lock().await;
     let present = match inspect(name).await {
         Err(Error::Missing) => {
             let remedy = "Install it (`apt install podman slirp4netns catatonit`), or use `image: host` to run the command on this machine";
@@ -56,7 +56,7 @@ pub async fn fetch(pod: &Pod, spec: &Value, progress: &(dyn Fn(String) + Sync)) 
             pod.event("Pulling", &format!("Pulling image {name:?}"));
             let began = Instant::now();
             let pulled = async {
-                pull(pod, &full_name, progress).await?;
+                pull(&request, &full_name).await?;
                 inspect(&full_name).await
             }
             .await;
@@ -71,14 +71,14 @@ pub async fn fetch(pod: &Pod, spec: &Value, progress: &(dyn Fn(String) + Sync)) 
     }
 }
 
-fn turn_for(image: &str) -> Arc<tokio::sync::Mutex<()>> {
-    static TURNS: LazyLock<parking_lot::Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>> =
+fn pull_lock(image: &str) -> Arc<tokio::sync::Mutex<()>> {
+    static LOCKS: LazyLock<parking_lot::Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>> =
         LazyLock::new(Default::default);
-    let mut turns = TURNS.lock();
-    turns.retain(|_, turn| turn.strong_count() > 0);
-    let turn = turns.get(image).and_then(Weak::upgrade).unwrap_or_default();
-    turns.insert(image.to_owned(), Arc::downgrade(&turn));
-    turn
+    let mut locks = LOCKS.lock();
+    locks.retain(|_, lock| lock.strong_count() > 0);
+    let lock = locks.get(image).and_then(Weak::upgrade).unwrap_or_default();
+    locks.insert(image.to_owned(), Arc::downgrade(&lock));
+    lock
 }
 
 /// The name with its registry, as Kubernetes reads it. `None` if it isn't an image's name.
@@ -116,8 +116,8 @@ async fn inspect(name: &str) -> Result<(Image, bool), Error> {
     ))
 }
 
-async fn pull(pod: &Pod, name: &str, progress: &(dyn Fn(String) + Sync)) -> Result<(), Error> {
-    let credentials = Credentials::of(pod).map_err(Error::Io)?;
+async fn pull(request: &ImageRequest<'_>, name: &str) -> Result<(), Error> {
+    let credentials = Credentials::of(request).map_err(Error::Io)?;
     let mut pull = command(["pull"]);
     if let Some(Credentials(file)) = &credentials {
         pull.arg("--authfile").arg(file);
@@ -133,20 +133,20 @@ async fn pull(pod: &Pod, name: &str, progress: &(dyn Fn(String) + Sync)) -> Resu
                 Ok(Some(line)) => latest = line,
                 _ => break,
             },
-            _ = reports.tick() => progress(format!("Pulling image {name:?} for {}s. {latest}", began.elapsed().as_secs()).trim_end().to_owned()),
+            _ = reports.tick() => (request.progress)(format!("Pulling image {name:?} for {}s. {latest}", began.elapsed().as_secs()).trim_end().to_owned()),
         }
     }
-    if child.wait().await?.success() { Ok(()) } else { Err(Error::Refused(complaint(&latest))) }
+    if child.wait().await?.success() { Ok(()) } else { Err(Error::Refused(error_message(&latest))) }
 }
 
 /// A file with the Pod's `imagePullSecrets`, which is there only during a pull.
 struct Credentials(PathBuf);
 
 impl Credentials {
-    fn of(pod: &Pod) -> std::io::Result<Option<Self>> {
-        let mut logins = Map::new();
-        for reference in pod.object()["spec"]["imagePullSecrets"].items() {
-            let Some(secret) = pod.read(KindId::SECRET, reference["name"].str()) else {
+    fn of(request: &ImageRequest) -> std::io::Result<Option<Self>> {
+        let (pod, mut logins) = (request.pod, Map::new());
+        for reference in pod.object["spec"]["imagePullSecrets"].items() {
+            let Some(secret) = (request.secret)(reference["name"].str()) else {
                 pod.warn(
                     "FailedToRetrieveImagePullSecret",
                     &format!("Unable to retrieve the image pull secret {}", reference["name"]),
@@ -167,7 +167,7 @@ impl Credentials {
         if logins.is_empty() {
             return Ok(None);
         }
-        std::fs::create_dir_all(&pod.folder)?;
+        std::fs::create_dir_all(pod.folder)?;
         let credentials = Self(pod.folder.join(format!("logins-{:x}", fastrand::u64(..))));
         let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&credentials.0)?;
         file.write_all(value!({ "auths": logins }).to_string().as_bytes()).map(|()| Some(credentials))

@@ -13,21 +13,19 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use rustix::process::Pid;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-pub use image::fetch;
-pub use sandbox::{Sandbox, clean_up, reattach, sandbox};
-
-use super::Plan;
+pub use self::sandbox::{Sandbox, SandboxSlot, clean_up, reattach, sandbox};
+use super::{ContainerConfig, Image, ImageRequest, Mount, PORT_ANNOTATION, PodConfig, Runtime, Variables, Waiting};
 use crate::handlers::ExecRequest;
-use crate::node::network::PORT_WISH;
-use crate::node::pod::{Pod, Variables, Waiting};
+use crate::linux::procfs;
+use crate::node::logs;
 use crate::node::run::Run;
 use crate::node::shim::Launch;
 use crate::node::shim::record::Entry;
-use crate::node::{logs, procfs};
 use crate::object::Value;
 
 const PROGRAM: &str = "podman";
@@ -35,6 +33,58 @@ const PROGRAM: &str = "podman";
 const PID_FILE: &str = "pid";
 /// Under cgroup v1, Podman's monitor reports a kill for memory only by leaving this in its working directory.
 const OUT_OF_MEMORY_FILE: &str = "oom";
+
+pub struct Podman;
+
+impl Runtime for Podman {
+    fn name(&self) -> &'static str {
+        "podman"
+    }
+
+    fn fetch<'a>(&'a self, request: ImageRequest<'a>) -> BoxFuture<'a, Result<Image, Waiting>> {
+        Box::pin(image::fetch(request))
+    }
+
+    fn variables(&self, pod: &PodConfig, spec: &Value, _: &Path, _: &[Mount]) -> Variables {
+        let port = pod.object.annotation(PORT_ANNOTATION).and_then(|_| pod.port_for(spec));
+        Variables(port.map(|port| ("PORT".into(), port.to_string())).into_iter().collect())
+    }
+
+    fn create<'a>(&'a self, config: ContainerConfig<'a>) -> BoxFuture<'a, Result<Launch, Waiting>> {
+        Box::pin(create(config))
+    }
+
+    fn confirm_start<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(confirm_start(run))
+    }
+
+    fn exec_variables(&self, _: &Run, spec: &Value) -> Variables {
+        let literal = |entry: &Value| Some((entry["name"].str().into(), entry["value"].as_str()?.into()));
+        Variables(spec["env"].items().iter().filter_map(literal).collect())
+    }
+
+    fn exec_command(&self, run: &Run, request: ExecRequest) -> Vec<String> {
+        let flags = [request.stdin.then_some("--interactive"), request.tty.then_some("--tty")].into_iter().flatten();
+        let words = [PROGRAM, "--log-level=error", "exec", "--detach-keys="].into_iter().chain(flags).map(String::from);
+        words.chain([container_name(&run.folder)]).chain(request.command).collect()
+    }
+
+    fn processes(&self, run: &Run) -> Vec<Pid> {
+        main_process(run).map(|main| [vec![main], procfs::descendants(main)].concat()).unwrap_or_default()
+    }
+
+    fn terminate<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, ()> {
+        Box::pin(terminate(run))
+    }
+
+    fn kill<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, ()> {
+        Box::pin(kill(run))
+    }
+
+    fn collect<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, ()> {
+        Box::pin(collect(run))
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -64,7 +114,7 @@ async fn output(command: &mut Command) -> Result<String, Error> {
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
     }
-    Err(Error::Refused(complaint(&String::from_utf8_lossy(&output.stderr))))
+    Err(Error::Refused(error_message(&String::from_utf8_lossy(&output.stderr))))
 }
 
 async fn podman(arguments: &[&str]) -> Result<String, Error> {
@@ -75,8 +125,8 @@ async fn inspect(container: &str, field: &str) -> Result<String, Error> {
     podman(&["container", "inspect", &["--format={{", field, "}}"].concat(), container]).await
 }
 
-/// The part of Podman's chatter that says what went wrong.
-fn complaint(text: &str) -> String {
+/// The part of Podman's output that says what went wrong.
+fn error_message(text: &str) -> String {
     let text = text.trim();
     text.rfind("Error: ").map_or(text, |at| &text[at + "Error: ".len()..]).to_owned()
 }
@@ -94,20 +144,12 @@ fn container_name(run_folder: &Path) -> String {
     )
 }
 
-pub fn variables(pod: &Pod, spec: &Value) -> Variables {
-    let mut variables = Variables::default();
-    if pod.object().annotation(PORT_WISH).is_some() {
-        variables.0.extend(pod.port_for(spec).map(|port| ("PORT".into(), port.to_string())));
-    }
-    variables
-}
-
-pub async fn create(plan: Plan<'_>) -> Result<Launch, Waiting> {
-    let name = container_name(plan.folder);
-    let options = options::of_container(&plan)?;
-    sandbox(plan.pod).await?;
+async fn create(config: ContainerConfig<'_>) -> Result<Launch, Waiting> {
+    let name = container_name(config.folder);
+    let options = options::of_container(&config)?;
+    sandbox(config.pod).await?;
     let mut create =
-        command(["create", "--replace", "--pull=never", "--name", &name, "--pod", &pod_name(&plan.pod.folder)]);
+        command(["create", "--replace", "--pull=never", "--name", &name, "--pod", &pod_name(config.pod.folder)]);
     let created = output(create.args(options.arguments).envs(options.long_variables)).await;
     created.map_err(|error| Waiting::new("CreateContainerError", error))?;
     Ok(Launch {
@@ -115,7 +157,7 @@ pub async fn create(plan: Plan<'_>) -> Result<Launch, Waiting> {
             .map(String::from)
             .into(),
         env: Variables::of_the_daemon(|name| name != "NOTIFY_SOCKET").0.into_iter().collect(),
-        folder: plan.folder.to_owned(),
+        folder: config.folder.to_owned(),
         ..Launch::default()
     })
 }
@@ -125,7 +167,7 @@ fn main_process(run: &Run) -> Option<Pid> {
 }
 
 /// The process exists a moment before it becomes the container's command, and only Podman knows when it has.
-pub async fn confirm(run: &Run) -> Result<(), String> {
+async fn confirm_start(run: &Run) -> Result<(), String> {
     let name = container_name(&run.folder);
     loop {
         let has_ended = timeout(Duration::from_millis(50), run.ended()).await.is_ok();
@@ -136,26 +178,13 @@ pub async fn confirm(run: &Run) -> Result<(), String> {
             }
         }
         if has_ended {
-            return Err(complaint(&logs::last_words(&run.folder)));
+            return Err(error_message(&logs::tail(&run.folder)));
         }
     }
 }
 
-pub fn exec_command(run: &Run, request: ExecRequest) -> Vec<String> {
-    let flags = [("--interactive", request.stdin), ("--tty", request.tty)]
-        .into_iter()
-        .filter(|(_, is_on)| *is_on)
-        .map(|(flag, _)| flag);
-    let words = [PROGRAM, "--log-level=error", "exec", "--detach-keys="].into_iter().chain(flags).map(String::from);
-    words.chain([container_name(&run.folder)]).chain(request.command).collect()
-}
-
-pub fn processes(run: &Run) -> Vec<Pid> {
-    main_process(run).map(|main| [vec![main], procfs::descendants(main)].concat()).unwrap_or_default()
-}
-
 /// Sends the signal that the image asks for.
-pub async fn terminate(run: &Run) {
+async fn terminate(run: &Run) {
     let name = container_name(&run.folder);
     let signal = inspect(&name, ".Config.StopSignal").await.unwrap_or_else(|_| "TERM".into());
     if podman(&["kill", "--signal", &signal, &name]).await.is_err() {
@@ -163,16 +192,17 @@ pub async fn terminate(run: &Run) {
     }
 }
 
-pub async fn kill(run: &Run) {
+async fn kill(run: &Run) {
     let killing = async {
         if podman(&["kill", &container_name(&run.folder)]).await.is_ok() {
             run.ended().await;
         }
     };
     let _ = timeout(Duration::from_secs(10), killing).await;
+    run.kill();
 }
 
-pub async fn collect(run: &Run) {
+async fn collect(run: &Run) {
     let (name, exited) = (container_name(&run.folder), crate::node::run::read_record(&run.folder).exited);
     if exited.is_some_and(|(code, _)| code == 137)
         && (run.folder.join(OUT_OF_MEMORY_FILE).exists()

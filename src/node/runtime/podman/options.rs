@@ -7,8 +7,8 @@ use std::path::Path;
 
 use super::PID_FILE;
 use super::security::{cannot_honour, confinement, identity};
-use crate::node::pod::{Pod, Waiting};
-use crate::node::runtime::{Plan, limits};
+use crate::linux::cgroup;
+use crate::node::runtime::{ContainerConfig, PodConfig, Waiting, limits};
 use crate::object::Value;
 
 #[derive(Default)]
@@ -36,14 +36,14 @@ impl Options {
     }
 }
 
-pub fn of_sandbox(pod: &Pod) -> Result<Vec<String>, Waiting> {
-    let (object, mut options) = (pod.object(), Options::default());
+pub fn of_sandbox(pod: &PodConfig) -> Result<Vec<String>, Waiting> {
+    let (object, mut options) = (&pod.object, Options::default());
     let spec = &object["spec"];
     if spec["hostUsers"].as_bool() == Some(false) && rustix::process::geteuid().is_root() {
         return Err(cannot_honour("hostUsers: false", "run Setpoint as an ordinary user to have user namespaces"));
     }
     let has_tunnels = OpenOptions::new().read(true).write(true).open("/dev/net/tun").is_ok();
-    if pod.network.is_apart && !has_tunnels {
+    if pod.has_own_network && !has_tunnels {
         pod.warn_once(
             "NoNetwork",
             "The Pod can be reached but can't connect to anything, because this user may not open /dev/net/tun",
@@ -51,7 +51,7 @@ pub fn of_sandbox(pod: &Pod) -> Result<Vec<String>, Waiting> {
     }
     options.add(
         "network",
-        match (pod.network.is_apart, has_tunnels) {
+        match (pod.has_own_network, has_tunnels) {
             (true, true) => "slirp4netns:allow_host_loopback=true",
             (true, false) => "none",
             (false, _) => "host",
@@ -59,16 +59,16 @@ pub fn of_sandbox(pod: &Pod) -> Result<Vec<String>, Waiting> {
     );
     options.add("share", if spec["shareProcessNamespace"].is_true() { "net,uts,ipc,pid" } else { "net,uts,ipc" });
     options.add("share-parent", false);
-    options.add("hostname", pod.host_name());
-    options.add("label", format_args!("setpoint.local/pod={}/{}", pod.key.namespace, pod.key.name));
-    if pod.network.hosts_file().is_some() {
+    options.add("hostname", &pod.host_name);
+    options.add("label", format_args!("setpoint.local/pod={}/{}", object.namespace(), object.name()));
+    if pod.hosts_file.is_some() {
         options.add("no-hosts", true);
     }
     for sysctl in spec["securityContext"]["sysctls"].items() {
         options.add("sysctl", format_args!("{}={}", sysctl["name"].str(), sysctl["value"].str()));
     }
     let is_unprivileged_port_set = !spec["securityContext"]["sysctls"].item_with("name", UNPRIVILEGED_PORTS).is_null();
-    if pod.network.is_apart && !is_unprivileged_port_set {
+    if pod.has_own_network && !is_unprivileged_port_set {
         options.add("sysctl", format_args!("{UNPRIVILEGED_PORTS}=0"));
     }
     for (field, option) in [("nameservers", "dns"), ("searches", "dns-search")] {
@@ -80,31 +80,31 @@ pub fn of_sandbox(pod: &Pod) -> Result<Vec<String>, Waiting> {
 /// As on most clusters, any user of a container may listen on port 80.
 const UNPRIVILEGED_PORTS: &str = "net.ipv4.ip_unprivileged_port_start";
 
-pub fn of_container(plan: &Plan) -> Result<Options, Waiting> {
-    let (spec, mut options) = (plan.spec, Options::default());
+pub fn of_container(config: &ContainerConfig) -> Result<Options, Waiting> {
+    let (spec, mut options) = (config.spec, Options::default());
     let failed = |error: io::Error| Waiting::new("CreateContainerError", error);
     // The shim keeps the log and the agent checks health, and the daemon's own settings are none of the container's business.
     options.arguments.extend(
         ["--log-driver=none", "--no-healthcheck", "--http-proxy=false", "--image-volume=ignore"].map(String::from),
     );
-    options.add("pidfile", plan.folder.join(PID_FILE).display());
-    variables(plan, &mut options).map_err(failed)?;
+    options.add("pidfile", config.folder.join(PID_FILE).display());
+    variables(config, &mut options).map_err(failed)?;
 
-    for mount in &plan.mounts {
+    for mount in &config.mounts {
         // A `subPath` is a link in a generated volume, which Podman must not follow by itself.
         options.mount(&fs::canonicalize(&mount.source).map_err(failed)?, &mount.target, mount.is_read_only)?;
     }
-    let is_mounted = |target: &str| plan.mounts.iter().any(|mount| mount.target == target);
-    if let Some(hosts) = plan.pod.network.hosts_file().filter(|_| !is_mounted("/etc/hosts")) {
-        options.mount(&hosts, "/etc/hosts", true)?;
+    let is_mounted = |target: &str| config.mounts.iter().any(|mount| mount.target == target);
+    if let Some(hosts) = config.pod.hosts_file.as_ref().filter(|_| !is_mounted("/etc/hosts")) {
+        options.mount(hosts, "/etc/hosts", true)?;
     }
     if let Some(target) = spec["terminationMessagePath"].as_str().filter(|target| !is_mounted(target)) {
-        options.mount(&plan.termination_log().map_err(failed)?, target, false)?;
+        options.mount(&config.termination_log().map_err(failed)?, target, false)?;
     }
-    identity(plan, &mut options)?;
-    confinement(plan, &mut options)?;
-    resources(plan, &mut options).map_err(failed)?;
-    warn_of_unhonoured_fields(plan);
+    identity(config, &mut options)?;
+    confinement(config, &mut options)?;
+    resources(config, &mut options).map_err(failed)?;
+    warn_of_unhonoured_fields(config);
 
     if let Some(folder) = spec["workingDir"].as_str() {
         options.add("workdir", folder);
@@ -113,17 +113,17 @@ pub fn of_container(plan: &Plan) -> Result<Options, Waiting> {
         options.add("stop-signal", signal);
     }
     if !spec["command"].is_empty() {
-        options.add("entrypoint", Value::from(plan.env.expand_all(&spec["command"])));
+        options.add("entrypoint", Value::from(config.env.expand_all(&spec["command"])));
     }
-    options.arguments.push(plan.image.id.to_string());
-    options.arguments.extend(plan.env.expand_all(&spec["args"]));
+    options.arguments.push(config.image.id.to_string());
+    options.arguments.extend(config.env.expand_all(&spec["args"]));
     Ok(options)
 }
 
 /// Values stay off the command line, which every user of the machine can read.
-fn variables(plan: &Plan, options: &mut Options) -> io::Result<()> {
+fn variables(config: &ContainerConfig, options: &mut Options) -> io::Result<()> {
     let mut lines = String::new();
-    for (name, value) in &plan.env.0 {
+    for (name, value) in &config.env.0 {
         if value.len() > 32_000 || value.contains(['\n', '\r']) {
             options.add("env", name);
             options.long_variables.push((name.clone(), value.clone()));
@@ -131,40 +131,37 @@ fn variables(plan: &Plan, options: &mut Options) -> io::Result<()> {
             lines.extend([name, "=", value, "\n"]);
         }
     }
-    let path = plan.folder.join("env");
+    let path = config.folder.join("env");
     options.add("env-file", path.display());
     OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?.write_all(lines.as_bytes())
 }
 
-fn resources(plan: &Plan, options: &mut Options) -> io::Result<()> {
+fn resources(config: &ContainerConfig, options: &mut Options) -> io::Result<()> {
     let uid = rustix::process::geteuid();
-    let delegated =
-        format!("/sys/fs/cgroup/user.slice/user-{0}.slice/user@{0}.service/cgroup.controllers", uid.as_raw());
-    let has_cgroup = uid.is_root()
-        || fs::read_to_string(delegated).is_ok_and(|names| names.contains("memory") && names.contains("cpu"));
-    limits::warn_of_the_rest(plan.pod, plan.spec, has_cgroup);
+    let has_cgroup = uid.is_root() || cgroup::is_delegated_to_user(uid.as_raw());
+    limits::warn_of_unenforced(config.pod, config.spec, has_cgroup);
     if !has_cgroup {
         return Ok(());
     }
-    if let Some(memory) = limits::of(plan.spec, "memory") {
+    if let Some(memory) = limits::of(config.spec, "memory") {
         options.add("memory", memory.units());
         options.add("memory-swap", memory.units());
     }
-    if let Some(cpu) = limits::of(plan.spec, "cpu") {
+    if let Some(cpu) = limits::of(config.spec, "cpu") {
         options.add("cpus", cpu.as_float().max(0.01));
     }
-    limits::leave_to_the_kernel(plan.folder)
+    limits::leave_to_the_kernel(config.folder)
 }
 
-fn warn_of_unhonoured_fields(plan: &Plan) {
-    let (spec, object) = (plan.spec, plan.pod.object());
+fn warn_of_unhonoured_fields(config: &ContainerConfig) {
+    let (spec, object) = (config.spec, &config.pod.object);
     let any =
         |list: &str, field: &str| spec[list].items().iter().any(|item| !item[field].is_null() && item[field] != "None");
     let fields = [
-        ("hostPort", any("ports", "hostPort") && plan.pod.network.is_apart),
+        ("hostPort", any("ports", "hostPort") && config.pod.has_own_network),
         ("mountPropagation", any("volumeMounts", "mountPropagation")),
         ("hostIPC", object["spec"]["hostIPC"].is_true()),
         ("dnsConfig.options", !object["spec"]["dnsConfig"]["options"].is_empty()),
     ];
-    plan.warn_of_ignored(fields);
+    config.warn_of_ignored(fields);
 }

@@ -15,16 +15,20 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::Mutex;
 
 use super::{Error, command, inspect, options, output, pod_name, podman};
+use crate::linux::procfs;
+use crate::linux::sockets::Protocol;
 use crate::node::keeper::{self, Keeper};
-use crate::node::network::Protocol;
-use crate::node::pod::{Pod, Waiting};
-use crate::node::procfs;
+use crate::node::runtime::{PodConfig, Waiting};
 use crate::node::shim::message;
 
-/// In a Pod's folder from before Podman is asked to make anything, until it has removed all of it.
+/// A file in a Pod's folder that says that Podman may hold something for it. It is written before Podman is asked.
 const MARK: &str = "podman";
 
+/// A Pod's sandbox, once it has one. The lock is held while one is being made.
+pub type SandboxSlot = Mutex<Option<Arc<Sandbox>>>;
+
 pub struct Sandbox {
+    /// The process of the container that holds the namespaces.
     process: rustix::process::Pid,
     /// The user and network namespaces, held open so that the process's id can't come to mean others.
     namespaces: [File; 2],
@@ -34,8 +38,8 @@ pub struct Sandbox {
 }
 
 /// The container that holds the namespaces. The name of a Pod's own container can't have an underscore.
-fn holder_name(pod: &Pod) -> String {
-    format!("{}_sandbox", pod_name(&pod.folder))
+fn holder_name(pod: &PodConfig<'_>) -> String {
+    format!("{}_sandbox", pod_name(pod.folder))
 }
 
 impl Sandbox {
@@ -43,27 +47,27 @@ impl Sandbox {
     pub const HOST: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
 
     /// The sandbox that is running for this Pod, if any.
-    async fn find(pod: &Pod) -> Result<Self, Error> {
+    async fn find(pod: &PodConfig<'_>) -> Result<Self, Error> {
         let state = inspect(&holder_name(pod), ".State.Pid").await?;
         let process =
             procfs::parse_pid(&state).ok_or_else(|| Error::Refused("the Pod's sandbox is not running".into()))?;
-        let open = |name| File::open(format!("/proc/{state}/ns/{name}")).map_err(Error::Io);
+        let open = |name| File::open(procfs::namespaces(process).join(name)).map_err(Error::Io);
         let sandbox = Self {
             process,
             namespaces: [open("user")?, open("net")?],
-            address: pod.network.address(),
+            address: pod.address,
             channel: Mutex::new(None),
         };
-        if pod.network.is_apart {
+        if pod.has_own_network {
             // The first socket also sets up the network, which must be done before a container starts.
-            sandbox.socket(&pod.node.keeper, Protocol::Tcp).await.map_err(Error::Io)?;
+            sandbox.socket(pod.keeper, Protocol::Tcp).await.map_err(Error::Io)?;
         }
         Ok(sandbox)
     }
 
-    async fn make(pod: &Pod, arguments: Vec<String>) -> Result<Self, Error> {
-        fs::create_dir_all(&pod.folder).and_then(|()| fs::write(pod.folder.join(MARK), "")).map_err(Error::Io)?;
-        let name = pod_name(&pod.folder);
+    async fn make(pod: &PodConfig<'_>, arguments: Vec<String>) -> Result<Self, Error> {
+        fs::create_dir_all(pod.folder).and_then(|()| fs::write(pod.folder.join(MARK), "")).map_err(Error::Io)?;
+        let name = pod_name(pod.folder);
         output(
             command(["pod", "create", "--replace", "--name", &name, "--infra-name", &holder_name(pod)]).args(arguments),
         )
@@ -73,7 +77,7 @@ impl Sandbox {
     }
 
     pub fn namespaces(&self) -> PathBuf {
-        format!("/proc/{}/ns", self.process.as_raw_nonzero()).into()
+        procfs::namespaces(self.process)
     }
 
     fn is_alive(&self) -> bool {
@@ -106,8 +110,8 @@ impl Sandbox {
 }
 
 /// The Pod's sandbox, which is made if it isn't running.
-pub async fn sandbox(pod: &Pod) -> Result<Arc<Sandbox>, Waiting> {
-    let mut held = pod.network.sandbox.lock().await;
+pub async fn sandbox(pod: &PodConfig<'_>) -> Result<Arc<Sandbox>, Waiting> {
+    let mut held = pod.sandbox.lock().await;
     if let Some(sandbox) = held.as_ref().filter(|sandbox| sandbox.is_alive()) {
         return Ok(sandbox.clone());
     }
@@ -118,9 +122,9 @@ pub async fn sandbox(pod: &Pod) -> Result<Arc<Sandbox>, Waiting> {
 }
 
 /// Finds the sandbox that an earlier daemon made.
-pub async fn reattach(pod: &Pod) {
+pub async fn reattach(pod: &PodConfig<'_>) {
     if pod.folder.join(MARK).exists() {
-        let mut held = pod.network.sandbox.lock().await;
+        let mut held = pod.sandbox.lock().await;
         *held = Sandbox::find(pod).await.ok().map(Arc::new);
     }
 }

@@ -10,12 +10,13 @@ use tokio::net::UdpSocket;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
-use super::routes::{Backend, Route};
+use super::route::{Backend, Route};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(60);
 const MOST_CLIENTS: usize = 4096;
 const LARGEST: usize = 64 * 1024;
 
+/// A socket that exchanges datagrams with `to` alone.
 pub async fn connect(to: SocketAddr) -> io::Result<UdpSocket> {
     let from: IpAddr = match to.ip() {
         IpAddr::V4(to) if to.is_loopback() => Ipv4Addr::LOCALHOST.into(),
@@ -62,10 +63,7 @@ async fn session(
     backend: Backend,
     mut datagrams: mpsc::Receiver<Vec<u8>>,
 ) -> io::Result<()> {
-    let back = match backend {
-        Backend::Pod(pod, port) => pod.connect_datagrams(port).await?,
-        Backend::Address(address) => connect(address).await?,
-    };
+    let back = backend.connect_udp().await?;
     loop {
         tokio::select! {
             datagram = datagrams.recv() => back.send(&datagram.ok_or(io::ErrorKind::BrokenPipe)?).await?,

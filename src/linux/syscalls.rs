@@ -1,4 +1,4 @@
-//! The system calls that have no safe wrapper. This is the only module that may use `unsafe`.
+//! The system calls that have no safe wrapper. Besides the allocator, only this file uses `unsafe`.
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;

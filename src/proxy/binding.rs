@@ -1,38 +1,14 @@
-//! Who listens where on this machine.
+//! Where a Pod that shares the machine's network really listens, which need not be the address that it was given.
 
 use std::net::IpAddr;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
-use super::sockets::{self, Listener, Protocol};
-
-/// Many Pods that start together share one look at the kernel's table.
-const FRESH_FOR: Duration = Duration::from_millis(10);
-
-/// The kernel's table for one protocol, and when it was read.
-type Table = (Instant, Arc<[Listener]>);
-
-#[derive(Default)]
-pub struct Survey([Mutex<Option<Table>>; 2]);
-
-impl Survey {
-    pub fn on(&self, protocol: Protocol, port: u16) -> Vec<Listener> {
-        let mut held = self.0[protocol as usize].lock();
-        held.take_if(|(at, _)| at.elapsed() > FRESH_FOR);
-        let (_, all) = held.get_or_insert_with(|| {
-            let all = sockets::listeners(protocol).into();
-            (Instant::now(), all)
-        });
-        all.iter().filter(|listener| listener.address.port() == port).copied().collect()
-    }
-}
+use crate::linux::sockets::Listener;
 
 /// Where a Pod listens on some port.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Binding {
     At(IpAddr),
+    /// On 0.0.0.0 or `::`.
     Everywhere,
     Nowhere,
     /// Nowhere, but another program listens everywhere and would answer in its place.
@@ -40,20 +16,21 @@ pub enum Binding {
 }
 
 impl Binding {
+    /// Picks the Pod's socket from the `listeners` on one port. `is_own` says whether one of its processes holds a socket.
     pub fn among(listeners: &[Listener], own_address: IpAddr, mut is_own: impl FnMut(&Listener) -> bool) -> Self {
         if listeners.iter().any(|listener| listener.address.ip() == own_address) {
             return Self::At(own_address);
         }
-        let is_wide = |listener: &Listener| listener.address.ip().is_unspecified();
+        let is_wildcard = |listener: &Listener| listener.address.ip().is_unspecified();
         match listeners
             .iter()
             .filter(|listener| !is_of_a_pod_or_service(listener))
             .filter(|it| is_own(it))
-            .max_by_key(|it| is_wide(it))
+            .max_by_key(|it| is_wildcard(it))
         {
-            Some(listener) if is_wide(listener) => Self::Everywhere,
+            Some(listener) if is_wildcard(listener) => Self::Everywhere,
             Some(listener) => Self::At(listener.address.ip()),
-            None if listeners.iter().any(is_wide) => Self::Shadowed,
+            None if listeners.iter().any(is_wildcard) => Self::Shadowed,
             None => Self::Nowhere,
         }
     }

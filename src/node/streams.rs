@@ -8,17 +8,17 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use tokio::net::TcpStream;
 
-use super::pod::{Container, Pod};
-use super::{Node, logs};
+use super::logs;
+use super::pod::{Container, Pod, Pods};
 use crate::handlers::{ExecRequest, ExecSession, HandlerError, LogRequest, PodHandler};
 use crate::object::Object;
 
-pub struct Local(pub Arc<Node>);
+pub struct Streams(pub Arc<Pods>);
 
-impl Local {
+impl Streams {
     fn pod(&self, object: &Object) -> Result<Arc<Pod>, HandlerError> {
         let elsewhere = || HandlerError::Refused(format!("pod {:?} is not running on this machine", object.name()));
-        self.0.pod(object.uid()).ok_or_else(elsewhere)
+        self.0.get(object.uid()).ok_or_else(elsewhere)
     }
 
     fn container(&self, object: &Object, name: &str) -> Result<(Arc<Pod>, Arc<Container>), HandlerError> {
@@ -32,7 +32,7 @@ fn not_started(pod: &Object, container: &str, reason: &str) -> HandlerError {
     HandlerError::Refused(format!("container {container:?} in pod {:?} is waiting to start: {reason}", pod.name()))
 }
 
-impl PodHandler for Local {
+impl PodHandler for Streams {
     fn logs(
         &self,
         object: Object,

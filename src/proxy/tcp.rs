@@ -14,8 +14,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::drain::{Flow, Flows};
-use super::routes::{Backend, Route};
+use super::drain::Connection;
+use super::route::Route;
 
 /// EndpointSlices trail their Pods by a moment, so a connection waits this long for a backend to appear.
 pub const WAIT_FOR_BACKEND: Duration = Duration::from_secs(1);
@@ -40,10 +40,10 @@ async fn relay(mut client: TcpStream, from: IpAddr, mut route: watch::Receiver<A
     let (mut from_client, mut to_client) = client.split();
     let mut request = Vec::new();
     loop {
-        let (mut server, flow) = connect(&mut route, from).await?;
+        let (mut server, connection) = connect(&mut route, from).await?;
         let (mut from_server, mut to_server) = server.split();
-        let up = upstream(request, &mut from_client, &mut to_server, &flow, &route);
-        let down = async { downstream(&mut from_server, &mut to_client, &flow).await.map_err(Break::Failed) };
+        let up = upstream(request, &mut from_client, &mut to_server, &connection, &route);
+        let down = async { downstream(&mut from_server, &mut to_client, &connection).await.map_err(Break::Failed) };
         match tokio::try_join!(up, down) {
             Ok(_) => return Ok(()),
             Err(Break::Failed(error)) => return Err(error),
@@ -58,22 +58,18 @@ enum Break {
     Moved(Vec<u8>),
 }
 
-async fn connect(route: &mut watch::Receiver<Arc<Route>>, from: IpAddr) -> io::Result<(TcpStream, Arc<Flow>)> {
-    let patience = Instant::now() + WAIT_FOR_BACKEND;
+async fn connect(route: &mut watch::Receiver<Arc<Route>>, from: IpAddr) -> io::Result<(TcpStream, Arc<Connection>)> {
+    let deadline = Instant::now() + WAIT_FOR_BACKEND;
     loop {
         let current = route.borrow_and_update().clone();
         for backend in current.in_turn(from) {
-            let flow = match backend {
-                Backend::Pod(pod, _) => pod.network.flows.begin(),
-                Backend::Address(_) => Arc::<Flows>::default().begin(),
-            };
-            if let Some(flow) = flow
-                && let Ok(Ok(server)) = timeout(CONNECT_LIMIT, backend.connect()).await
+            if let Some(connection) = backend.begin()
+                && let Ok(Ok(server)) = timeout(CONNECT_LIMIT, backend.connect_tcp()).await
             {
-                return Ok((server, flow));
+                return Ok((server, connection));
             }
         }
-        if !matches!(timeout_at(patience, route.changed()).await, Ok(Ok(()))) {
+        if !matches!(timeout_at(deadline, route.changed()).await, Ok(Ok(()))) {
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
     }
@@ -91,7 +87,7 @@ async fn upstream(
     mut bytes: Vec<u8>,
     client: &mut ReadHalf<'_>,
     server: &mut WriteHalf<'_>,
-    flow: &Flow,
+    connection: &Connection,
     route: &watch::Receiver<Arc<Route>>,
 ) -> Result<(), Break> {
     let mut is_first = true;
@@ -103,10 +99,13 @@ async fn upstream(
             return server.shutdown().await.map_err(Break::Failed);
         }
         {
-            let mut traffic = flow.traffic.lock();
+            let mut traffic = connection.traffic.lock();
             traffic.is_http |= std::mem::take(&mut is_first) && begins_request(&bytes);
             let is_between_requests = traffic.is_http && !traffic.awaits_reply;
-            if flow.is_draining() && is_between_requests && begins_request(&bytes) && route.borrow().has_open_backend()
+            if connection.is_draining()
+                && is_between_requests
+                && begins_request(&bytes)
+                && route.borrow().has_open_backend()
             {
                 return Err(Break::Moved(bytes));
             }
@@ -116,11 +115,11 @@ async fn upstream(
     }
 }
 
-async fn downstream(server: &mut ReadHalf<'_>, client: &mut WriteHalf<'_>, flow: &Flow) -> io::Result<()> {
+async fn downstream(server: &mut ReadHalf<'_>, client: &mut WriteHalf<'_>, connection: &Connection) -> io::Result<()> {
     loop {
         let bytes = read(server).await?;
         {
-            let mut traffic = flow.traffic.lock();
+            let mut traffic = connection.traffic.lock();
             // "100 Continue" is not the reply yet, and after "101 Switching Protocols" it is no longer HTTP.
             let interim =
                 bytes.strip_prefix(b"HTTP/1.1 10").and_then(|rest| rest.first()).filter(|_| traffic.awaits_reply);

@@ -4,10 +4,16 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::process::Pid;
 
-use crate::node::procfs;
+use super::procfs;
+
+/// How long one reading of the kernel's table is reused, so that many Pods that start together share it.
+const FRESH_FOR: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Protocol {
@@ -18,11 +24,39 @@ pub enum Protocol {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Listener {
     pub address: SocketAddr,
+    /// Identifies the socket among the descriptors of a process.
     pub inode: u64,
 }
 
+/// Whether this process has the privilege to listen on the port.
+pub fn may_bind(port: u16) -> bool {
+    static LOWEST: LazyLock<u16> = LazyLock::new(|| {
+        use rustix::thread::{CapabilitySet, capabilities};
+        if capabilities(None).is_ok_and(|ours| ours.effective.contains(CapabilitySet::NET_BIND_SERVICE)) {
+            return 0;
+        }
+        let setting = std::fs::read_to_string("/proc/sys/net/ipv4/ip_unprivileged_port_start");
+        setting.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(1024)
+    });
+    port >= *LOWEST
+}
+
+/// The sockets that listen on this port, at any address.
+pub fn listening_on(protocol: Protocol, port: u16) -> Vec<Listener> {
+    /// The kernel's table for one protocol, and when it was read.
+    type Reading = (Instant, Vec<Listener>);
+    static CACHE: [Mutex<Option<Reading>>; 2] = [const { Mutex::new(None) }; 2];
+    let mut cached = CACHE[protocol as usize].lock();
+    cached.take_if(|(at, _)| at.elapsed() > FRESH_FOR);
+    let (_, all) = cached.get_or_insert_with(|| {
+        let all = listeners(protocol);
+        (Instant::now(), all)
+    });
+    all.iter().filter(|listener| listener.address.port() == port).copied().collect()
+}
+
 /// Every listening socket of this network namespace.
-pub fn listeners(protocol: Protocol) -> Vec<Listener> {
+fn listeners(protocol: Protocol) -> Vec<Listener> {
     let (tables, listening) = match protocol {
         Protocol::Tcp => (["/proc/net/tcp", "/proc/net/tcp6"], "0A"),
         Protocol::Udp => (["/proc/net/udp", "/proc/net/udp6"], "07"),

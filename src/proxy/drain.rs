@@ -7,33 +7,38 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// A connection that has been silent for this long, with no question open, is not waited for.
+/// A connection that has been silent for this long, and awaits no reply, is not waited for.
 const QUIET: Duration = Duration::from_millis(500);
 /// Other protocols than HTTP may wait for ever by design, as a queue's consumer does.
-const PATIENCE_WITHOUT_HTTP: Duration = Duration::from_secs(3);
-const LOOK_AGAIN: Duration = Duration::from_millis(10);
+const LONGEST_WAIT_WITHOUT_HTTP: Duration = Duration::from_secs(3);
+const POLL_EVERY: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
-pub struct Flows {
+pub struct Connections {
+    /// The Pod is stopping, and gets no new connections.
     is_closed: AtomicBool,
-    open: Mutex<Vec<Weak<Flow>>>,
+    /// Entries of connections that have ended are cleared out when the list is full.
+    open: Mutex<Vec<Weak<Connection>>>,
 }
 
 /// One connection. It counts as open until this is dropped.
-pub struct Flow {
-    of: Arc<Flows>,
+pub struct Connection {
+    /// All connections to the same Pod.
+    of: Arc<Connections>,
     pub traffic: Mutex<Traffic>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Traffic {
+    /// When bytes last passed, in either direction.
     pub latest: Instant,
     pub is_http: bool,
     /// The client spoke last.
     pub awaits_reply: bool,
 }
 
-impl Flows {
+impl Connections {
+    /// No new connections go to the Pod from now on.
     pub fn close(&self) {
         self.is_closed.store(true, Ordering::SeqCst);
     }
@@ -43,35 +48,36 @@ impl Flows {
     }
 
     /// `None` once the Pod takes no new connections.
-    pub fn begin(self: &Arc<Self>) -> Option<Arc<Flow>> {
+    pub fn begin(self: &Arc<Self>) -> Option<Arc<Connection>> {
         let traffic = Traffic { latest: Instant::now(), is_http: false, awaits_reply: false };
-        let flow = Arc::new(Flow { of: self.clone(), traffic: Mutex::new(traffic) });
+        let connection = Arc::new(Connection { of: self.clone(), traffic: Mutex::new(traffic) });
         let mut open = self.open.lock();
         if open.len() == open.capacity() {
-            open.retain(|flow| flow.strong_count() > 0);
+            open.retain(|connection| connection.strong_count() > 0);
             let in_use = open.len();
             open.reserve(in_use);
         }
-        open.push(Arc::downgrade(&flow));
-        (!self.is_closed()).then_some(flow)
+        open.push(Arc::downgrade(&connection));
+        (!self.is_closed()).then_some(connection)
     }
 
+    /// After `close`, waits for at most `limit` until each connection has ended, moved or fallen silent.
     pub async fn drain(&self, limit: Duration) {
         let began = Instant::now();
-        let is_busy = |flow: Arc<Flow>| {
-            let Traffic { latest, is_http, awaits_reply } = *flow.traffic.lock();
-            (awaits_reply || latest.elapsed() < QUIET) && (is_http || began.elapsed() < PATIENCE_WITHOUT_HTTP)
+        let is_busy = |connection: Arc<Connection>| {
+            let Traffic { latest, is_http, awaits_reply } = *connection.traffic.lock();
+            (awaits_reply || latest.elapsed() < QUIET) && (is_http || began.elapsed() < LONGEST_WAIT_WITHOUT_HTTP)
         };
         while self.is_closed()
             && began.elapsed() < limit
             && self.open.lock().iter().filter_map(Weak::upgrade).any(is_busy)
         {
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(POLL_EVERY).await;
         }
     }
 }
 
-impl Flow {
+impl Connection {
     pub fn is_draining(&self) -> bool {
         self.of.is_closed()
     }

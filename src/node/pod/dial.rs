@@ -1,54 +1,50 @@
 //! Connects to a Pod where it really listens: on the machine's network, or from inside its own.
+//!
+//! A host process is free to ignore the address that it was given, so the kernel's table of listeners decides.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 
 use tokio::net::{TcpSocket, TcpStream, UdpSocket};
-use tokio::time::Instant;
 
-use super::listeners::Binding;
-use super::sockets::{self, Protocol};
-use crate::node::Pod;
+use super::Pod;
+use crate::linux::sockets::{self, Protocol, listening_on};
+use crate::proxy::{self, Binding};
 
 impl Pod {
-    pub fn forget_listeners(&self) {
-        *self.network.unsettled_since.lock() = Instant::now();
-        if self.network.bindings.lock().drain().count() > 0 {
-            self.reroute();
+    pub(super) fn forget_bindings(&self) {
+        if self.bindings.lock().drain().count() > 0 {
+            self.node.proxy.resync();
         }
     }
 
     /// Where a Pod that shares the machine's network listens on this real port.
     pub(super) fn binding(&self, protocol: Protocol, port: u16) -> Binding {
-        if let Some(known) = self.network.bindings.lock().get(&(protocol, port)) {
+        if let Some(known) = self.bindings.lock().get(&(protocol, port)) {
             return *known;
         }
         let mut own = None;
-        let binding = Binding::among(
-            &self.node.network.listeners.on(protocol, port),
-            self.network.address().into(),
-            |listener| {
-                let own = own.get_or_insert_with(|| sockets::inodes(self.processes()));
-                // A process that hides its sockets gets the benefit of the doubt.
-                own.as_ref().is_none_or(|own| own.contains(&listener.inode))
-            },
-        );
+        let binding = Binding::among(&listening_on(protocol, port), self.network.address().into(), |listener| {
+            let own = own.get_or_insert_with(|| sockets::inodes(self.processes()));
+            // A process that hides its sockets gets the benefit of the doubt.
+            own.as_ref().is_none_or(|own| own.contains(&listener.inode))
+        });
         if binding.is_found() {
-            self.network.bindings.lock().insert((protocol, port), binding);
-            self.reroute();
+            self.bindings.lock().insert((protocol, port), binding);
+            self.node.proxy.resync();
         }
         binding
     }
 
-    /// Where to send what is meant for `port`, and the socket to send it from if it must be a special one.
-    async fn approach(&self, protocol: Protocol, port: u16) -> io::Result<(SocketAddr, Option<OwnedFd>)> {
-        let (own, port) = (IpAddr::from(self.network.address()), self.network.real_port(port));
+    /// Where to send what is meant for `port`, and a socket inside the Pod's network if it has its own.
+    async fn destination(&self, protocol: Protocol, port: u16) -> io::Result<(SocketAddr, Option<OwnedFd>)> {
+        let (own, port) = (IpAddr::from(self.network.address()), self.network.ports().real(port));
         if !self.is_running() {
             return Err(io::Error::new(io::ErrorKind::ConnectionRefused, "the Pod is not running"));
         }
-        if self.network.is_apart {
-            let sandbox = self.network.sandbox.lock().await.clone().ok_or(io::ErrorKind::NetworkUnreachable)?;
+        if self.network.has_own_network {
+            let sandbox = self.sandbox.lock().await.clone().ok_or(io::ErrorKind::NetworkUnreachable)?;
             return Ok(((own, port).into(), Some(sandbox.socket(&self.node.keeper, protocol).await?)));
         }
         match self.binding(protocol, port) {
@@ -61,10 +57,10 @@ impl Pod {
     }
 
     pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
-        let (address, socket) = self.approach(Protocol::Tcp, port).await?;
+        let (address, socket) = self.destination(Protocol::Tcp, port).await?;
         let outcome = dial(address, socket).await;
-        if outcome.is_err() && self.network.bindings.lock().contains_key(&(Protocol::Tcp, address.port())) {
-            self.forget_listeners();
+        if outcome.is_err() && self.bindings.lock().contains_key(&(Protocol::Tcp, address.port())) {
+            self.forget_bindings();
         }
         outcome
     }
@@ -72,24 +68,24 @@ impl Pod {
     /// As `connect`, but also finds a container that listens only on its own `localhost`.
     pub async fn connect_from_inside(&self, port: u16) -> io::Result<TcpStream> {
         match self.connect(port).await {
-            Err(_) if self.network.is_apart => {
-                dial((Ipv4Addr::LOCALHOST, port).into(), self.approach(Protocol::Tcp, port).await?.1).await
+            Err(_) if self.network.has_own_network => {
+                dial((Ipv4Addr::LOCALHOST, port).into(), self.destination(Protocol::Tcp, port).await?.1).await
             }
             outcome => outcome,
         }
     }
 
-    pub(super) async fn connect_datagrams(&self, port: u16) -> io::Result<UdpSocket> {
-        match self.approach(Protocol::Udp, port).await? {
+    pub(super) async fn connect_udp(&self, port: u16) -> io::Result<UdpSocket> {
+        match self.destination(Protocol::Udp, port).await? {
             (address, Some(socket)) => {
                 let socket = UdpSocket::from_std(socket.into())?;
                 socket.connect(address).await.map(|()| socket)
             }
             // A socket that is bound everywhere answers from localhost, whichever loopback address was asked.
             (address, None) if self.binding(Protocol::Udp, address.port()) == Binding::Everywhere => {
-                super::datagrams::connect((Ipv4Addr::LOCALHOST, address.port()).into()).await
+                proxy::connect_udp((Ipv4Addr::LOCALHOST, address.port()).into()).await
             }
-            (address, None) => super::datagrams::connect(address).await,
+            (address, None) => proxy::connect_udp(address).await,
         }
     }
 }

@@ -1,9 +1,13 @@
 //! What /proc says about processes, and about the CPU time and memory of the machine.
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::process::Pid;
+
+/// Leads to the running program, even after an upgrade has replaced its file.
+pub const OWN_PROGRAM: &str = "/proc/self/exe";
 
 fn read(pid: Pid, file: &str) -> Option<String> {
     let bytes = fs::read(format!("/proc/{}/{file}", pid.as_raw_nonzero())).ok()?;
@@ -51,6 +55,11 @@ pub fn descendants(root: Pid) -> Vec<Pid> {
 
 pub fn name(pid: Pid) -> Option<String> {
     Some(read(pid, "comm")?.trim_end().to_owned())
+}
+
+/// The folder with one file for each of the process's namespaces, such as `net` and `user`.
+pub fn namespaces(pid: Pid) -> PathBuf {
+    format!("/proc/{}/ns", pid.as_raw_nonzero()).into()
 }
 
 fn ticks(count: u64) -> Duration {

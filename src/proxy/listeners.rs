@@ -1,0 +1,182 @@
+//! Keeps the proxy's listeners in step with Services, EndpointSlices and Pods.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::net::{TcpSocket, UdpSocket};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::pods::PodView;
+use super::route::Route;
+use super::routes::{Frontend, LocalPod, LocalPods, RoutingTable, poll_interval};
+use super::{Proxy, tcp, threads, udp};
+use crate::linux::sockets::Protocol;
+use crate::object::{KindId, Object, Uid};
+use crate::store::Change;
+
+const TRY_AGAIN: Duration = Duration::from_secs(2);
+
+struct Listener {
+    route: watch::Sender<Arc<Route>>,
+    /// Accepts clients, and owns the socket.
+    task: JoinHandle<()>,
+    /// A listener that has lost its backends stays open until then, in case their successors are about to be listed.
+    closes_at: Option<Instant>,
+}
+
+struct Listeners<'a> {
+    proxy: &'a Proxy,
+    pods: LocalPods,
+    open: BTreeMap<Frontend, Listener>,
+    /// The frontends on which listening has failed, each with the time of the first failure.
+    failing: BTreeMap<Frontend, Instant>,
+    /// The Pods whose listeners are polled for, each with the time at which that began.
+    awaited: HashMap<Uid, Instant>,
+}
+
+pub async fn follow(proxy: &Proxy) {
+    let node = proxy.node_name.clone();
+    let feed = proxy.store.feed_where(move |change| match change.key.kind {
+        KindId::POD => change.object()["spec"]["nodeName"] == node.as_str(),
+        kind => kind == KindId::SERVICE || kind == KindId::ENDPOINT_SLICE,
+    });
+    let (pods, open, failing, awaited) = Default::default();
+    let mut listeners = Listeners { proxy, pods, open, failing, awaited };
+    let (mut due, mut is_stale) = (None, true);
+    loop {
+        let began = Instant::now();
+        for change in feed.drain() {
+            is_stale |= listeners.observe(&change);
+        }
+        if is_stale || due.is_some_and(|due| due <= began) {
+            due = listeners.sync().await.map(|pause| Instant::now() + pause);
+            proxy.synced.send_replace(());
+            // However many changes come, routing takes at most a fifth of a core.
+            sleep((began.elapsed() * 4).min(Duration::from_millis(200))).await;
+        }
+        is_stale = tokio::select! {
+            () = feed.ready() => false,
+            () = proxy.sync_wanted.notified() => true,
+            () = sleep_until(due.unwrap_or(began)), if due.is_some() => true,
+        };
+    }
+}
+
+impl Listeners<'_> {
+    /// Says whether the change may alter a route.
+    fn observe(&mut self, change: &Change) -> bool {
+        match (change.key.kind, &change.new) {
+            (KindId::POD, Some(pod)) => {
+                let (uid, view) = (pod.metadata()["uid"].text(), PodView::of(pod));
+                let has_changed = self.pods.get(&uid).is_none_or(|known| known.view != view);
+                self.pods.insert(uid, LocalPod { object: pod.clone(), view });
+                return has_changed;
+            }
+            (KindId::POD, None) => drop(self.pods.remove(change.object().uid())),
+            (KindId::SERVICE, Some(new)) if change.old.as_ref().is_none_or(|old| old["spec"] != new["spec"]) => {
+                warn_of_unsupported_fields(self.proxy, new);
+            }
+            (KindId::SERVICE, None) => self.proxy.forget_checked_ports(change.object()),
+            _ => {}
+        }
+        true
+    }
+
+    /// Opens, updates and closes listeners. Says when to do so again if nothing changes.
+    async fn sync(&mut self) -> Option<Duration> {
+        let RoutingTable { mut routes, mut awaited, .. } = RoutingTable::build(self.proxy, &self.pods);
+        let yielded = self.proxy.yielded_ports();
+        routes.retain(|frontend, _| !yielded.contains_key(&frontend.address.port()));
+
+        let now = Instant::now();
+        let mut expired = Vec::new();
+        for (frontend, listener) in self.open.iter_mut().filter(|(frontend, _)| !routes.contains_key(frontend)) {
+            let had_backends = listener.closes_at.is_none();
+            if *listener.closes_at.get_or_insert(now + tcp::WAIT_FOR_BACKEND) <= now
+                || yielded.contains_key(&frontend.address.port())
+            {
+                expired.push(*frontend);
+            } else if had_backends {
+                listener.route.send_replace(Arc::default());
+            }
+        }
+        for listener in expired.iter().filter_map(|frontend| self.open.remove(frontend)) {
+            listener.task.abort();
+            let _ = listener.task.await;
+        }
+
+        self.failing.retain(|frontend, _| routes.contains_key(frontend));
+        for (frontend, route) in routes {
+            match self.open.get_mut(&frontend) {
+                Some(listener) => {
+                    listener.closes_at = None;
+                    listener.route.send_modify(|held| *held = Arc::new(route.after(held)));
+                }
+                None => self.open(frontend, Arc::new(route)),
+            }
+        }
+        awaited.extend(yielded.into_values());
+        let since = |pod: &Uid| self.awaited.get(pod).copied().unwrap_or(now);
+        self.awaited = awaited.iter().map(|pod| (pod.clone(), since(pod))).collect();
+
+        let closings = self.open.values().filter_map(|listener| Some(listener.closes_at? - now));
+        let polls = self.awaited.values().copied().map(poll_interval);
+        closings.chain(polls).chain((!self.failing.is_empty()).then_some(TRY_AGAIN)).min()
+    }
+
+    fn open(&mut self, frontend: Frontend, route: Arc<Route>) {
+        let (sender, receiver) = watch::channel(route.clone());
+        let error = match listen(frontend, receiver) {
+            Ok(task) => {
+                self.failing.remove(&frontend);
+                return drop(self.open.insert(frontend, Listener { route: sender, task, closes_at: None }));
+            }
+            Err(error) => error,
+        };
+        // Whatever is in the way may be a Pod that is just ending, so only the second failure counts.
+        let since = *self.failing.entry(frontend).or_insert_with(Instant::now);
+        let Some(owner) = route.owner.as_ref().filter(|_| (TRY_AGAIN..TRY_AGAIN * 2).contains(&since.elapsed())) else {
+            return;
+        };
+        let Frontend { address, protocol } = frontend;
+        let holder = self.proxy.holder_of(protocol, address.port());
+        let cause = holder.filter(|_| error.kind() == io::ErrorKind::AddrInUse).unwrap_or_else(|| error.to_string());
+        match route.movable_port {
+            Some(wanted) => self.proxy.move_port(owner, wanted, address.port(), &cause),
+            None => {
+                let message = format!("Cannot listen on {address}: {cause}. Free the port or choose another");
+                self.proxy.warn(owner, "PortInUse", &message);
+            }
+        }
+    }
+}
+
+fn warn_of_unsupported_fields(proxy: &Proxy, service: &Object) {
+    let spec = &service["spec"];
+    if !spec["ports"].item_with("protocol", "SCTP").is_null() {
+        proxy.warn(service, "NotSupported", "Ports with protocol SCTP are not proxied");
+    }
+    if !spec["externalIPs"].is_empty() {
+        proxy.warn(service, "NotSupported", "externalIPs are not listened on; use type NodePort or LoadBalancer");
+    }
+}
+
+fn listen(frontend: Frontend, route: watch::Receiver<Arc<Route>>) -> io::Result<JoinHandle<()>> {
+    // A socket is polled by the runtime in which it was made.
+    let runtime = threads::runtime()?;
+    let _inside = runtime.enter();
+    if frontend.protocol == Protocol::Udp {
+        let socket = std::net::UdpSocket::bind(frontend.address)?;
+        socket.set_nonblocking(true)?;
+        return Ok(runtime.spawn(udp::serve(UdpSocket::from_std(socket)?, route)));
+    }
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(frontend.address)?;
+    Ok(runtime.spawn(tcp::accept(socket.listen(4096)?, route)))
+}
