@@ -1,7 +1,7 @@
 //! Makes this machine a Node.
 
 use super::{Daemon, Interrupts, StartError, Stop};
-use crate::node::{Agent, Settings};
+use crate::node::{Agent, Settings, running_pods};
 
 pub fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     let manifests = &daemon.settings.manifests;
@@ -13,7 +13,15 @@ pub fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     let agent = Agent::start(&daemon.store, settings).map_err(StartError::new)?;
     daemon.pods = Some(agent.pod_handler());
     if daemon.settings.keep_pods {
-        return Ok(Box::pin(agent.leave_pods()));
+        let state = daemon.settings.state.clone();
+        return Ok(Box::pin(async move {
+            agent.leave_pods().await;
+            match running_pods(&state) {
+                0 => {}
+                1 => tracing::info!("1 Pod keeps running; `setpoint down` stops it"),
+                count => tracing::info!("{count} Pods keep running; `setpoint down` stops them"),
+            }
+        }));
     }
     Ok(Box::pin(agent.stop_pods(async {
         let Ok(mut interrupts) = Interrupts::listen() else { return std::future::pending().await };

@@ -21,5 +21,5 @@ pub mod simulated;
 mod streams;
 
 pub use agent::{Agent, Settings};
-pub use pod::stop_pods;
+pub use pod::{running_pods, stop_pods};
 pub use shim::run_as_shim_if_asked;

@@ -11,7 +11,7 @@ use super::container::runs_in;
 use super::files;
 use super::worker::LAST_GRACE;
 use crate::node::context::Node;
-use crate::node::run::Run;
+use crate::node::run::{self, Run};
 use crate::node::runtime;
 use crate::node::shim::record::Entry;
 
@@ -25,6 +25,15 @@ pub fn stop_pods(state: &Path) -> io::Result<usize> {
     let ends = folders.map(|folder| async move { end_runs(&folder.path(), USUAL_GRACE).await });
     let ended = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(join_all(ends));
     Ok(ended.into_iter().filter(|was_running| *was_running).count())
+}
+
+/// How many Pods of this state folder have a running container, with or without a daemon.
+pub fn running_pods(state: &Path) -> usize {
+    let folders = std::fs::read_dir(state.join("pods")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_running = |folder: &PathBuf| {
+        runs_in(folder).any(|(name, attempt)| run::is_held(&folder.join(format!("{name}.{attempt}"))))
+    };
+    folders.filter(is_running).count()
 }
 
 /// For a Pod whose object went while no daemon was there.

@@ -29,7 +29,7 @@ use tokio::sync::{Notify, watch};
 
 pub use self::container::Container;
 use self::container::Role;
-pub use self::leftovers::{remove_orphan, stop_pods};
+pub use self::leftovers::{remove_orphan, running_pods, stop_pods};
 pub use self::registry::Pods;
 pub use self::worker::work;
 use super::context::Node;
