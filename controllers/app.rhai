@@ -100,18 +100,12 @@ fn notes(app) {
 fn data_of(kind, name) { resolve(#{ kind: kind, name: name })?.data }
 
 fn report(deployment, service) {
-    let wanted = deployment.spec.replicas;
-    let status = deployment.status ?? #{};
-    let ready = status.readyReplicas ?? 0;
-    let updated = status.updatedReplicas ?? 0;
-    let available = status.availableReplicas ?? 0;
-    let done = status.observedGeneration == deployment.metadata.generation
-        && [status.replicas ?? 0, updated, available] == [wanted, wanted, wanted];
-    let message = `${updated} of ${wanted} are up to date, and ${available} are available`;
-    set_condition("Ready", done, if done { "RolledOut" } else { "RollingOut" }, message);
+    let pods = health(deployment).rollout;
+    let message = `${pods.updated} of ${pods.wanted} are up to date, and ${pods.available} are available`;
+    set_condition("Ready", pods.complete, if pods.complete { "RolledOut" } else { "RollingOut" }, message);
     set_status(#{
-        ready: `${ready}/${wanted}`, url: if service != () { url_of(service) },
-        replicas: status.replicas ?? 0, selector: `app=${deployment.metadata.name}`,
+        ready: `${pods.ready}/${pods.wanted}`, url: if service != () { url_of(service) },
+        replicas: pods.present, selector: `app=${deployment.metadata.name}`,
     });
 }
 

@@ -25,7 +25,7 @@ pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
         map! { "deleted": own.confirm().into_iter().map(told).collect::<Vec<_>>() }
     });
     let store = daemon.store.clone();
-    serve(daemon, "/setpoint/v1/health", false, move |_| folder::survey(&store, &root));
+    serve(daemon, "/setpoint/v1/health", false, move |_| folder::health_report(&store, &root));
     let store = daemon.store.clone();
     serve(daemon, "/setpoint/v1/drift", false, move |query| {
         let is = |field: &str, text: &str| query[field].is_empty() || query[field] == text;

@@ -6,15 +6,15 @@
 use std::cmp::Reverse;
 
 use super::Daemon;
-use crate::folder::{FILE_ANNOTATION, Health, health};
+use crate::folder::{Diagnosis, FILE_ANNOTATION};
 use crate::handlers::{Endpoint, Reply};
-use crate::kinds::Kind;
+use crate::kinds::{Health, HealthStatus, Kind};
 use crate::object::{KindId, Map, Object, Str, Value};
 use crate::store::{Query, Store};
 
 const EVENTS_SHOWN: usize = 100;
 const KEYS_SHOWN: usize = 20;
-/// Kinds that only keep the books of others.
+/// Kinds that the page hides, while they are healthy, unless a file defines them or it is asked for everything.
 const BOOKKEEPING: [&str; 9] = [
     "ControllerRevision",
     "CustomResourceDefinition",
@@ -62,7 +62,14 @@ fn overview(store: &Store, since: u64) -> Map {
 }
 
 fn line(store: &Store, kind: &Kind, object: &Object) -> Map {
-    let (health, trouble) = judge(store, kind.id, object);
+    let health = Health::of(object);
+    let (is_healthy, counts) = (health.is_healthy(), counts(kind.id, object, &health));
+    let (colour, text) = match health.status {
+        HealthStatus::Healthy => ("good", summary(store, kind, object)),
+        // The Pod that holds it up has a line of its own, which stays up to date.
+        HealthStatus::Progressing => ("progressing", health.message),
+        HealthStatus::Degraded | HealthStatus::Failed => ("failed", Diagnosis::of(store, object, health).to_string()),
+    };
     let mut line = map! {
         "uid": &object.metadata()["uid"],
         "kind": &kind.name,
@@ -70,20 +77,19 @@ fn line(store: &Store, kind: &Kind, object: &Object) -> Map {
         "namespace": object.namespace(),
         "name": &object.metadata()["name"],
         "created": &object.metadata()["creationTimestamp"],
-        "health": health,
-        "text": Str::unique(&trouble.unwrap_or_else(|| summary(store, kind, object))),
+        "health": colour,
+        "text": Str::unique(&text),
     };
-    let counts = counts(kind.id, object);
     let is_retired =
         kind.id == KindId::REPLICA_SET && object.controller().is_some() && counts.is_some_and(|it| it == [0; 4]);
-    let is_furniture = BOOKKEEPING.contains(&kind.name.as_str())
+    let is_built_in = BOOKKEEPING.contains(&kind.name.as_str())
         || object.namespace().starts_with("kube-") && counts.is_none() && kind.id != KindId::POD
         || matches!(
             (kind.name.as_str(), object.name()),
             ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt") | ("Service", "kubernetes")
         );
     let is_declared = object.annotation(FILE_ANNOTATION).is_some() && object.controller().is_none();
-    line.set_or_remove("minor", (health == "good" && (is_retired || is_furniture && !is_declared)).then_some(true));
+    line.set_or_remove("minor", (is_healthy && (is_retired || is_built_in && !is_declared)).then_some(true));
     line.set_or_remove("owner", object.controller().or(object.owners().first()).map(|owner| &owner["uid"]));
     let counts = counts.map(|[wanted, present, updated, ready]| {
         map! { "wanted": wanted, "present": present, "updated": updated, "ready": ready }
@@ -92,34 +98,13 @@ fn line(store: &Store, kind: &Kind, object: &Object) -> Map {
     line
 }
 
-fn judge(store: &Store, kind: KindId, object: &Object) -> (&'static str, Option<String>) {
-    let is_stuck =
-        |why: &str| ["BackOff", "Err", "Invalid", "Unschedulable", "exited"].iter().any(|sign| why.contains(sign));
-    match health(store, kind, object) {
-        _ if kind == KindId::NODE && !object.condition_is_true("Ready") => ("failed", Some("it is not ready".into())),
-        Health::Good => ("good", None),
-        // Such a Pod is retried for ever, but someone should look at it.
-        Health::Progressing(why) if kind == KindId::POD && is_stuck(&why) => ("failed", Some(why)),
-        // What follows names a Pod, which has a line of its own that stays up to date.
-        Health::Progressing(why) => ("progressing", why.split("; Pod/").next().map(String::from)),
-        Health::Failed(why) => ("failed", Some(why)),
+/// The Pods of a workload's bar: wanted, present, up to date and ready.
+fn counts(kind: KindId, object: &Object, health: &Health) -> Option<[i64; 4]> {
+    if kind == KindId::JOB {
+        let succeeded = object["status"]["succeeded"].int();
+        return Some([object["spec"]["completions"].as_int()?, succeeded, succeeded, succeeded]);
     }
-}
-
-/// Wanted, present, up to date and ready.
-fn counts(kind: KindId, object: &Object) -> Option<[i64; 4]> {
-    let (wanted, status) = (&object["spec"]["replicas"], &object["status"]);
-    let (wanted, fields) = match kind {
-        KindId::DEPLOYMENT | KindId::STATEFUL_SET => (wanted, ["replicas", "updatedReplicas", "readyReplicas"]),
-        KindId::REPLICA_SET => (wanted, ["replicas", "replicas", "readyReplicas"]),
-        KindId::DAEMON_SET => {
-            (&status["desiredNumberScheduled"], ["currentNumberScheduled", "updatedNumberScheduled", "numberReady"])
-        }
-        KindId::JOB => (&object["spec"]["completions"], ["succeeded"; 3]),
-        _ => return None,
-    };
-    let [present, updated, ready] = fields.map(|field| status[field].int());
-    Some([wanted.as_int()?, present, updated, ready])
+    health.rollout.map(|rollout| [rollout.wanted, rollout.present, rollout.updated, rollout.ready])
 }
 
 /// What `get` shows of it, less whatever changes with the time alone.

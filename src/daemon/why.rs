@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::controllers::Controllers;
-use crate::folder::{FILE_ANNOTATION, Health, health};
+use crate::folder::{Diagnosis, FILE_ANNOTATION};
 use crate::handlers::HandlerError;
+use crate::kinds::{Health, HealthStatus};
 use crate::object::{Filter, KindId, Map, Object, ObjectKey, Selector, nearest};
 use crate::reconcile::TaskReport;
 use crate::script::OWNER_LABEL;
@@ -96,19 +97,10 @@ impl Controllers {
         ))
     }
 
-    /// What is wrong with this object itself.
-    fn troubles(&self, key: &ObjectKey, object: &Object) -> Vec<String> {
-        let accounts = self.reconciler.task_reports(key);
-        let mut reasons: Vec<String> =
-            accounts.iter().filter_map(|it| Some(format!("{}: {}", it.controller, it.problem.as_ref()?))).collect();
-        if reasons.is_empty()
-            && let Health::Progressing(why) | Health::Failed(why) = health(&self.store, key.kind, object)
-        {
-            reasons.push(why);
-        }
-        let held_by = object.finalizers().iter().filter(|_| object.is_terminating());
-        reasons.extend(held_by.filter_map(|finalizer| self.finalizer_advice(key, finalizer.str())));
-        reasons
+    /// What each controller that fails on this object says.
+    fn controller_problems(&self, key: &ObjectKey) -> Vec<String> {
+        let reports = self.reconciler.task_reports(key);
+        reports.iter().filter_map(|it| Some(format!("{}: {}", it.controller, it.problem.as_ref()?))).collect()
     }
 
     fn last_warning(&self, object: &Object) -> Option<String> {
@@ -121,22 +113,26 @@ impl Controllers {
 
     /// Follows the first child that is in trouble. A healthy workload's failed Pods are history, and hold nothing up.
     fn obstacles(&self, kinds: &[KindId], key: &ObjectKey, object: &Object, levels: usize) -> Vec<Obstacle> {
-        let mut reasons = self.troubles(key, object);
+        let (mut reasons, health) = (self.controller_problems(key), Health::of(object));
+        let is_in_trouble = !reasons.is_empty() || !health.is_healthy();
         let is_judged_by_children =
-            !reasons.is_empty() || self.store.kinds().by_id(key.kind).is_some_and(|kind| kind.is_custom);
+            is_in_trouble || self.store.kinds().by_id(key.kind).is_some_and(|kind| kind.is_custom);
         let children =
             if levels > 0 && is_judged_by_children { children_of(&self.store, kinds, object) } else { Vec::new() };
         let mut chains = children.iter().map(|(key, child)| self.obstacles(kinds, key, child, levels - 1));
         let below = chains.find(|chain| !chain.is_empty()).unwrap_or_default();
-        if reasons.is_empty() && below.is_empty() {
+        if !is_in_trouble && below.is_empty() {
             return below;
         }
-        if let Some(cause) =
-            below.last().map(|last| format!("; {}: ", last.object.split(' ').next().unwrap_or_default()))
-        {
-            // The cause has a line of its own.
-            reasons.iter_mut().for_each(|reason| reason.truncate(reason.find(&cause).unwrap_or(reason.len())));
-        } else {
+        if reasons.is_empty() && !health.is_healthy() {
+            let mut diagnosis = Diagnosis::of(&self.store, object, health);
+            // A Pod that has a line of its own is not quoted here too.
+            diagnosis.cause.take_if(|(pod, _)| below.last().is_some_and(|last| last.object == pod.to_string()));
+            reasons.push(diagnosis.to_string());
+        }
+        let finalizers = object.finalizers().iter().filter(|_| object.is_terminating());
+        reasons.extend(finalizers.filter_map(|finalizer| self.finalizer_advice(key, finalizer.str())));
+        if below.is_empty() {
             reasons.extend(self.last_warning(object));
         }
         [Obstacle { object: key.to_string(), reasons }].into_iter().chain(below).collect()
@@ -166,11 +162,14 @@ impl Controllers {
 
     fn branch(&self, kinds: &[KindId], key: &ObjectKey, object: &Object, levels: usize) -> Branch {
         let problem = self.reconciler.task_reports(key).into_iter().find_map(|task_report| task_report.problem);
-        let (health, reason) = match problem.map_or_else(|| health(&self.store, key.kind, object), Health::Failed) {
-            Health::Good => ("good", String::new()),
-            Health::Progressing(why) => ("progressing", why),
-            Health::Failed(why) => ("failed", why),
+        let diagnosis = Diagnosis::of(&self.store, object, Health::of(object));
+        let health = match diagnosis.health.status {
+            _ if problem.is_some() => "failed",
+            HealthStatus::Healthy => "good",
+            HealthStatus::Progressing | HealthStatus::Degraded => "progressing",
+            HealthStatus::Failed => "failed",
         };
+        let reason = problem.unwrap_or_else(|| diagnosis.to_string());
         let children = if levels > 0 { children_of(&self.store, kinds, object) } else { Vec::new() };
         let children = children.iter().map(|(key, child)| self.branch(kinds, key, child, levels - 1)).collect();
         Branch { object: key.to_string(), health: health.into(), reason, children }

@@ -33,7 +33,7 @@ use foldhash::HashMap;
 
 pub use drift::{Drift, drift};
 pub use follow::Follower;
-pub use health::{Health, Survey, health, survey};
+pub use health::{Diagnosis, HealthReport, health_report};
 pub use report::{Change, Remark, Report};
 pub use watch::{Places, Watch};
 

@@ -1,4 +1,4 @@
-//! What a kind is: schema, defaults, validation, columns. Depends on `object`.
+//! What a kind is: schema, defaults, validation, columns, health. Depends on `object`.
 //!
 //! `catalog` lists the built-in kinds, each with the `Rules` that its family's module holds.
 
@@ -11,6 +11,7 @@ mod columns;
 mod config;
 mod custom;
 mod event;
+mod health;
 mod ingress;
 mod kind;
 mod metadata;
@@ -30,9 +31,11 @@ mod tests;
 mod webhook;
 mod workload;
 
+pub use health::{Health, HealthStatus, has_stale_status};
 pub use kind::{Kind, Part};
 pub use pod::is_host_image;
 pub use policy::SYSTEM_PRIORITIES;
 pub use registry::Registry;
 pub use schema::{Field, Form, Record, Schema};
 pub use service::{MOVED_PORTS, has_health_port, has_node_ports, moved_ports};
+pub use workload::Rollout;

@@ -2,6 +2,7 @@
 
 use super::check::At;
 use super::columns::{AGE, Cell, NONE, joined, or};
+use super::health::Health;
 use super::pod::{placement, resources};
 use super::rules::{PLAIN, Rules};
 use super::schema::Defaulter;
@@ -14,6 +15,7 @@ pub static NODE: Rules = Rules {
     created_with_status: true,
     validate,
     validate_status,
+    health: |node| if node.condition_is_true("Ready") { Health::HEALTHY } else { Health::degraded("it is not ready") },
     columns: &[
         ("Status", Cell::Computed(status)),
         ("Roles", Cell::Computed(roles)),

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::Part;
 use super::check::At;
 use super::columns::{AGE, Cells};
+use super::health::Health;
 use super::names::{self, Syntax};
 use crate::object::Object;
 
@@ -26,6 +27,8 @@ pub struct Rules {
     pub validate_part: fn(&At, Part),
     /// Reports valid fields that have no effect here.
     pub warn: fn(&At),
+    /// Whether an object of this kind works. `Health::of` adds what holds for every kind.
+    pub health: fn(&Object) -> Health,
     pub columns: Cells,
     pub wide_columns: Cells,
     /// Whether the name says so little that it is the last of the wide columns.
@@ -49,6 +52,7 @@ pub const PLAIN: Rules = Rules {
     validate_status: |_| {},
     validate_part: |_, _| {},
     warn: |_| {},
+    health: |_| Health::HEALTHY,
     columns: &[AGE],
     wide_columns: &[],
     hides_name: false,

@@ -2,6 +2,7 @@
 
 use super::check::At;
 use super::columns::{AGE, Cell, joined, plain};
+use super::health::Health;
 use super::pod::{placement, volumes};
 use super::rules::{PLAIN, Rules, unhonoured};
 use super::schema::Defaulter;
@@ -51,6 +52,9 @@ pub static VOLUME: Rules = Rules {
 pub static CLAIM: Rules = Rules {
     prepare: |claim, _, _| claim.update("spec", mirror_data_source),
     validate: validate_claim,
+    health: |claim| {
+        if claim["status"]["phase"] == "Lost" { Health::failed("its volume is lost") } else { Health::HEALTHY }
+    },
     warn: |claim| {
         unhonoured(&claim.at("spec.dataSourceRef"), "where a new volume starts empty");
         unhonoured(&claim.at("spec.volumeAttributesClassName"), "whose volumes have no attributes");

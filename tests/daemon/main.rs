@@ -7,6 +7,7 @@ mod commands;
 mod controller_hazards;
 mod crashes;
 mod folder;
+mod health;
 mod layers;
 mod manual;
 mod pods;

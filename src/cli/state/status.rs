@@ -10,7 +10,7 @@ use crate::cli::client::{Client, ClientError};
 use crate::cli::objects::parse_duration;
 use crate::cli::output::{Output, Painter, Progress, Style, clean, counted, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
-use crate::folder::{Drift, Remark, Report, Survey};
+use crate::folder::{Drift, HealthReport, Remark, Report};
 use crate::object::Diagnostic;
 use crate::reconcile::Failing;
 
@@ -48,7 +48,7 @@ struct Picture {
     healthy: bool,
     folder: Report,
     scripts: Scripts,
-    workloads: Survey,
+    workloads: HealthReport,
     drift: Vec<Drift>,
 }
 

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::kinds::check::At;
 use crate::kinds::columns::{AGE, Cell, since};
+use crate::kinds::health::{Health, reason_and_message};
 use crate::kinds::pod::{self, CONTAINERS, IMAGES};
 use crate::kinds::rules::{COUNTED, Rules};
 use crate::kinds::{metadata, names, workload};
@@ -14,6 +15,7 @@ pub static JOB: Rules = Rules {
     validate,
     validate_status: |job| metadata::counts(&job.field("status")),
     warn: pod::warn_template,
+    health,
     columns: &[
         ("Status", Cell::Computed(status)),
         ("Completions", Cell::Computed(completions)),
@@ -28,6 +30,16 @@ pub static JOB: Rules = Rules {
 
 const MOST_INDEXES: i64 = 100_000;
 const UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
+
+fn health(job: &Object) -> Health {
+    if job.condition_is_true("Failed") {
+        Health::failed(reason_and_message(job.condition("Failed"))).caused_by_pods()
+    } else if job.condition_is_true("Complete") || job["spec"]["suspend"].is_true() {
+        Health::HEALTHY
+    } else {
+        Health::progressing("it has not finished").caused_by_pods()
+    }
+}
 
 pub fn defaults(job: &mut Map) {
     job.update("spec", |spec| {

@@ -12,13 +12,27 @@ use jiff::Timestamp;
 use json_path::JsonPath;
 
 use super::columns::{self, Column};
+use super::health::{Health, has_stale_status, reason_and_message};
 use super::registry::Defined;
 use super::rules::{COUNTED, Rules};
 use super::scale::Scaling;
 use super::{Kind, Schema};
 use crate::object::{KindId, Object, Value};
 
-static RULES: Rules = COUNTED;
+pub static RULES: Rules = Rules { health, ..COUNTED };
+
+/// Goes by the conditions that controllers commonly set.
+fn health(object: &Object) -> Health {
+    if has_stale_status(object) {
+        Health::unobserved()
+    } else if object.condition_is_true("Failed") {
+        Health::failed(reason_and_message(object.condition("Failed")))
+    } else if object.condition("Ready")["status"] == "False" {
+        Health::progressing(reason_and_message(object.condition("Ready")))
+    } else {
+        Health::HEALTHY
+    }
+}
 
 /// What a defined kind has in place of built-in rules, besides its schema.
 pub struct Custom {

@@ -3,6 +3,7 @@
 mod columns;
 mod container;
 mod defaults;
+mod health;
 mod image;
 pub(super) mod placement;
 pub mod resources;
@@ -33,6 +34,7 @@ pub(super) static POD: Rules = Rules {
     validate_status,
     validate_part: update::validate_part,
     grace_period,
+    health: health::of,
     warn: |pod| spec::warn(&pod.field("spec")),
     columns: columns::POD,
     wide_columns: columns::POD_WIDE,

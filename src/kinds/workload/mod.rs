@@ -1,7 +1,9 @@
 //! The kinds that keep Pods running from a template.
 
+mod rollout;
 mod stateful_set;
 
+pub use rollout::Rollout;
 pub use stateful_set::{REVISION, STATEFUL_SET};
 
 use super::check::At;
@@ -34,7 +36,8 @@ const REPLICATED: Rules = Rules {
     ..WORKLOAD
 };
 
-pub static REPLICA_SET: Rules = Rules { validate: |set| validate_spec(&set.field("spec"), &[]), ..REPLICATED };
+pub static REPLICA_SET: Rules =
+    Rules { validate: |set| validate_spec(&set.field("spec"), &[]), health: rollout::replica_set_health, ..REPLICATED };
 
 pub static REPLICATION_CONTROLLER: Rules = Rules {
     validate: validate_replication_controller,
@@ -47,6 +50,7 @@ pub static DEPLOYMENT: Rules = Rules {
     // They are copied to its ReplicaSets, so they are part of what it asks for.
     counts_annotations: true,
     validate: validate_deployment,
+    health: rollout::health,
     columns: &[
         READY,
         ("Up-to-date", Cell::Number("status.updatedReplicas")),
@@ -59,6 +63,7 @@ pub static DEPLOYMENT: Rules = Rules {
 pub static DAEMON_SET: Rules = Rules {
     prepare: |set, old, _| count_templates(set, old),
     validate: validate_daemon_set,
+    health: rollout::daemon_set_health,
     columns: &[
         ("Desired", Cell::Number("status.desiredNumberScheduled")),
         ("Current", Cell::Number("status.currentNumberScheduled")),

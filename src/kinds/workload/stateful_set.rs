@@ -1,6 +1,6 @@
 //! StatefulSets, and the ControllerRevisions that keep their history and a DaemonSet's.
 
-use super::{READY, WORKLOAD, amount, validate_spec};
+use super::{READY, WORKLOAD, amount, rollout, validate_spec};
 use crate::kinds::check::At;
 use crate::kinds::columns::{AGE, Cell, NONE};
 use crate::kinds::pod::{self, CONTAINERS, IMAGES};
@@ -16,6 +16,7 @@ pub static STATEFUL_SET: Rules = Rules {
         pod::warn_template(set);
         unhonoured(&set.at("spec.updateStrategy.rollingUpdate.maxUnavailable"), "which updates one Pod at a time");
     },
+    health: rollout::health,
     columns: &[READY, AGE],
     wide_columns: &[CONTAINERS, IMAGES],
     ..WORKLOAD

@@ -5,6 +5,7 @@
 mod amounts;
 mod arguments;
 mod clock;
+mod health;
 mod indexes;
 mod lists;
 mod maps;
@@ -31,6 +32,7 @@ pub fn modules() -> Vec<(&'static str, Module)> {
         ("Sorting and grouping", exported_module!(ordering::functions)),
         ("Lists of values", exported_module!(sets::functions)),
         ("Objects and maps", exported_module!(maps::functions)),
+        ("Health", exported_module!(health::functions)),
         ("Labels and placement", exported_module!(placement::functions)),
         ("Quantities and numbers", amounts),
         ("Times and schedules", exported_module!(clock::functions)),

@@ -1,54 +1,48 @@
-//! How far a workload's rollout has come, from its status.
+//! What `rollout status` says of a workload's rollout, and when it stops waiting.
 
 use crate::cli::objects::waiting::Verdict;
+use crate::kinds::{Health, Rollout, has_stale_status};
 use crate::object::Object;
+
+const UNOBSERVED: &str = "its change is not seen yet";
 
 /// Whether an object's controller has acted on it as it is now.
 pub fn judge_owner(owner: Option<&Object>) -> Verdict {
-    let Some(owner) = owner else { return Verdict::Failed("it has been deleted".into()) };
-    match owner["status"]["observedGeneration"].as_int() {
-        _ if owner.condition_is_true("ReconcileFailed") => {
+    match owner {
+        None => Verdict::Failed("it has been deleted".into()),
+        Some(owner) if owner.condition_is_true("ReconcileFailed") => {
             Verdict::Failed(owner.condition("ReconcileFailed")["message"].str().into())
         }
-        Some(seen) if seen < owner.generation() => Verdict::Waiting("its change is not seen yet".into(), None),
-        _ => Verdict::Done,
+        Some(owner) if has_stale_status(owner) => Verdict::Waiting(UNOBSERVED.into(), None),
+        Some(_) => Verdict::Done,
     }
 }
 
 pub fn judge(workload: Option<&Object>) -> Verdict {
-    let Some(workload) = workload else { return Verdict::Failed("it has been deleted".into()) };
-    let (spec, status) = (&workload["spec"], &workload["status"]);
-    if status["observedGeneration"].int() < workload.generation() {
-        return Verdict::Waiting("its change is not seen yet".into(), None);
-    }
-    if workload.condition("Progressing")["reason"] == "ProgressDeadlineExceeded" {
-        let name = workload.name();
-        return Verdict::Failed(format!(
-            "it has passed its progress deadline; `setpoint why deployment/{name}` may tell why"
-        ));
-    }
-    if spec["updateStrategy"]["type"] == "OnDelete" {
-        return Verdict::Failed("with the OnDelete strategy, nothing rolls until you delete its Pods".into());
-    }
-    let [wanted, present, updated, available] = match workload["kind"].str() {
-        "DaemonSet" => {
-            ["desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"]
-                .map(|count| status[count].int())
-        }
-        _ => [&spec["replicas"], &status["replicas"], &status["updatedReplicas"], &status["availableReplicas"]]
-            .map(|count| count.int()),
+    let Some((name, rollout)) = workload.and_then(|it| Some((it.name(), Health::of(it).rollout?))) else {
+        return Verdict::Failed("it has been deleted".into());
     };
-    let to_update = (wanted - spec["updateStrategy"]["rollingUpdate"]["partition"].int()).max(0);
-    if updated >= to_update && present <= wanted && available >= wanted {
-        return Verdict::Done;
+    if !rollout.is_observed {
+        Verdict::Waiting(UNOBSERVED.into(), None)
+    } else if rollout.is_past_deadline {
+        Verdict::Failed(format!("it has passed its progress deadline; `setpoint why deployment/{name}` may tell why"))
+    } else if rollout.is_manual {
+        Verdict::Failed("with the OnDelete strategy, nothing rolls until you delete its Pods".into())
+    } else if rollout.is_complete() {
+        Verdict::Done
+    } else {
+        under_way(rollout)
     }
-    let old = (present - updated - (wanted - to_update)).max(0);
-    let mut what = format!("{updated} of {to_update} up to date, {available} available, {old} old");
-    if spec["paused"].is_true() {
-        what.push_str(" (paused)");
-    }
-    // Old Pods are presumed to be the available ones.
-    Verdict::Waiting(what, Some((updated.min(to_update) + (available - old).clamp(0, wanted), to_update + wanted)))
+}
+
+fn under_way(rollout: Rollout) -> Verdict {
+    let Rollout { wanted, updated, available, .. } = rollout;
+    let (to_update, old) = (rollout.due_for_update(), rollout.outdated());
+    let paused = if rollout.is_paused { " (paused)" } else { "" };
+    // A Pod takes two steps: it is made, and it becomes available. Old Pods are presumed to be the available ones.
+    let steps_done = updated.min(to_update) + (available - old).clamp(0, wanted);
+    let what = format!("{updated} of {to_update} up to date, {available} available, {old} old{paused}");
+    Verdict::Waiting(what, Some((steps_done, to_update + wanted)))
 }
 
 #[cfg(test)]
@@ -60,10 +54,10 @@ mod tests {
         let status = value!({
             "observedGeneration": seen, "replicas": present, "updatedReplicas": updated, "availableReplicas": available,
         });
-        matches!(
-            judge(Some(&Object(map! { "metadata": { "generation": 2 }, "spec": spec, "status": status }))),
-            Verdict::Done
-        )
+        let workload = map! {
+            "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": { "generation": 2 }, "spec": spec, "status": status,
+        };
+        matches!(judge(Some(&Object(workload))), Verdict::Done)
     }
 
     #[test]
