@@ -62,7 +62,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// Whether a daemon answers shows with the first request. In its absence, a `run --cluster` is asked.
+    /// A client of the daemon, or of a `run --cluster` if only that is running. That neither is may show only as the
+    /// error of the first request.
     pub fn connect(state: &Path) -> Result<Self, ClientError> {
         let daemon = Self::from_kubeconfig(state);
         let is_absent = |_: &Contact| !daemon.as_ref().is_ok_and(|daemon| daemon.get("/version", &[]).is_ok());
@@ -201,7 +202,7 @@ impl Client {
 
     fn explain(&self, error: ureq::Error) -> ClientError {
         match error {
-            // The second means that something else has the port now.
+            // `InvalidData` is a failed TLS handshake: another program has the port now.
             ureq::Error::Io(cause)
                 if matches!(cause.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::InvalidData) =>
             {

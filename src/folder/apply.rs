@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::FILE_ANNOTATION;
 use super::drift::keeping_drift;
-use super::ledger::{Ledger, Record};
+use super::inventory::{Inventory, Record};
 use super::manifest::Manifest;
 use super::report::Action;
 use crate::kinds::Part;
@@ -16,18 +16,20 @@ const WRITER: &str = "setpoint-folder";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
-    Rehearse,
+    DryRun,
     Write,
 }
 
+/// What came of applying one manifest.
 #[derive(Default)]
-pub struct Effect {
+pub struct Applied {
+    /// `None` if the object is unchanged.
     pub action: Option<Action>,
     /// What has to happen before the object can be as its file says.
     pub waits: Option<String>,
 }
 
-impl Effect {
+impl Applied {
     fn waiting(reason: impl ToString) -> Self {
         Self { action: None, waits: Some(reason.to_string()) }
     }
@@ -40,78 +42,82 @@ pub enum Rejection {
     Refused(Refusal),
 }
 
+/// Objects are applied in this order, and pruned in the reverse.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
-    /// Others can't exist without it.
-    Ground,
+pub enum ApplyOrder {
+    /// A Namespace or a definition: other objects can't exist without it.
+    Container,
     /// It decides how others are admitted or scaled.
-    Rule,
+    Policy,
     /// A Pod reads it once, as it starts.
-    Setting,
+    Config,
     Other,
 }
 
-pub fn rank(kind: KindId) -> Rank {
+pub fn apply_order(kind: KindId) -> ApplyOrder {
     match kind {
-        KindId::NAMESPACE | KindId::CUSTOM_RESOURCE_DEFINITION => Rank::Ground,
-        KindId::PRIORITY_CLASS | KindId::STORAGE_CLASS | KindId::LIMIT_RANGE | KindId::RESOURCE_QUOTA => Rank::Rule,
-        KindId::NODE | KindId::PERSISTENT_VOLUME | KindId::HORIZONTAL_POD_AUTOSCALER => Rank::Rule,
-        KindId::SERVICE | KindId::CONFIG_MAP | KindId::SECRET => Rank::Setting,
-        KindId::SERVICE_ACCOUNT | KindId::PERSISTENT_VOLUME_CLAIM => Rank::Setting,
-        _ => Rank::Other,
+        KindId::NAMESPACE | KindId::CUSTOM_RESOURCE_DEFINITION => ApplyOrder::Container,
+        KindId::PRIORITY_CLASS | KindId::STORAGE_CLASS | KindId::LIMIT_RANGE | KindId::RESOURCE_QUOTA => {
+            ApplyOrder::Policy
+        }
+        KindId::NODE | KindId::PERSISTENT_VOLUME | KindId::HORIZONTAL_POD_AUTOSCALER => ApplyOrder::Policy,
+        KindId::SERVICE | KindId::CONFIG_MAP | KindId::SECRET => ApplyOrder::Config,
+        KindId::SERVICE_ACCOUNT | KindId::PERSISTENT_VOLUME_CLAIM => ApplyOrder::Config,
+        _ => ApplyOrder::Other,
     }
 }
 
+/// Creates or updates the object, unless the inventory shows that this very manifest has been applied to it.
 pub fn put(
     store: &Store,
-    ledger: &mut Ledger,
+    inventory: &mut Inventory,
     manifest: &Manifest,
     file: &Str,
     mode: Mode,
-) -> Result<Effect, Rejection> {
+) -> Result<Applied, Rejection> {
     let key = &manifest.key;
     loop {
         let live = store.get(key);
-        let made = ledger.get(key).filter(|record| !record.uid.is_empty());
+        let made = inventory.get(key).filter(|record| !record.uid.is_empty());
         let last = made.filter(|record| live.as_ref().is_some_and(|live| record.uid == live.uid()));
         let is_current = match &live {
-            // A Job that should run again has had its uid struck from the ledger.
+            // A Job whose uid is still recorded was removed by its TTL, and stays away. Any other deletion clears the uid.
             None => key.kind == KindId::JOB && made.is_some_and(|record| record.applied == manifest.object),
             Some(_) => last.is_some_and(|record| record.applied == manifest.object && record.file == *file),
         };
         if is_current {
             if mode == Mode::Write {
-                ledger.update(key, |record| (record.file, record.hold) = (file.clone(), Str::default()));
+                inventory.update(key, |record| (record.file, record.hold) = (file.clone(), Str::default()));
             }
-            return Ok(Effect::default());
+            return Ok(Applied::default());
         }
         if live.as_ref().is_some_and(Object::is_terminating) {
             return postpone(store, manifest, "the object of that name is still being deleted");
         }
         let config = config(store, manifest, file, last, live.as_ref()).0;
-        let is_first = mode == Mode::Write && ledger.get(key).is_none();
+        let is_first = mode == Mode::Write && inventory.get(key).is_none();
         if is_first {
-            // Ahead of the write, so that no crash leaves an object that the ledger doesn't know.
-            ledger.set(key, Record { file: file.clone(), ..Record::default() });
+            // Ahead of the write, so that no crash leaves an object that the inventory doesn't know.
+            inventory.set(key, Record { file: file.clone(), ..Record::default() });
         }
         let write =
             Write::new(manifest.kind.clone(), &key.namespace, &key.name, Op::Apply { config, force: true }, WRITER);
-        let refusal = match store.write(Write { dry_run: mode == Mode::Rehearse, ..write }) {
-            Ok(_) if mode == Mode::Rehearse => return Ok(Effect::default()),
-            Ok(written) => return Ok(record(store, ledger, manifest, file, &written)),
+        let refusal = match store.write(Write { dry_run: mode == Mode::DryRun, ..write }) {
+            Ok(_) if mode == Mode::DryRun => return Ok(Applied::default()),
+            Ok(written) => return Ok(record(store, inventory, manifest, file, &written)),
             Err(refusal) => refusal,
         };
         if is_first {
-            ledger.forget(key);
+            inventory.forget(key);
         }
         if refusal.reason == Reason::Conflict && store.get(key) != live {
             continue;
         }
-        return match (explain(store, manifest, live.is_some(), refusal), live) {
+        return match (classify_refusal(store, manifest, live.is_some(), refusal), live) {
             (Err(Rejection::Immutable(_)), Some(live)) if key.kind == KindId::JOB || key.kind == KindId::POD => {
                 match mode {
-                    Mode::Rehearse => Ok(Effect::default()),
-                    Mode::Write => replace(store, ledger, manifest, file, &live),
+                    Mode::DryRun => Ok(Applied::default()),
+                    Mode::Write => replace(store, inventory, manifest, file, &live),
                 }
             }
             (outcome, _) => outcome,
@@ -137,9 +143,9 @@ fn config(store: &Store, manifest: &Manifest, file: &Str, last: Option<&Record>,
     config
 }
 
-fn record(store: &Store, ledger: &mut Ledger, manifest: &Manifest, file: &Str, written: &Written) -> Effect {
+fn record(store: &Store, inventory: &mut Inventory, manifest: &Manifest, file: &Str, written: &Written) -> Applied {
     let (uid, applied) = (written.object.metadata()["uid"].text(), manifest.object.clone());
-    ledger.set(&manifest.key, Record { file: file.clone(), uid, applied, hold: Str::default() });
+    inventory.set(&manifest.key, Record { file: file.clone(), uid, applied, hold: Str::default() });
     for message in &written.warnings {
         store.record(Event {
             about: &written.object,
@@ -154,11 +160,11 @@ fn record(store: &Store, ledger: &mut Ledger, manifest: &Manifest, file: &Str, w
         Outcome::Updated | Outcome::Removed => Some(Action::Updated),
         Outcome::Unchanged => None,
     };
-    Effect { action, waits: None }
+    Applied { action, waits: None }
 }
 
-/// Tells what the file must mend from what may pass by itself.
-fn explain(store: &Store, manifest: &Manifest, exists: bool, refusal: Refusal) -> Result<Effect, Rejection> {
+/// Sorts a refusal: an error in the file, or something to wait for.
+fn classify_refusal(store: &Store, manifest: &Manifest, exists: bool, refusal: Refusal) -> Result<Applied, Rejection> {
     match refusal.reason {
         Reason::NotFound if refusal.object.as_ref().is_some_and(|key| key.kind == KindId::NAMESPACE) => {
             postpone(store, manifest, format!("the Namespace `{}` does not exist yet", manifest.key.namespace))
@@ -183,9 +189,9 @@ fn explain(store: &Store, manifest: &Manifest, exists: bool, refusal: Refusal) -
 }
 
 /// An object that has to wait is validated all the same, or the rest of a bad file would go live.
-fn postpone(store: &Store, manifest: &Manifest, reason: impl ToString) -> Result<Effect, Rejection> {
+fn postpone(store: &Store, manifest: &Manifest, reason: impl ToString) -> Result<Applied, Rejection> {
     match errors_as_new(store, manifest) {
-        errors if errors.is_empty() => Ok(Effect::waiting(reason)),
+        errors if errors.is_empty() => Ok(Applied::waiting(reason)),
         errors => Err(Rejection::Invalid(errors)),
     }
 }
@@ -199,16 +205,16 @@ pub fn errors_as_new(store: &Store, manifest: &Manifest) -> Vec<FieldError> {
 
 fn replace(
     store: &Store,
-    ledger: &mut Ledger,
+    inventory: &mut Inventory,
     manifest: &Manifest,
     file: &Str,
     live: &Object,
-) -> Result<Effect, Rejection> {
-    ledger.update(&manifest.key, |record| record.uid = Str::default());
+) -> Result<Applied, Rejection> {
+    inventory.update(&manifest.key, |record| record.uid = Str::default());
     if let Err(refusal) = remove(store, &manifest.key, live) {
-        return Ok(Effect::waiting(refusal));
+        return Ok(Applied::waiting(refusal));
     }
-    Ok(Effect { action: Some(Action::Replaced), ..put(store, ledger, manifest, file, Mode::Write)? })
+    Ok(Applied { action: Some(Action::Replaced), ..put(store, inventory, manifest, file, Mode::Write)? })
 }
 
 fn remove(store: &Store, key: &ObjectKey, live: &Object) -> Result<Written, Refusal> {
@@ -230,7 +236,7 @@ pub fn delete(store: &Store, key: &ObjectKey, record: &Record) -> Result<bool, R
     }
 }
 
-/// At zero replicas an autoscaler does nothing.
+/// Whether an autoscaler decides its replicas. None does while they are zero.
 pub fn is_autoscaled(store: &Store, key: &ObjectKey, live: &Object) -> bool {
     let autoscalers = Query::all(KindId::HORIZONTAL_POD_AUTOSCALER).in_namespace(&key.namespace);
     live["spec"]["replicas"].int() > 0 && store.list(&autoscalers).iter().any(|autoscaler| scales(autoscaler, key))

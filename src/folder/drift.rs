@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::apply::is_autoscaled;
-use super::ledger::Ledger;
+use super::inventory::Inventory;
 use crate::object::{KindId, ListRule, Map, ObjectKey, Shape, Str, Value};
 use crate::store::Store;
 
@@ -26,7 +26,7 @@ impl std::fmt::Display for Drift {
 /// Each field that is not as its file, when last applied, had it.
 pub fn drift(store: &Store) -> Vec<Drift> {
     let mut drift = Vec::new();
-    for (key, record) in Ledger::load(store).iter() {
+    for (key, record) in Inventory::load(store).iter() {
         let kind = store.kinds().find(record.applied["apiVersion"].str(), key.kind.name());
         let Some((kind, live)) = kind.zip(store.get(key).filter(|live| record.uid == live.uid())) else { continue };
         let (wanted, shown) = (Value::from(record.applied.clone()), Value::from(kind.present(live.clone())));

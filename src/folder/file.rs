@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::manifest::{self, Document, Manifest};
 use super::report::Remark;
 use super::scan::Stamp;
-use super::settings::Source;
-use super::sheet::{Sheet, locate};
+use super::settings::SettingsFile;
+use super::source_text::{SourceText, locate};
 use super::text::{self, MAX_FILE_BYTES, ReadError};
 use crate::kinds::Registry;
 use crate::object::{Diagnostic, ObjectKey};
@@ -16,139 +16,144 @@ use crate::object::{Diagnostic, ObjectKey};
 /// More errors than this in one file are a flood, and mostly one mistake.
 pub const MOST_ERRORS: usize = 20;
 
+/// What the last reading of one file, and applying it, led to.
 #[derive(Default)]
-pub struct File {
+pub struct FileState {
+    /// The file as it was when read. `None` has it read again at the next sync.
     pub stamp: Option<Stamp>,
-    pub sources: Vec<Source>,
+    /// The files that its ConfigMaps and Secrets take data from. A change to one is a change to this file.
+    pub settings_files: Vec<SettingsFile>,
+    /// The objects of known kinds in it, applied or not.
     pub defines: Vec<ObjectKey>,
+    /// If there are any, none of the file was applied.
     pub errors: Vec<Diagnostic>,
     pub warning: Option<Box<Diagnostic>>,
+    /// Its objects that can't be applied yet. The others have been.
     pub waiting: Vec<Remark>,
-    pub doubt: Doubt,
+    pub may_define: MayDefine,
     /// Whether a manifest takes settings from it, so that it is no manifest itself.
     pub holds_settings: bool,
 }
 
-/// What a file may be meant to define, beyond what it is known to.
+/// What a faulty file may be meant to define besides `defines`. Such an object is not pruned.
 #[derive(Default)]
-pub enum Doubt {
+pub enum MayDefine {
     #[default]
-    None,
+    Nothing,
     /// Objects of these names, whose kind or Namespace may be misspelt.
     Names(Vec<String>),
     /// It doesn't parse, and has had this text since this time.
-    Unparsed {
-        text: String,
-        since: Duration,
-    },
-    Unread,
+    Unparsed { text: String, since: Duration },
+    /// It can't be read.
+    Anything,
 }
 
-impl File {
+impl FileState {
     /// Whether an object that vanished from the folder around `vanished` may have moved here.
-    pub fn may_hold(&self, name: &str, vanished: Duration) -> bool {
-        match &self.doubt {
-            Doubt::None => false,
-            Doubt::Names(names) => names.iter().any(|known| known == name),
-            Doubt::Unparsed { text, since } => *since >= vanished || text.contains(name),
-            Doubt::Unread => true,
+    pub fn may_have_gained(&self, name: &str, vanished: Duration) -> bool {
+        match &self.may_define {
+            MayDefine::Nothing => false,
+            MayDefine::Names(names) => names.iter().any(|known| known == name),
+            MayDefine::Unparsed { text, since } => *since >= vanished || text.contains(name),
+            MayDefine::Anything => true,
         }
     }
 
-    /// Keeps what a fault in the file's present text hides.
-    pub fn succeed(&mut self, before: Self) {
-        if let (Doubt::Unparsed { text, since }, Doubt::Unparsed { text: same, since: earlier }) =
-            (&mut self.doubt, before.doubt)
+    /// Takes from the reading before what a broken file can't tell: since when it has been broken, and its settings files.
+    pub fn carry_over(&mut self, before: Self) {
+        if let (MayDefine::Unparsed { text, since }, MayDefine::Unparsed { text: same, since: earlier }) =
+            (&mut self.may_define, before.may_define)
             && *text == same
         {
             *since = earlier;
         }
-        for Source { path, .. } in before.sources {
-            if !self.errors.is_empty() && self.sources.iter().all(|source| source.path != path) {
-                self.sources.push(Source { stamp: Stamp::of(&path), path });
+        for SettingsFile { path, .. } in before.settings_files {
+            if !self.errors.is_empty() && self.settings_files.iter().all(|source| source.path != path) {
+                self.settings_files.push(SettingsFile { stamp: Stamp::of(&path), path });
             }
         }
     }
 
-    /// Whether some of it is not applied.
-    pub fn is_troubled(&self) -> bool {
+    /// Whether some of it is not applied, so that what is missing from it proves nothing.
+    pub fn is_incomplete(&self) -> bool {
         !self.errors.is_empty() || !self.waiting.is_empty()
     }
 
-    pub fn doubt_name(&mut self, name: &str) {
-        match &mut self.doubt {
-            Doubt::Names(names) => names.push(name.into()),
-            doubt => *doubt = Doubt::Names(vec![name.into()]),
+    /// Notes an object that waits, and so may be a misspelling of one that has left the folder.
+    pub fn note_unresolved(&mut self, name: &str) {
+        match &mut self.may_define {
+            MayDefine::Names(names) => names.push(name.into()),
+            may_define => *may_define = MayDefine::Names(vec![name.into()]),
         }
     }
 
     /// Whether a change in the store, rather than in the file, could get more of it applied.
     pub fn may_get_further(&self) -> bool {
-        !self.waiting.is_empty() || !self.errors.is_empty() && !matches!(self.doubt, Doubt::Unparsed { .. })
+        !self.waiting.is_empty() || !self.errors.is_empty() && !matches!(self.may_define, MayDefine::Unparsed { .. })
     }
 }
 
 /// A file as just read, with the objects that it asks for.
-pub struct Draft {
-    pub file: File,
-    pub sheet: Sheet,
+pub struct ParsedFile {
+    pub file: FileState,
+    pub source: SourceText,
     /// Each with the number of its document.
     pub manifests: Vec<(usize, Manifest)>,
     /// Trees are large, so these are parsed again, and only for a file that has errors to place.
     documents: OnceCell<Vec<Document>>,
 }
 
-impl Draft {
-    fn new(file: File, sheet: Sheet) -> Self {
-        Self { file, sheet, manifests: Vec::new(), documents: OnceCell::new() }
+impl ParsedFile {
+    fn new(file: FileState, source: SourceText) -> Self {
+        Self { file, source, manifests: Vec::new(), documents: OnceCell::new() }
     }
 
     /// `shown` is the file as the user would name it.
     pub fn read(path: &Path, shown: String, kinds: &Registry, now: Duration) -> Result<Self, ReadError> {
         let text = text::decode(&text::read_bytes(path, MAX_FILE_BYTES)?)?;
-        let mut draft = Self::parse(Sheet { file: shown, text: text.text }, path.parent(), kinds, now);
+        let mut parsed = Self::parse(SourceText { file: shown, text: text.text }, path.parent(), kinds, now);
         if text.is_guess {
-            let warning = Diagnostic::new(&draft.sheet.file, "this is not UTF-8 and was read as Windows-1252");
-            draft.file.warning = Some(warning.note("save it as UTF-8").into());
+            let warning = Diagnostic::new(&parsed.source.file, "this is not UTF-8 and was read as Windows-1252");
+            parsed.file.warning = Some(warning.note("save it as UTF-8").into());
         }
-        Ok(draft)
+        Ok(parsed)
     }
 
     pub fn unread(shown: String, error: &ReadError) -> Self {
         let errors = vec![Diagnostic::new(&shown, format!("cannot read this file: {error}"))];
-        let file = File { errors, doubt: Doubt::Unread, ..File::default() };
-        Self::new(file, Sheet { file: shown, text: String::new() })
+        let file = FileState { errors, may_define: MayDefine::Anything, ..FileState::default() };
+        Self::new(file, SourceText { file: shown, text: String::new() })
     }
 
-    pub fn parse(sheet: Sheet, folder: Option<&Path>, kinds: &Registry, now: Duration) -> Self {
-        let mut draft = Self::new(File::default(), sheet);
-        match manifest::documents(&draft.sheet) {
+    pub fn parse(source: SourceText, folder: Option<&Path>, kinds: &Registry, now: Duration) -> Self {
+        let mut parsed = Self::new(FileState::default(), source);
+        match manifest::documents(&parsed.source) {
             Ok(documents) => {
                 for (number, document) in documents.iter().enumerate() {
-                    draft.add(number, document, folder, kinds);
+                    parsed.add(number, document, folder, kinds);
                 }
             }
             Err(error) => {
-                draft.file.errors.push(error);
-                draft.file.doubt = Doubt::Unparsed { text: draft.sheet.text.clone(), since: now };
+                parsed.file.errors.push(error);
+                parsed.file.may_define = MayDefine::Unparsed { text: parsed.source.text.clone(), since: now };
             }
         }
-        draft
+        parsed
     }
 
     fn add(&mut self, number: usize, document: &Document, folder: Option<&Path>, kinds: &Registry) {
         let file = &mut self.file;
         let Some(kind) = kinds.find(&document.api_version, &document.kind) else {
-            file.doubt_name(&document.name);
-            match document.unknown_kind(&self.sheet, kinds) {
+            file.note_unresolved(&document.name);
+            match document.unknown_kind(&self.source, kinds) {
                 Some(error) => file.errors.push(error),
-                None => file.waiting.push(document.waiting_for_kind(&self.sheet, kinds)),
+                None => file.waiting.push(document.waiting_for_kind(&self.source, kinds)),
             }
             return;
         };
         file.defines.push(document.key(&kind));
         if file.errors.len() < MOST_ERRORS {
-            match document.manifest(&self.sheet, kind, folder, &mut file.sources) {
+            match document.manifest(&self.source, kind, folder, &mut file.settings_files) {
                 Ok(manifest) => self.manifests.push((number, manifest)),
                 Err(errors) => file.errors.extend(errors),
             }
@@ -156,18 +161,18 @@ impl Draft {
     }
 
     /// Adds the errors that `make` finds for a document.
-    pub fn blame(&mut self, number: usize, make: impl FnOnce(&Sheet, &Document) -> Vec<Diagnostic>) {
+    pub fn add_errors(&mut self, number: usize, make: impl FnOnce(&SourceText, &Document) -> Vec<Diagnostic>) {
         if self.file.errors.len() < MOST_ERRORS
             && let Some(document) =
-                self.documents.get_or_init(|| manifest::documents(&self.sheet).unwrap_or_default()).get(number)
+                self.documents.get_or_init(|| manifest::documents(&self.source).unwrap_or_default()).get(number)
         {
-            self.file.errors.extend(make(&self.sheet, document));
+            self.file.errors.extend(make(&self.source, document));
         }
     }
 
-    pub fn blame_name(&mut self, number: usize, message: String, hint: &str) {
-        self.blame(number, |sheet, document| {
-            vec![sheet.error(locate(&document.node, "metadata.name"), message).hint(hint)]
+    pub fn add_name_error(&mut self, number: usize, message: String, hint: &str) {
+        self.add_errors(number, |source, document| {
+            vec![source.error(locate(&document.node, "metadata.name"), message).hint(hint)]
         });
     }
 }

@@ -8,21 +8,22 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::watch::Watch;
-use super::{Change, Folder, Report, react};
+use super::{Change, Folder, Report, store_changes};
 use crate::object::printable;
 use crate::store::{Activity, Feed, Store};
 
-/// The steps of one save, such as writing and renaming, come within this time and get one look.
+/// The steps of one save, such as writing and renaming, come within this time and get one sync.
 const SETTLE: Duration = Duration::from_millis(8);
 /// A rescan finds what no notification told of. It takes about a thousandth of the time, within these bounds.
 const RESCAN: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
-/// How soon to look again while a file is being written or notifications don't work.
+/// How soon to sync again while a file is being written or notifications don't work.
 const POLL: Duration = Duration::from_millis(500);
 /// More lines of one sort than this at once are summed up.
 const MOST_LINES: usize = 200;
 
 pub struct Follower {
     feed: Feed,
+    /// Whether a file has changed since the last sync.
     notified: Arc<AtomicBool>,
     stopped: AtomicBool,
     /// Kept busy while files are being applied.
@@ -35,13 +36,14 @@ struct State {
     watch: Watch,
     started: Instant,
     /// Since `started`, as are all of the folder's times.
-    next_look: Duration,
+    next_sync: Duration,
+    /// The last report, whose troubles are not logged again.
     logged: Report,
 }
 
 impl Follower {
     pub fn new(store: &Store, root: &Path, applying: Activity) -> Self {
-        let (feed, notified) = (store.future_changes(react::matters), Arc::new(AtomicBool::new(false)));
+        let (feed, notified) = (store.future_changes(store_changes::matters), Arc::new(AtomicBool::new(false)));
         let watch = Watch::new({
             let (feed, notified) = (feed.clone(), notified.clone());
             move || {
@@ -51,18 +53,18 @@ impl Follower {
         });
         let folder = Folder::open(store, root);
         let state =
-            State { folder, watch, started: Instant::now(), next_look: Duration::ZERO, logged: Report::default() };
+            State { folder, watch, started: Instant::now(), next_sync: Duration::ZERO, logged: Report::default() };
         Self { feed, notified, stopped: AtomicBool::new(false), applying, state: Mutex::new(state) }
     }
 
     /// Blocks until `stop`.
     pub fn run(&self) {
         while !self.stopped.load(Ordering::SeqCst) {
-            let must_look = self.notified.load(Ordering::SeqCst);
-            if must_look {
+            let must_sync = self.notified.load(Ordering::SeqCst);
+            if must_sync {
                 std::thread::sleep(SETTLE);
             }
-            let pause = self.step(&mut self.state.lock(), must_look);
+            let pause = self.step(&mut self.state.lock(), must_sync);
             self.feed.wait(Some(pause));
         }
     }
@@ -82,7 +84,7 @@ impl Follower {
         state.logged.clone()
     }
 
-    /// Carries out the deletions that wait for the user's word.
+    /// Carries out the deletions that wait for `setpoint confirm`.
     pub fn confirm(&self) -> Vec<Change> {
         let mut state = self.state.lock();
         self.step(&mut state, true);
@@ -92,32 +94,32 @@ impl Follower {
         changes
     }
 
-    /// Returns how long nothing is due.
-    fn step(&self, state: &mut State, must_look: bool) -> Duration {
+    /// Returns the time until the next sync is due.
+    fn step(&self, state: &mut State, must_sync: bool) -> Duration {
         if self.stopped.load(Ordering::SeqCst) {
             return Duration::ZERO;
         }
         let _busy = self.applying.begin();
         let now = state.started.elapsed();
-        state.folder.notice(&self.feed.drain());
-        if must_look || now >= state.next_look {
+        state.folder.handle_changes(&self.feed.drain());
+        if must_sync || now >= state.next_sync {
             self.notified.store(false, Ordering::SeqCst);
-            state.look(now);
-        } else if !state.folder.due.is_empty() {
-            let changes = state.folder.catch_up(now);
+            state.sync(now);
+        } else if !state.folder.dirty.is_empty() {
+            let changes = state.folder.apply_pending(now);
             state.log(&changes);
         }
         if let Some(due) = state.folder.prune_time().filter(|_| state.folder.being_written.is_empty()) {
-            state.next_look = state.next_look.min(due);
+            state.next_sync = state.next_sync.min(due);
         }
-        state.next_look.saturating_sub(state.started.elapsed())
+        state.next_sync.saturating_sub(state.started.elapsed())
     }
 }
 
 impl State {
-    fn look(&mut self, now: Duration) {
+    fn sync(&mut self, now: Duration) {
         self.folder.retry_waiting();
-        let changes = self.folder.look(now, || self.watch.being_written());
+        let changes = self.folder.sync(now, || self.watch.being_written());
         self.log(&changes);
         let worked = self.watch.failure().is_none();
         let has_new_places = self.watch.follow(self.folder.places());
@@ -132,7 +134,7 @@ impl State {
             () if self.watch.failure().is_some() => POLL.max(rescan / 10),
             () => rescan,
         };
-        self.next_look = self.started.elapsed() + pause;
+        self.next_sync = self.started.elapsed() + pause;
     }
 
     /// Logs the changes, and each trouble once.

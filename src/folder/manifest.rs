@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::exported;
 use super::report::Remark;
-use super::settings::{self, FROM_ENV_FILE, FROM_FILE, Source};
-use super::sheet::{Sheet, locate};
+use super::settings::{self, FROM_ENV_FILE, FROM_FILE, SettingsFile};
+use super::source_text::{SourceText, locate};
 use crate::kinds::{Form, Kind, Registry, Schema};
 use crate::object::yaml::{self, Content, Node};
 use crate::object::{Diagnostic, KindId, Map, Object, ObjectKey, Value, nearest};
@@ -27,21 +27,26 @@ pub struct Manifest {
 }
 
 /// The objects of a text, with lists unpacked. An error means that what the text defines is not known.
-pub fn documents(sheet: &Sheet) -> Result<Vec<Document>, Diagnostic> {
-    let nodes = yaml::documents(&sheet.text)
-        .map_err(|error| sheet.error(error.at, error.fault.to_string()).hint(error.fault.remedy()))?;
+pub fn documents(source: &SourceText) -> Result<Vec<Document>, Diagnostic> {
+    let nodes = yaml::documents(&source.text)
+        .map_err(|error| source.error(error.at, error.fault.to_string()).hint(error.fault.remedy()))?;
     let mut documents = Vec::new();
-    nodes.into_iter().try_for_each(|node| unpack(sheet, node, ("", ""), &mut documents))?;
+    nodes.into_iter().try_for_each(|node| unpack(source, node, ("", ""), &mut documents))?;
     Ok(documents)
 }
 
 /// `implied` is the apiVersion and kind that an item of a `ConfigMapList` need not repeat.
-fn unpack(sheet: &Sheet, node: Node, implied: (&str, &str), documents: &mut Vec<Document>) -> Result<(), Diagnostic> {
+fn unpack(
+    source: &SourceText,
+    node: Node,
+    implied: (&str, &str),
+    documents: &mut Vec<Document>,
+) -> Result<(), Diagnostic> {
     let word = |key, implied| node.get(key).and_then(Node::text).unwrap_or(implied).to_owned();
     let (api_version, kind) = (word("apiVersion", implied.0), word("kind", implied.1));
     let name = node.get("metadata").and_then(|metadata| metadata.get("name")?.text()).unwrap_or_default().to_owned();
     match node.content {
-        Content::List(items) => items.into_iter().try_for_each(|item| unpack(sheet, item, implied, documents)),
+        Content::List(items) => items.into_iter().try_for_each(|item| unpack(source, item, implied, documents)),
         Content::Map(entries)
             if kind.ends_with("List") && name.is_empty() && entries.iter().any(|entry| entry.key == "items") =>
         {
@@ -49,21 +54,21 @@ fn unpack(sheet: &Sheet, node: Node, implied: (&str, &str), documents: &mut Vec<
             entries
                 .into_iter()
                 .filter(|entry| entry.key == "items")
-                .try_for_each(|entry| unpack(sheet, entry.value, implied, documents))
+                .try_for_each(|entry| unpack(source, entry.value, implied, documents))
         }
         Content::Null => Ok(()),
         Content::Map(_) if kind == "Kustomization" && api_version.starts_with("kustomize.config.") => Ok(()),
-        _ if api_version.is_empty() && kind.is_empty() => Err(sheet
+        _ if api_version.is_empty() && kind.is_empty() => Err(source
             .error(node.at, "this is not a manifest: it has no `apiVersion` and `kind`")
             .note("to have a file or folder skipped, start its name with a dot")),
-        _ if api_version.is_empty() => Err(missing(sheet, &node, &node, "apiVersion")),
-        _ if kind.is_empty() => Err(missing(sheet, &node, &node, "kind")),
+        _ if api_version.is_empty() => Err(missing(source, &node, &node, "apiVersion")),
+        _ if kind.is_empty() => Err(missing(source, &node, &node, "kind")),
         _ if name.is_empty() => Err(match node.get("metadata") {
-            Some(metadata) if metadata.get("generateName").is_some() => sheet
+            Some(metadata) if metadata.get("generateName").is_some() => source
                 .error(locate(&node, "metadata.generateName"), "an object in a file needs a fixed `metadata.name`")
                 .hint("replace `generateName` with `name`"),
-            Some(metadata) => missing(sheet, &node, metadata, "metadata.name"),
-            None => missing(sheet, &node, &node, "metadata"),
+            Some(metadata) => missing(source, &node, metadata, "metadata.name"),
+            None => missing(source, &node, &node, "metadata"),
         }),
         _ => {
             documents.push(Document { node, api_version, kind, name });
@@ -72,14 +77,14 @@ fn unpack(sheet: &Sheet, node: Node, implied: (&str, &str), documents: &mut Vec<
     }
 }
 
-fn missing(sheet: &Sheet, document: &Node, parent: &Node, field: &str) -> Diagnostic {
+fn missing(source: &SourceText, document: &Node, parent: &Node, field: &str) -> Diagnostic {
     let (message, wanted) = (format!("missing field `{field}`"), field.trim_start_matches("metadata."));
-    let Content::Map(entries) = &parent.content else { return sheet.error(locate(document, field), message) };
+    let Content::Map(entries) = &parent.content else { return source.error(locate(document, field), message) };
     match nearest(wanted, entries.iter().map(|entry| entry.key.as_str())).and_then(|typed| parent.entry(typed)) {
         Some(entry) if entry.key != wanted => {
-            sheet.error(entry.at, format!("unknown field `{}`", entry.key)).hint(format!("did you mean `{wanted}`?"))
+            source.error(entry.at, format!("unknown field `{}`", entry.key)).hint(format!("did you mean `{wanted}`?"))
         }
-        _ => sheet.error(locate(document, field), message),
+        _ => source.error(locate(document, field), message),
     }
 }
 
@@ -91,13 +96,13 @@ impl Document {
     }
 
     /// Why the kind can never become known. None if a definition may still come.
-    pub fn unknown_kind(&self, sheet: &Sheet, kinds: &Registry) -> Option<Diagnostic> {
+    pub fn unknown_kind(&self, source: &SourceText, kinds: &Registry) -> Option<Diagnostic> {
         let (group, known) = (self.api_version.rsplit_once('/').map_or("", |(group, _)| group), kinds.stored());
         if group.contains('.') && !known.iter().any(|kind| !kind.is_custom && kind.id.group() == group) {
             return None;
         }
         let error = |field| {
-            sheet
+            source
                 .error(locate(&self.node, field), format!("there is no kind `{}` in `{}`", self.kind, self.api_version))
         };
         let meant = nearest(&self.kind, known.iter().map(|kind| kind.name.as_str()));
@@ -110,7 +115,7 @@ impl Document {
         })
     }
 
-    pub fn waiting_for_kind(&self, sheet: &Sheet, kinds: &Registry) -> Remark {
+    pub fn waiting_for_kind(&self, source: &SourceText, kinds: &Registry) -> Remark {
         let mut reason =
             format!("no script or CustomResourceDefinition defines `{}` in `{}` yet", self.kind, self.api_version);
         let known = kinds.stored();
@@ -119,16 +124,16 @@ impl Document {
         {
             reason += &format!("; did you mean `{}` in `{}`?", meant.name, meant.api_version);
         }
-        Remark::new(format!("{}/{}", self.kind, self.name), &sheet.file, reason)
+        Remark::new(format!("{}/{}", self.kind, self.name), &source.file, reason)
     }
 
-    /// `folder` is where files with settings are looked for; those that are tried are added to `sources`.
+    /// `folder` is where files with settings are looked for; those that are tried are added to `settings_files`.
     pub fn manifest(
         &self,
-        sheet: &Sheet,
+        source: &SourceText,
         kind: Arc<Kind>,
         folder: Option<&Path>,
-        sources: &mut Vec<Source>,
+        settings_files: &mut Vec<SettingsFile>,
     ) -> Result<Manifest, Vec<Diagnostic>> {
         let key = self.key(&kind);
         let mut object = Object(typed(&self.node, Some(kind.schema())).as_map().cloned().unwrap_or_default());
@@ -139,14 +144,16 @@ impl Document {
         exported::strip(&mut object, kind.id);
         let (Ok(errors) | Err(errors)) = kind.conform(&mut object, None);
         if !errors.is_empty() {
-            return Err(errors.iter().map(|error| sheet.field_error(&self.node, &key, error)).collect());
+            return Err(errors.iter().map(|error| source.field_error(&self.node, &key, error)).collect());
         }
         if kind.id == KindId::SECRET {
             settings::fold_string_data(&mut object);
         }
         for annotation in [FROM_FILE, FROM_ENV_FILE] {
-            settings::fill(&mut object, kind.id, annotation, folder, sources).map_err(|error| {
-                vec![sheet.error(locate(&self.node, &format!("metadata.annotations[{annotation}]")), error.to_string())]
+            settings::fill(&mut object, kind.id, annotation, folder, settings_files).map_err(|error| {
+                vec![
+                    source.error(locate(&self.node, &format!("metadata.annotations[{annotation}]")), error.to_string()),
+                ]
             })?;
         }
         Ok(Manifest { kind, key, object })

@@ -1,25 +1,26 @@
 //! Files to desired objects: read a folder of manifests, apply what changed, prune what left. Depends on `store`.
 //!
-//! A `Folder` does this in steps, at times that it is told. `Follower` drives one from notifications and the real clock.
+//! `Folder::sync` is one step: scan, apply the files that changed, prune. It is told the time, so tests own the clock.
+//! `Follower` calls it on notifications and by the real clock.
 
 mod apply;
+mod apply_files;
 mod dotenv;
 mod drift;
 mod exported;
 mod file;
 mod follow;
 mod health;
-mod ledger;
-mod look;
+mod inventory;
 mod manifest;
 pub mod portable;
 mod prune;
-mod react;
 mod report;
-mod round;
 mod scan;
 mod settings;
-mod sheet;
+mod source_text;
+mod store_changes;
+mod sync;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -37,36 +38,41 @@ pub use health::{Diagnosis, HealthReport, health_report};
 pub use report::{Change, Remark, Report};
 pub use watch::{Places, Watch};
 
-use self::file::{Draft, File};
-use self::ledger::Ledger;
+use self::file::{FileState, ParsedFile};
+use self::inventory::Inventory;
 use self::prune::Orphan;
 use self::scan::Listing;
-use self::sheet::Sheet;
+use self::source_text::SourceText;
 use crate::object::{Diagnostic, ObjectKey, Str};
 use crate::store::Store;
 
 /// Names the file that an object comes from.
 pub const FILE_ANNOTATION: &str = "setpoint.local/file";
 
-/// Files go by their names relative to the root.
+/// The manifests folder, as last seen. Files go by their names relative to `root`.
 struct Folder {
     store: Store,
     root: PathBuf,
-    ledger: Ledger,
+    /// What was applied from which file. It alone outlives the daemon.
+    inventory: Inventory,
+    /// What the last scan found on disk.
     listing: Listing,
-    files: BTreeMap<Str, File>,
-    /// The files that define each object. More than one is an error.
-    claims: HashMap<ObjectKey, Vec<Str>>,
-    /// Files to read in the next round.
-    due: BTreeSet<Str>,
+    /// Each file as it was last read.
+    files: BTreeMap<Str, FileState>,
+    /// The inverse of each file's `defines`. More than one file for an object is an error.
+    defined_in: HashMap<ObjectKey, Vec<Str>>,
+    /// Files to read and apply again.
+    dirty: BTreeSet<Str>,
+    /// Files that a program has open for writing. They are not read, and nothing is pruned, until it is done.
     being_written: BTreeSet<Str>,
+    /// The objects of the inventory that have left the folder, and are not deleted yet.
     orphans: HashMap<ObjectKey, Orphan>,
 }
 
 /// Applies a folder once, and prunes without a grace. Returns what changed, and what kept the rest from being applied.
 pub fn apply_folder(store: &Store, root: &Path) -> (Vec<Change>, Report) {
     let mut folder = Folder::open(store, root);
-    let mut changes = folder.look(Duration::ZERO, Vec::new);
+    let mut changes = folder.sync(Duration::ZERO, Vec::new);
     folder.prune(prune::GRACE, &mut changes);
     (changes, folder.report())
 }
@@ -74,10 +80,10 @@ pub fn apply_folder(store: &Store, root: &Path) -> (Vec<Change>, Report) {
 /// Applies YAML as if it were a file called `name`, all of it or nothing. It prunes nothing and is not remembered.
 /// An object that would have to wait, as for its kind, is an error here.
 pub fn apply_text(store: &Store, name: &str, text: &str) -> Result<Vec<Change>, Vec<Diagnostic>> {
-    let mut folder = Folder::new(store, Path::new(""), Ledger::transient());
-    folder.due.insert(name.into());
-    let sheet = || Sheet { file: name.into(), text: text.into() };
-    let changes = folder.apply_due(&|_, _| Some(Draft::parse(sheet(), None, store.kinds(), Duration::ZERO)));
+    let mut folder = Folder::new(store, Path::new(""), Inventory::transient());
+    folder.dirty.insert(name.into());
+    let source = || SourceText { file: name.into(), text: text.into() };
+    let changes = folder.apply_dirty(&|_, _| Some(ParsedFile::parse(source(), None, store.kinds(), Duration::ZERO)));
     let Report { mut errors, waiting, .. } = folder.report();
     errors.extend(waiting.iter().map(|wait| Diagnostic::new(name, format!("{}: {}", wait.object, wait.reason))));
     if errors.is_empty() { Ok(changes) } else { Err(errors) }
@@ -92,20 +98,20 @@ fn shown(root: &Path, name: &str) -> String {
 
 impl Folder {
     fn open(store: &Store, root: &Path) -> Self {
-        let mut ledger = Ledger::load(store);
-        ledger.enter(root);
-        Self::new(store, root, ledger)
+        let mut inventory = Inventory::load(store);
+        inventory.enter(root);
+        Self::new(store, root, inventory)
     }
 
-    fn new(store: &Store, root: &Path, ledger: Ledger) -> Self {
+    fn new(store: &Store, root: &Path, inventory: Inventory) -> Self {
         Self {
             store: store.clone(),
             root: root.into(),
-            ledger,
+            inventory,
             listing: Listing::default(),
             files: BTreeMap::new(),
-            claims: HashMap::default(),
-            due: BTreeSet::new(),
+            defined_in: HashMap::default(),
+            dirty: BTreeSet::new(),
             being_written: BTreeSet::new(),
             orphans: HashMap::default(),
         }
@@ -122,7 +128,7 @@ impl Folder {
         let files = || self.files.values().filter(|file| !file.holds_settings);
         let mut report = Report {
             files: files().count(),
-            objects: self.claims.len(),
+            objects: self.defined_in.len(),
             errors: files().flat_map(|file| file.errors.iter().cloned()).collect(),
             warnings: files().filter_map(|file| file.warning.as_deref().cloned()).collect(),
             waiting: files().flat_map(|file| file.waiting.iter().cloned()).collect(),
@@ -133,7 +139,7 @@ impl Folder {
         for (name, error) in &self.listing.unlisted {
             let error = Diagnostic::new(self.shown(name), format!("cannot list this folder: {error}"));
             let is_absent = name.is_empty() && !self.root.exists();
-            match self.ledger.iter().next() {
+            match self.inventory.iter().next() {
                 None if is_absent => report.warnings.push(error.note("create it, or name another with --manifests")),
                 _ => report.errors.push(error.note("what it defined stays as it was")),
             }

@@ -6,19 +6,19 @@ use std::path::Path;
 use super::manifest::{self, Document};
 use super::scan::scan;
 use super::settings::{FROM_ENV_FILE, FROM_FILE};
-use super::sheet::{Sheet, locate};
+use super::source_text::{SourceText, locate};
 use super::text::{self, MAX_FILE_BYTES};
 use crate::kinds::{Registry, is_host_image};
 use crate::object::{Diagnostic, KindId, Object, Problem, Value};
 
 /// Gives `visit` each document, and returns the errors of the files that can't be read.
-fn each_document(root: &Path, mut visit: impl FnMut(&Sheet, &Document)) -> Vec<Diagnostic> {
+fn each_document(root: &Path, mut visit: impl FnMut(&SourceText, &Document)) -> Vec<Diagnostic> {
     let mut read = |path: &Path| {
         let file = path.display().to_string();
         let text = text::read_bytes(path, MAX_FILE_BYTES).and_then(|bytes| text::decode(&bytes));
         let text = text.map_err(|error| Diagnostic::new(&file, format!("cannot read this file: {error}")))?.text;
-        let sheet = Sheet { file, text };
-        manifest::documents(&sheet).map(|documents| documents.iter().for_each(|document| visit(&sheet, document)))
+        let source = SourceText { file, text };
+        manifest::documents(&source).map(|documents| documents.iter().for_each(|document| visit(&source, document)))
     };
     let names: BTreeSet<_> = scan(root, 0).files.into_keys().collect();
     names.iter().filter_map(|name| read(&root.join(name.as_str())).err()).collect()
@@ -26,11 +26,11 @@ fn each_document(root: &Path, mut visit: impl FnMut(&Sheet, &Document)) -> Vec<D
 
 pub fn definitions(root: &Path) -> Vec<Object> {
     let (kinds, mut found) = (Registry::new(), Vec::new());
-    each_document(root, |sheet, document| {
+    each_document(root, |source, document| {
         let kind = kinds.find(&document.api_version, &document.kind);
         let kind = kind.filter(|kind| kind.id == KindId::CUSTOM_RESOURCE_DEFINITION);
         found.extend(
-            kind.and_then(|kind| document.manifest(sheet, kind, None, &mut Vec::new()).ok()).map(|it| it.object),
+            kind.and_then(|kind| document.manifest(source, kind, None, &mut Vec::new()).ok()).map(|it| it.object),
         );
     });
     found
@@ -39,10 +39,10 @@ pub fn definitions(root: &Path) -> Vec<Object> {
 /// Why manifests can't be given to kubectl as they are.
 pub fn obstacles(root: &Path, kinds: &Registry) -> Vec<Diagnostic> {
     let mut found = Vec::new();
-    let unreadable = each_document(root, |sheet, document| {
+    let unreadable = each_document(root, |source, document| {
         found.extend(faults(document, kinds).into_iter().map(|(field, why)| {
             let message = format!("{}/{} can't move as it is: {why}", document.kind, document.name);
-            sheet.error(locate(&document.node, &field), message)
+            source.error(locate(&document.node, &field), message)
         }));
     });
     [unreadable, found].concat()

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::apply::{self, rank};
-use super::ledger::Record;
+use super::apply::{self, apply_order};
+use super::inventory::Record;
 use super::report::{Action, Change, Remark};
-use super::{File, Folder};
+use super::{FileState, Folder};
 use crate::object::{KindId, ObjectKey, Str};
 
 /// Editors and `git checkout` put a file back within this time.
@@ -16,17 +16,17 @@ const LONGEST_GRACE: Duration = Duration::from_secs(10);
 
 const CONFIRM: &str = "to delete it, run `setpoint confirm`";
 
-/// An object of the ledger that no file defines.
+/// An object of the inventory that no file defines.
 pub struct Orphan {
     vanished: Duration,
-    verdict: Verdict,
+    state: PruneState,
 }
 
-enum Verdict {
+enum PruneState {
     /// Nothing has spoken against deletion since this time.
-    Free(Duration),
+    Scheduled(Duration),
     /// It takes a repair of the folder to know.
-    Doubt(String),
+    Blocked(String),
     Unconfirmed(String),
 }
 
@@ -34,17 +34,18 @@ impl Folder {
     /// Judges each object that no file defines. Those of a file with a fault are in its care, and no orphans.
     pub(super) fn find_orphans(&mut self, now: Duration) {
         let mut before = std::mem::take(&mut self.orphans);
-        let troubled: Vec<_> = self.files.iter().filter(|(_, file)| file.is_troubled()).collect();
-        let unclaimed = self.ledger.iter().filter(|(key, _)| !self.claims.contains_key(key));
-        let orphans = unclaimed.filter(|(_, record)| !self.files.get(&record.file).is_some_and(File::is_troubled));
+        let incomplete: Vec<_> = self.files.iter().filter(|(_, file)| file.is_incomplete()).collect();
+        let unclaimed = self.inventory.iter().filter(|(key, _)| !self.defined_in.contains_key(key));
+        let orphans =
+            unclaimed.filter(|(_, record)| !self.files.get(&record.file).is_some_and(FileState::is_incomplete));
         let judged = orphans.map(|(key, record)| {
-            let known = before.remove(key).unwrap_or(Orphan { vanished: now, verdict: Verdict::Free(now) });
-            let verdict = match (self.objection(key, record, known.vanished, &troubled), known.verdict) {
+            let known = before.remove(key).unwrap_or(Orphan { vanished: now, state: PruneState::Scheduled(now) });
+            let state = match (self.objection(key, record, known.vanished, &incomplete), known.state) {
                 (Some(objection), _) => objection,
-                (None, Verdict::Free(since)) => Verdict::Free(since),
-                (None, _) => Verdict::Free(now),
+                (None, PruneState::Scheduled(since)) => PruneState::Scheduled(since),
+                (None, _) => PruneState::Scheduled(now),
             };
-            (key.clone(), Orphan { vanished: known.vanished, verdict })
+            (key.clone(), Orphan { vanished: known.vanished, state })
         });
         self.orphans = judged.collect();
     }
@@ -54,23 +55,23 @@ impl Folder {
         key: &ObjectKey,
         record: &Record,
         vanished: Duration,
-        troubled: &[(&Str, &File)],
-    ) -> Option<Verdict> {
+        incomplete: &[(&Str, &FileState)],
+    ) -> Option<PruneState> {
         let is_above =
             |folder: &&Str| record.file.strip_prefix(folder.as_str()).is_some_and(|rest| rest.starts_with('/'));
         if !record.hold.is_empty() {
-            return Some(Verdict::Unconfirmed(record.hold.to_string()));
+            return Some(PruneState::Unconfirmed(record.hold.to_string()));
         }
         if let Some(link) = self.listing.dangling.iter().find(is_above) {
-            return Some(Verdict::Unconfirmed(format!("the link {link} leads nowhere")));
+            return Some(PruneState::Unconfirmed(format!("the link {link} leads nowhere")));
         }
         if let Some((folder, _)) = self.listing.unlisted.iter().find(|(folder, _)| !folder.is_empty()) {
-            return Some(Verdict::Unconfirmed(format!("it may be in {folder}, which cannot be listed")));
+            return Some(PruneState::Unconfirmed(format!("it may be in {folder}, which cannot be listed")));
         }
         if let Some((name, _)) =
-            troubled.iter().find(|(_, file)| file.may_hold(&key.name, vanished.saturating_sub(GRACE)))
+            incomplete.iter().find(|(_, file)| file.may_have_gained(&key.name, vanished.saturating_sub(GRACE)))
         {
-            return Some(Verdict::Doubt(format!("it may have moved into {name}; fix or remove that file")));
+            return Some(PruneState::Blocked(format!("it may have moved into {name}; fix or remove that file")));
         }
         // Deleting these deletes all that is in them, the objects of broken files included.
         if key.kind == KindId::NAMESPACE || key.kind == KindId::CUSTOM_RESOURCE_DEFINITION {
@@ -80,17 +81,17 @@ impl Folder {
             };
             let is_broken = |name: &Str| self.files.get(name).is_some_and(|file| !file.errors.is_empty());
             if let Some((other, record)) =
-                self.ledger.iter().find(|(other, record)| is_broken(&record.file) && is_inside(other))
+                self.inventory.iter().find(|(other, record)| is_broken(&record.file) && is_inside(other))
             {
-                return Some(Verdict::Doubt(format!("{other} would go with it; fix or remove {}", record.file)));
+                return Some(PruneState::Blocked(format!("{other} would go with it; fix or remove {}", record.file)));
             }
         }
         None
     }
 
     fn free_orphans(&self) -> impl Iterator<Item = (&ObjectKey, Duration)> {
-        self.orphans.iter().filter_map(|(key, orphan)| match orphan.verdict {
-            Verdict::Free(since) => Some((key, since)),
+        self.orphans.iter().filter_map(|(key, orphan)| match orphan.state {
+            PruneState::Scheduled(since) => Some((key, since)),
             _ => None,
         })
     }
@@ -108,7 +109,7 @@ impl Folder {
         match self.reason_to_hold_all() {
             Some(reason) => {
                 for key in self.free_orphans().map(|(key, _)| key.clone()).collect::<Vec<_>>() {
-                    self.ledger.update(&key, |record| record.hold = reason.into());
+                    self.inventory.update(&key, |record| record.hold = reason.into());
                 }
                 self.find_orphans(now);
             }
@@ -121,11 +122,11 @@ impl Folder {
 
     /// Such a hold lasts, as a folder that is being filled again proves nothing either.
     fn reason_to_hold_all(&self) -> Option<&'static str> {
-        let mut files = self.free_orphans().filter_map(|(key, _)| Some(&self.ledger.get(key)?.file));
+        let mut files = self.free_orphans().filter_map(|(key, _)| Some(&self.inventory.get(key)?.file));
         let were_several = files.next().is_some_and(|first| files.any(|file| file != first));
         if self.listing.unlisted.iter().any(|(folder, _)| folder.is_empty()) {
             Some("the folder was missing or could not be listed")
-        } else if were_several && self.claims.is_empty() {
+        } else if were_several && self.defined_in.is_empty() {
             Some("the folder was suddenly empty")
         } else {
             None
@@ -135,10 +136,10 @@ impl Folder {
     /// Carries out the deletions that wait for the user's word.
     pub fn confirm(&mut self) -> Vec<Change> {
         let emptied = self.reason_to_hold_all().is_some();
-        let confirmed = self.orphans.iter().filter(|(_, orphan)| match orphan.verdict {
-            Verdict::Free(_) => emptied,
-            Verdict::Doubt(_) => false,
-            Verdict::Unconfirmed(_) => true,
+        let confirmed = self.orphans.iter().filter(|(_, orphan)| match orphan.state {
+            PruneState::Scheduled(_) => emptied,
+            PruneState::Blocked(_) => false,
+            PruneState::Unconfirmed(_) => true,
         });
         let mut changes = Vec::new();
         self.delete(confirmed.map(|(key, _)| key.clone()).collect(), &mut changes);
@@ -146,17 +147,19 @@ impl Folder {
     }
 
     fn delete(&mut self, mut keys: Vec<ObjectKey>, changes: &mut Vec<Change>) {
-        keys.sort_by_key(|key| (Reverse(rank(key.kind)), key.clone()));
+        keys.sort_by_key(|key| (Reverse(apply_order(key.kind)), key.clone()));
         for key in keys {
-            let Some(record) = self.ledger.get(&key).cloned() else { continue };
+            let Some(record) = self.inventory.get(&key).cloned() else { continue };
             match apply::delete(&self.store, &key, &record) {
                 Ok(deleted) => {
-                    self.ledger.forget(&key);
+                    self.inventory.forget(&key);
                     self.orphans.remove(&key);
                     changes.extend(deleted.then_some(Change { action: Action::Deleted, key, file: record.file }));
                 }
                 Err(refusal) => {
-                    self.orphans.entry(key).and_modify(|orphan| orphan.verdict = Verdict::Doubt(refusal.to_string()));
+                    self.orphans
+                        .entry(key)
+                        .and_modify(|orphan| orphan.state = PruneState::Blocked(refusal.to_string()));
                 }
             }
         }
@@ -166,13 +169,13 @@ impl Folder {
     pub(super) fn orphan_remarks(&self) -> (Vec<Remark>, Vec<Remark>) {
         let (mut held, mut pending) = (Vec::new(), Vec::new());
         for (key, orphan) in &self.orphans {
-            let file = &self.ledger.get(key).map(|record| self.shown(&record.file)).unwrap_or_default();
-            match &orphan.verdict {
-                Verdict::Free(_) => {
+            let file = &self.inventory.get(key).map(|record| self.shown(&record.file)).unwrap_or_default();
+            match &orphan.state {
+                PruneState::Scheduled(_) => {
                     pending.push(Remark::new(key, file, "it has left the folder and is about to be deleted"))
                 }
-                Verdict::Doubt(reason) => held.push(Remark::new(key, file, reason)),
-                Verdict::Unconfirmed(reason) => held.push(Remark::new(key, file, format!("{reason}; {CONFIRM}"))),
+                PruneState::Blocked(reason) => held.push(Remark::new(key, file, reason)),
+                PruneState::Unconfirmed(reason) => held.push(Remark::new(key, file, format!("{reason}; {CONFIRM}"))),
             }
         }
         (held, pending)

@@ -35,7 +35,7 @@ impl fmt::Display for Change {
     }
 }
 
-/// Something to say about one object.
+/// One line of a report: an object, its file, and what is the matter with it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize)]
 pub struct Remark {
     /// Such as `Deployment/web`.

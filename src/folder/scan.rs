@@ -24,7 +24,7 @@ pub fn inode(about: &Metadata) -> Inode {
     (about.dev(), about.ino())
 }
 
-/// Changes whenever a file does.
+/// A file's size, times and inode, by which a change is found without reading it.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Stamp {
     pub inode: Inode,
@@ -58,7 +58,7 @@ impl Stamp {
     }
 }
 
-pub struct Found {
+pub struct ListedFile {
     pub path: PathBuf,
     /// None for a link that leads nowhere.
     pub stamp: Option<Stamp>,
@@ -67,7 +67,7 @@ pub struct Found {
 /// Names are relative to the folder.
 #[derive(Default)]
 pub struct Listing {
-    pub files: HashMap<Str, Found>,
+    pub files: HashMap<Str, ListedFile>,
     /// Folders that could not be listed. The folder itself has the empty name.
     pub unlisted: Vec<(Str, io::Error)>,
     /// Links that lead nowhere, and so may stand for a folder that is not mounted.
@@ -91,7 +91,7 @@ pub fn scan(root: &Path, expected: usize) -> Listing {
         Ok(about) => scan.folder("", root, &about),
         Err(error) => scan.listing.unlisted.push((Str::default(), error)),
     }
-    // Links come last, so that what has a name of its own in the folder is known by it.
+    // Links come last, so that a file that is both in the folder and linked to goes by its own name.
     while let Some((name, path)) = scan.links.pop_front() {
         scan.link(&name, path);
     }
@@ -157,7 +157,7 @@ impl Scan {
     fn file(&mut self, name: &str, path: PathBuf, about: Option<&Metadata>) {
         self.seen.extend(about.map(inode));
         let stamp = about.map(|about| Stamp::new(about, self.now));
-        self.listing.files.insert(Str::unique(name), Found { path, stamp });
+        self.listing.files.insert(Str::unique(name), ListedFile { path, stamp });
     }
 
     fn link(&mut self, name: &str, path: PathBuf) {

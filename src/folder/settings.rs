@@ -17,8 +17,8 @@ pub const FROM_ENV_FILE: &str = "setpoint.local/from-env-file";
 
 const MAX_SOURCE_BYTES: u64 = 1 << 20;
 
-/// A file that a manifest drew on, as it was just before it was read.
-pub struct Source {
+/// A file that a manifest takes data from, with its stamp from just before it was read.
+pub struct SettingsFile {
     pub path: PathBuf,
     pub stamp: Option<Stamp>,
 }
@@ -43,7 +43,7 @@ pub fn fill(
     kind: KindId,
     annotation: &str,
     folder: Option<&Path>,
-    sources: &mut Vec<Source>,
+    settings_files: &mut Vec<SettingsFile>,
 ) -> Result<(), SettingsError> {
     let Some(list) = object.annotation(annotation) else { return Ok(()) };
     if kind != KindId::CONFIG_MAP && kind != KindId::SECRET {
@@ -52,7 +52,7 @@ pub fn fill(
     let folder = folder.ok_or(SettingsError::NoFolder)?;
     let mut read = |name: &str| {
         let path = folder.join(name);
-        sources.push(Source { stamp: Stamp::of(&path), path: path.clone() });
+        settings_files.push(SettingsFile { stamp: Stamp::of(&path), path: path.clone() });
         text::read_bytes(&path, MAX_SOURCE_BYTES).map_err(|error| SettingsError::Unreadable(name.into(), error))
     };
     let (mut entries, mut variables) = (Vec::new(), Vec::new());

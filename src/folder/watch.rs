@@ -1,5 +1,5 @@
-//! Says when to look at the folder again. A notification means no more than that, save for one thing: which files a
-//! program is still writing.
+//! File notifications. They only trigger a scan, which finds out what changed. The one fact that is taken from them is
+//! which files a program is still writing.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -65,7 +65,7 @@ struct Shared {
 }
 
 impl Shared {
-    /// Whether the event is a reason to look.
+    /// Whether the event is a reason to scan.
     fn note(&mut self, event: &Event) -> bool {
         let mut matters = event.paths.is_empty();
         for path in event.paths.iter().filter(|path| self.places.cares_for(path)) {

@@ -1,9 +1,9 @@
 //! HorizontalPodAutoscalers. They are stored as autoscaling/v2; v1 shows what it has no field for in annotations.
 
 use super::catalog::Conversion;
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{AGE, Cell, NONE, plain};
-use super::rules::{PLAIN, Rules, unhonoured};
+use super::rules::{DEFAULT_RULES, Rules, warn_no_effect};
 use super::schema::{self, Defaulter, Schema};
 use super::{metadata, names};
 use crate::object::{Map, Object, Value, json};
@@ -14,7 +14,7 @@ pub static RULES: Rules = Rules {
     warn: |scaler| {
         for metric in scaler.at("spec.metrics").each() {
             for source in ["pods", "object", "external"] {
-                unhonoured(&metric.field(source), "which measures only CPU and memory");
+                warn_no_effect(&metric.field(source), "which measures only CPU and memory");
             }
         }
     },
@@ -26,7 +26,7 @@ pub static RULES: Rules = Rules {
         ("Replicas", Cell::Number("status.currentReplicas")),
         AGE,
     ],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 /// Each type of metric, and the field that describes it.
@@ -61,7 +61,7 @@ fn cpu_target(percent: &Value) -> Value {
     value!({ "type": "Resource", "resource": { "name": "cpu", "target": { "type": "Utilization", "averageUtilization": percent } } })
 }
 
-fn validate(scaler: &At) {
+fn validate(scaler: &Cursor) {
     let spec = scaler.field("spec");
     let target = spec.field("scaleTargetRef");
     validate_reference(&target);
@@ -81,12 +81,12 @@ fn validate(scaler: &At) {
     }
 }
 
-fn validate_reference(reference: &At) {
+fn validate_reference(reference: &Cursor) {
     reference.field("kind").needs(names::path_segment);
     reference.field("name").needs(names::path_segment);
 }
 
-fn validate_metric(metric: &At) {
+fn validate_metric(metric: &Cursor) {
     metric.field("type").one_of(&SOURCES.map(|(name, _)| name));
     for (name, field) in SOURCES {
         let source = metric.field(field);

@@ -1,10 +1,10 @@
 //! The list of built-in kinds.
 
-use super::rules::{COUNTED, PLAIN, Rules};
+use super::rules::{DEFAULT_RULES, Rules, WITH_GENERATION};
 use super::scale::Scaling;
 use super::schema::{Defaulter, Schema};
 use super::{
-    Kind, access, autoscaler, batch, config, custom, event, ingress, namespace, node, pod, policy, service, storage,
+    Kind, autoscaler, batch, config, custom, event, ingress, namespace, node, pod, policy, rbac, service, storage,
     webhook, workload,
 };
 use crate::object::{KindId, Object, Str};
@@ -67,11 +67,11 @@ static GROUPS: &[(&str, &[Row])] = &[
     ]),
     ("storage.k8s.io/v1", &[
         ("StorageClass storageclasses sc", GLOBAL, &storage::CLASS),
-        ("CSIDriver csidrivers", GLOBAL | INERT, &PLAIN),
-        ("CSINode csinodes", GLOBAL | INERT, &PLAIN),
-        ("CSIStorageCapacity csistoragecapacities", INERT, &PLAIN),
-        ("VolumeAttachment volumeattachments", GLOBAL | INERT, &PLAIN),
-        ("VolumeAttributesClass volumeattributesclasses vac", GLOBAL | INERT, &PLAIN),
+        ("CSIDriver csidrivers", GLOBAL | INERT, &DEFAULT_RULES),
+        ("CSINode csinodes", GLOBAL | INERT, &DEFAULT_RULES),
+        ("CSIStorageCapacity csistoragecapacities", INERT, &DEFAULT_RULES),
+        ("VolumeAttachment volumeattachments", GLOBAL | INERT, &DEFAULT_RULES),
+        ("VolumeAttributesClass volumeattributesclasses vac", GLOBAL | INERT, &DEFAULT_RULES),
     ]),
     ("networking.k8s.io/v1", &[
         ("IngressClass ingressclasses", GLOBAL | INERT, &ingress::CLASS),
@@ -79,24 +79,24 @@ static GROUPS: &[(&str, &[Row])] = &[
         ("NetworkPolicy networkpolicies netpol", INERT, &ingress::NETWORK_POLICY),
     ]),
     ("rbac.authorization.k8s.io/v1", &[
-        ("ClusterRoleBinding clusterrolebindings", GLOBAL | INERT, &access::BINDING),
-        ("ClusterRole clusterroles", GLOBAL | INERT, &access::ROLE),
-        ("RoleBinding rolebindings", INERT, &access::BINDING),
-        ("Role roles", INERT, &access::ROLE),
+        ("ClusterRoleBinding clusterrolebindings", GLOBAL | INERT, &rbac::BINDING),
+        ("ClusterRole clusterroles", GLOBAL | INERT, &rbac::ROLE),
+        ("RoleBinding rolebindings", INERT, &rbac::BINDING),
+        ("Role roles", INERT, &rbac::ROLE),
     ]),
     ("admissionregistration.k8s.io/v1", &[
         ("MutatingWebhookConfiguration mutatingwebhookconfigurations", GLOBAL | INERT, &webhook::CONFIGURATION),
-        ("ValidatingAdmissionPolicy validatingadmissionpolicies", GLOBAL | INERT, &COUNTED),
-        ("ValidatingAdmissionPolicyBinding validatingadmissionpolicybindings", GLOBAL | INERT, &COUNTED),
+        ("ValidatingAdmissionPolicy validatingadmissionpolicies", GLOBAL | INERT, &WITH_GENERATION),
+        ("ValidatingAdmissionPolicyBinding validatingadmissionpolicybindings", GLOBAL | INERT, &WITH_GENERATION),
         ("ValidatingWebhookConfiguration validatingwebhookconfigurations", GLOBAL | INERT, &webhook::CONFIGURATION),
     ]),
     ("apiregistration.k8s.io/v1", &[("APIService apiservices", GLOBAL | INERT, &webhook::API_SERVICE)]),
     ("certificates.k8s.io/v1", &[
-        ("CertificateSigningRequest certificatesigningrequests csr", GLOBAL | INERT, &access::SIGNING_REQUEST),
+        ("CertificateSigningRequest certificatesigningrequests csr", GLOBAL | INERT, &rbac::SIGNING_REQUEST),
     ]),
     ("flowcontrol.apiserver.k8s.io/v1", &[
-        ("FlowSchema flowschemas", GLOBAL | INERT, &COUNTED),
-        ("PriorityLevelConfiguration prioritylevelconfigurations", GLOBAL | INERT, &COUNTED),
+        ("FlowSchema flowschemas", GLOBAL | INERT, &WITH_GENERATION),
+        ("PriorityLevelConfiguration prioritylevelconfigurations", GLOBAL | INERT, &WITH_GENERATION),
     ]),
     ("node.k8s.io/v1", &[("RuntimeClass runtimeclasses", GLOBAL | INERT, &node::RUNTIME_CLASS)]),
     ("metrics.k8s.io/v1beta1", &[
@@ -151,7 +151,7 @@ fn kind(api_version: &str, &(names, traits, rules): &Row) -> Kind {
 /// What fills in the defaults of a built-in type, wherever in an object it occurs.
 pub fn defaulter(type_name: &str) -> Option<Defaulter> {
     let families = [
-        access::DEFAULTS,
+        rbac::DEFAULTS,
         autoscaler::DEFAULTS,
         batch::DEFAULTS,
         config::DEFAULTS,

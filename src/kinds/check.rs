@@ -1,6 +1,6 @@
-//! The cursor that rules are written with. It knows where it is, but spells that out only for an error.
+//! The cursor that validation rules are written with. It tracks its field path, and formats that only for an error.
 //!
-//! A check passes over a value that is not set, so whatever must be there says `required()` first.
+//! A check accepts a value that is not set, so whatever must be there says `required()` first.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -19,11 +19,11 @@ pub enum Step<'a> {
     Index(usize),
 }
 
-/// A path, kept on the stack.
+/// A path such as `spec.ports[0]`, as a linked list on the stack.
 #[derive(Clone, Copy)]
-pub struct Trail<'a>(Option<(&'a Trail<'a>, Step<'a>)>);
+pub struct FieldPath<'a>(Option<(&'a FieldPath<'a>, Step<'a>)>);
 
-impl<'a> Trail<'a> {
+impl<'a> FieldPath<'a> {
     pub const ROOT: Self = Self(None);
 
     pub fn to(&'a self, step: Step<'a>) -> Self {
@@ -31,11 +31,11 @@ impl<'a> Trail<'a> {
     }
 }
 
-impl fmt::Display for Trail<'_> {
+impl fmt::Display for FieldPath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.0 {
             None => Ok(()),
-            Some((Trail(None), Step::Field(name))) => f.write_str(name),
+            Some((FieldPath(None), Step::Field(name))) => f.write_str(name),
             Some((parent, Step::Field(name))) => write!(f, "{parent}.{name}"),
             Some((parent, Step::Key(key))) => write!(f, "{parent}[{key}]"),
             Some((parent, Step::Index(index))) => write!(f, "{parent}[{index}]"),
@@ -45,22 +45,24 @@ impl fmt::Display for Trail<'_> {
 
 /// A value in an object, with the value in the same place before this write.
 #[derive(Clone, Copy)]
-pub struct At<'v, 'p> {
+pub struct Cursor<'v, 'p> {
     pub value: &'v Value,
+    /// Null on a create, and where the old object had nothing.
     pub old: &'v Value,
+    /// Whether there is an old object at all.
     pub is_update: bool,
-    trail: Trail<'p>,
+    field_path: FieldPath<'p>,
     errors: &'p RefCell<Vec<FieldError>>,
 }
 
 /// Runs `rules` on a whole object.
-pub fn check(new: &Value, old: &Value, rules: impl FnOnce(&At)) -> Vec<FieldError> {
+pub fn check(new: &Value, old: &Value, rules: impl FnOnce(&Cursor)) -> Vec<FieldError> {
     let errors = RefCell::default();
-    rules(&At { value: new, old, is_update: !old.is_null(), trail: Trail::ROOT, errors: &errors });
+    rules(&Cursor { value: new, old, is_update: !old.is_null(), field_path: FieldPath::ROOT, errors: &errors });
     errors.into_inner()
 }
 
-impl Deref for At<'_, '_> {
+impl Deref for Cursor<'_, '_> {
     type Target = Value;
 
     fn deref(&self) -> &Value {
@@ -68,17 +70,17 @@ impl Deref for At<'_, '_> {
     }
 }
 
-impl<'v> At<'v, '_> {
-    fn step<'q>(&'q self, step: Step<'q>, value: &'v Value, old: &'v Value) -> At<'v, 'q> {
-        At { value, old, is_update: self.is_update, trail: self.trail.to(step), errors: self.errors }
+impl<'v> Cursor<'v, '_> {
+    fn step<'q>(&'q self, step: Step<'q>, value: &'v Value, old: &'v Value) -> Cursor<'v, 'q> {
+        Cursor { value, old, is_update: self.is_update, field_path: self.field_path.to(step), errors: self.errors }
     }
 
-    pub fn field<'q>(&'q self, name: &'q str) -> At<'v, 'q> {
+    pub fn field<'q>(&'q self, name: &'q str) -> Cursor<'v, 'q> {
         self.step(Step::Field(name), &self.value[name], &self.old[name])
     }
 
     /// Follows a path such as `strategy.type`.
-    pub fn at<'q>(&'q self, path: &'q str) -> At<'v, 'q> {
+    pub fn at<'q>(&'q self, path: &'q str) -> Cursor<'v, 'q> {
         if self.value.is_null() && self.old.is_null() {
             return self.step(Step::Field(path), self.value, self.old);
         }
@@ -86,31 +88,31 @@ impl<'v> At<'v, '_> {
         self.step(Step::Field(path), value, old)
     }
 
-    pub fn key<'q>(&'q self, key: &'q str) -> At<'v, 'q> {
+    pub fn key<'q>(&'q self, key: &'q str) -> Cursor<'v, 'q> {
         self.step(Step::Key(key), &self.value[key], &self.old[key])
     }
 
     /// The value at `path`, if there is one.
-    pub fn given<'q>(&'q self, path: &'q str) -> Option<At<'v, 'q>> {
-        Some(self.at(path)).filter(At::is_set)
+    pub fn given<'q>(&'q self, path: &'q str) -> Option<Cursor<'v, 'q>> {
+        Some(self.at(path)).filter(Cursor::is_set)
     }
 
     /// The items of this list.
-    pub fn each(&self) -> impl Iterator<Item = At<'v, '_>> {
+    pub fn each(&self) -> impl Iterator<Item = Cursor<'v, '_>> {
         self.value.items().iter().enumerate().map(|(index, item)| self.step(Step::Index(index), item, &self.old[index]))
     }
 
     /// The entries of this map.
-    pub fn pairs(&self) -> impl Iterator<Item = (&'v str, At<'v, '_>)> {
+    pub fn pairs(&self) -> impl Iterator<Item = (&'v str, Cursor<'v, '_>)> {
         self.value
             .entries()
             .iter()
             .map(|(key, value)| (key.as_str(), self.step(Step::Key(key), value, &self.old[key.as_str()])))
     }
 
-    /// The same place, with other ideas of what it holds and held.
-    pub fn with<'w>(&self, value: &'w Value, old: &'w Value) -> At<'w, '_> {
-        At { value, old, is_update: self.is_update, trail: self.trail, errors: self.errors }
+    /// A cursor that checks these values, and reports errors at this path.
+    pub fn with<'w>(&self, value: &'w Value, old: &'w Value) -> Cursor<'w, '_> {
+        Cursor { value, old, is_update: self.is_update, field_path: self.field_path, errors: self.errors }
     }
 
     pub fn str(&self) -> &'v str {
@@ -133,7 +135,7 @@ impl<'v> At<'v, '_> {
     pub fn report(&self, problem: Problem, detail: impl fmt::Display) {
         let mut errors = self.errors.borrow_mut();
         if errors.len() < MOST_ERRORS {
-            errors.push(FieldError::new(self.trail, problem, detail.to_string()));
+            errors.push(FieldError::new(self.field_path, problem, detail.to_string()));
         }
     }
 

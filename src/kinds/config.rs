@@ -3,9 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{AGE, Cell};
-use super::rules::{PLAIN, Rules};
+use super::rules::{DEFAULT_RULES, Rules};
 use super::schema::Defaulter;
 use super::{metadata, names};
 use crate::object::{Map, Problem, Value, json};
@@ -13,17 +13,17 @@ use crate::object::{Map, Problem, Value, json};
 const MOST_BYTES: usize = 1024 * 1024;
 const DATA: (&str, Cell) = ("Data", Cell::Counted(|it| it["data"].entries().len() + it["binaryData"].entries().len()));
 
-pub static CONFIG_MAP: Rules = Rules { validate: validate_config_map, columns: &[DATA, AGE], ..PLAIN };
+pub static CONFIG_MAP: Rules = Rules { validate: validate_config_map, columns: &[DATA, AGE], ..DEFAULT_RULES };
 
 pub static SECRET: Rules = Rules {
     validate: validate_secret,
     columns: &[("Type", Cell::Text("type", "")), DATA, AGE],
     selectable: &["type"],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub static SERVICE_ACCOUNT: Rules =
-    Rules { columns: &[("Secrets", Cell::Counted(|account| account["secrets"].items().len())), AGE], ..PLAIN };
+    Rules { columns: &[("Secrets", Cell::Counted(|account| account["secrets"].items().len())), AGE], ..DEFAULT_RULES };
 
 pub const DEFAULTS: &[(&str, Defaulter)] = &[("core.v1.Secret", default_secret)];
 
@@ -39,7 +39,7 @@ fn size(data: &Value, is_encoded: bool) -> usize {
     data.entries().iter().map(|(_, value)| size(value.str())).sum()
 }
 
-fn validate_data(object: &At, size: usize) {
+fn validate_data(object: &Cursor, size: usize) {
     let frozen = object.old["immutable"].is_true();
     for field in
         ["data", "binaryData", "immutable"].map(|name| object.field(name)).iter().filter(|field| field.changed())
@@ -54,14 +54,14 @@ fn validate_data(object: &At, size: usize) {
     }
 }
 
-fn validate_config_map(map: &At) {
+fn validate_config_map(map: &Cursor) {
     validate_data(map, size(&map["data"], false) + size(&map["binaryData"], true));
     for (_, both) in map.field("binaryData").pairs().filter(|(key, _)| !map["data"][*key].is_null()) {
         both.report(Problem::Duplicate, "the key is in `data` too");
     }
 }
 
-fn validate_secret(secret: &At) {
+fn validate_secret(secret: &Cursor) {
     validate_data(secret, size(&secret["data"], true));
     let data = secret.field("data");
     let needs = |key: &str| {

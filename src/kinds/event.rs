@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 
 use super::catalog::Conversion;
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{Cell, since};
 use super::names;
-use super::rules::{PLAIN, Rules};
+use super::rules::{DEFAULT_RULES, Rules};
 use crate::object::{Object, Value, time};
 
 const EVENT: Rules = Rules {
@@ -26,7 +26,7 @@ const EVENT: Rules = Rules {
         ("First Seen", Cell::Timed(|event, now| first_age([&event["firstTimestamp"], &event["eventTime"]], now))),
         ("Count", Cell::Counted(|event| event["series"]["count"].int().max(event["count"].int()).max(1) as usize)),
     ],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub static CORE: Rules = Rules {
@@ -105,7 +105,7 @@ fn rename(event: &mut Object, from: &str, to: &str) {
     }
 }
 
-fn validate(event: &At) {
+fn validate(event: &Cursor) {
     let (own, about) = (event["metadata"]["namespace"].str(), event.at("involvedObject.namespace"));
     if event["eventTime"].is_null() {
         let expected = if about.is_empty() { "default" } else { about.str() };
@@ -120,9 +120,9 @@ fn validate(event: &At) {
     event.field("message").at_most(1024);
 }
 
-fn validate_structured(event: &At) {
+fn validate_structured(event: &Cursor) {
     validate(event);
-    if let Some(series) = event.given("series").filter(At::changed) {
+    if let Some(series) = event.given("series").filter(Cursor::changed) {
         series.field("count").required().at_least(2);
         series.field("lastObservedTime").required();
     }

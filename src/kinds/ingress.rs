@@ -2,9 +2,9 @@
 
 use ipnet::IpNet;
 
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{self, AGE, Cell, NONE, abridged, joined, or};
-use super::rules::{COUNTED, Rules};
+use super::rules::{Rules, WITH_GENERATION};
 use super::schema::Defaulter;
 use super::{metadata, names, pod, service};
 use crate::object::Object;
@@ -19,7 +19,7 @@ pub static INGRESS: Rules = Rules {
         ("Ports", Cell::Computed(|ingress| if ingress["spec"]["tls"].is_empty() { "80" } else { "80, 443" }.into())),
         AGE,
     ],
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 pub static CLASS: Rules = Rules {
@@ -36,13 +36,13 @@ pub static CLASS: Rules = Rules {
         ("Parameters", Cell::Text("spec.parameters.name", NONE)),
         AGE,
     ],
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 pub static NETWORK_POLICY: Rules = Rules {
     validate: validate_policy,
     columns: &[("Pod-Selector", Cell::Computed(|policy| columns::selector(&policy["spec"]["podSelector"]))), AGE],
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 pub const DEFAULTS: &[(&str, Defaulter)] = &[
@@ -55,7 +55,7 @@ pub const DEFAULTS: &[(&str, Defaulter)] = &[
     }),
 ];
 
-fn validate_ingress(ingress: &At) {
+fn validate_ingress(ingress: &Cursor) {
     let spec = ingress.field("spec");
     spec.field("rules").required_if(spec["defaultBackend"].is_null(), "or give a defaultBackend");
     spec.field("ingressClassName").syntax(names::dns_subdomain);
@@ -77,13 +77,13 @@ fn validate_ingress(ingress: &At) {
     }
 }
 
-fn validate_reference(reference: &At) {
+fn validate_reference(reference: &Cursor) {
     reference.field("apiGroup").syntax(names::dns_subdomain);
     reference.field("kind").needs(names::path_segment);
     reference.field("name").needs(names::path_segment);
 }
 
-fn validate_backend(backend: &At) {
+fn validate_backend(backend: &Cursor) {
     backend.one_field_of(&["service", "resource"]).given("resource").inspect(|reference| validate_reference(reference));
     if let Some(service) = backend.given("service") {
         service.field("name").needs(names::host_label);
@@ -96,7 +96,7 @@ fn hosts(ingress: &Object) -> String {
     or(abridged(named.map(String::from).collect()), "*")
 }
 
-fn validate_policy(policy: &At) {
+fn validate_policy(policy: &Cursor) {
     let spec = policy.field("spec");
     metadata::selector(&spec.field("podSelector"));
     for direction in spec.field("policyTypes").at_most(2).each() {
@@ -117,7 +117,7 @@ fn validate_policy(policy: &At) {
     }
 }
 
-fn validate_peer(peer: &At) {
+fn validate_peer(peer: &Cursor) {
     peer.ensure(!peer.is_empty(), "needs a podSelector, a namespaceSelector or an ipBlock");
     metadata::selector(&peer.field("podSelector"));
     metadata::selector(&peer.field("namespaceSelector"));

@@ -9,7 +9,7 @@ use super::custom::Custom;
 use super::metadata;
 use super::rules::Rules;
 use super::scale::Scaling;
-use super::schema::{self, Conforming, Schema};
+use super::schema::{self, Findings, Schema};
 use crate::object::{FieldError, KindId, Map, Object, Path, Shape, Str, Value};
 
 /// The part of an object that a write is for.
@@ -33,8 +33,10 @@ pub struct Kind {
     pub singular: Str,
     pub list_name: Str,
     pub short_names: Vec<Str>,
+    /// Such as `all`.
     pub categories: Vec<Str>,
     pub namespaced: bool,
+    /// Whether `status` is a subresource, which other writes leave alone.
     pub has_status: bool,
     /// A kind from a definition takes no strategic merge patch, and no replace without a resourceVersion.
     pub is_custom: bool,
@@ -45,10 +47,14 @@ pub struct Kind {
     /// What to tell a client that uses this version.
     pub deprecation: Option<String>,
     pub(super) schema: Schema,
+    /// The `apiVersion` of the stored version.
     pub(super) stored_as: Str,
     pub(super) rules: &'static Rules,
+    /// `None` unless this version has other fields than the stored one.
     pub(super) conversion: Option<&'static Conversion>,
+    /// `None` without the `scale` subresource.
     pub(super) scaling: Option<Scaling>,
+    /// `None` for a built-in kind.
     pub(super) custom: Option<Custom>,
 }
 
@@ -74,7 +80,7 @@ impl Kind {
     /// canonically; no defaults. Also takes partial objects (apply bodies). Parts that are `ptr_eq` to those of `old`
     /// need no look. `Ok` holds the unknown fields (`Problem::Unknown`, with "did you mean" as detail).
     pub fn conform(&self, object: &mut Map, old: Option<&Map>) -> Result<Vec<FieldError>, Vec<FieldError>> {
-        let Conforming { errors, unknown } = schema::conform(&self.schema, object, old);
+        let Findings { errors, unknown } = schema::conform(&self.schema, object, old);
         if errors.is_empty() { Ok(unknown) } else { Err(errors) }
     }
 
@@ -125,6 +131,7 @@ impl Kind {
         }
     }
 
+    /// Undoes the changes that a write to `part` may not make.
     fn confine(&self, new: &mut Object, old: &Object, part: Part) {
         let taken: &[&str] = match part {
             Part::Main if self.has_status => return new.set_or_remove("status", &old["status"]),

@@ -1,12 +1,12 @@
 //! Rules for what all kinds share: metadata, labels, selectors and conditions.
 
-use super::check::At;
+use super::check::Cursor;
 use super::names::{self, Syntax};
 use crate::object::{Object, Problem, Value};
 
 const MOST_ANNOTATION_BYTES: usize = 256 * 1024;
 
-pub fn validate(metadata: &At, name: Syntax, namespaced: bool) {
+pub fn validate(metadata: &Cursor, name: Syntax, namespaced: bool) {
     if !metadata.is_update {
         metadata.field("name").required_if(true, "give a name or a generateName").syntax_if_any(name);
         let prefix = metadata.field("generateName");
@@ -43,7 +43,7 @@ pub fn drop_repeated_owners(object: &mut Object) {
     }
 }
 
-fn finalizers(held: &At, terminating: bool) {
+fn finalizers(held: &Cursor, terminating: bool) {
     held.all(names::qualified);
     let has = |name: &str| held.items().iter().any(|item| item == name);
     held.ensure(!(has("orphan") && has("foregroundDeletion")), "can't hold both orphan and foregroundDeletion");
@@ -53,7 +53,7 @@ fn finalizers(held: &At, terminating: bool) {
 }
 
 /// Built-in kinds want a domain on each finalizer that is not Kubernetes' own.
-pub fn standard_finalizers(held: &At) {
+pub fn standard_finalizers(held: &Cursor) {
     if held.changed() {
         for name in held.each().filter(|name| !matches!(name.str(), "kubernetes" | "orphan" | "foregroundDeletion")) {
             name.syntax(names::domain_qualified);
@@ -61,7 +61,7 @@ pub fn standard_finalizers(held: &At) {
     }
 }
 
-pub fn labels_and_annotations(metadata: &At) {
+pub fn labels_and_annotations(metadata: &Cursor) {
     labels(&metadata.field("labels"));
     let annotations = metadata.field("annotations");
     if annotations.changed() {
@@ -73,7 +73,7 @@ pub fn labels_and_annotations(metadata: &At) {
     }
 }
 
-pub fn keys(map: &At, syntax: Syntax) {
+pub fn keys(map: &Cursor, syntax: Syntax) {
     for (key, _) in map.entries() {
         if let Err(why) = syntax(key) {
             map.key(key).report(Problem::Invalid, format_args!("the key is not valid: {why}"));
@@ -81,7 +81,7 @@ pub fn keys(map: &At, syntax: Syntax) {
     }
 }
 
-pub fn labels(labels: &At) {
+pub fn labels(labels: &Cursor) {
     if labels.changed() {
         keys(labels, names::qualified);
         for (_, value) in labels.entries() {
@@ -90,7 +90,7 @@ pub fn labels(labels: &At) {
     }
 }
 
-pub fn selector(selector: &At) {
+pub fn selector(selector: &Cursor) {
     labels(&selector.field("matchLabels"));
     for expression in selector.field("matchExpressions").each() {
         expression.field("key").syntax(names::qualified);
@@ -100,14 +100,14 @@ pub fn selector(selector: &At) {
 }
 
 /// An operator, and values if it takes any.
-pub fn requirement(expression: &At) {
+pub fn requirement(expression: &Cursor) {
     let operator = expression.field("operator");
     operator.one_of(&["In", "NotIn", "Exists", "DoesNotExist"]);
     expression.field("values").exactly_when(matches!(operator.str(), "In" | "NotIn"), "the operator is In or NotIn");
 }
 
 /// Conditions of the common form, as PodDisruptionBudgets and Services have them.
-pub fn conditions(conditions: &At) {
+pub fn conditions(conditions: &Cursor) {
     for condition in conditions.unique(&["type"]).each() {
         condition.field("type").needs(names::qualified);
         condition.field("status").one_of(&["True", "False", "Unknown"]);
@@ -115,8 +115,8 @@ pub fn conditions(conditions: &At) {
     }
 }
 
-/// No number in this map is negative, which is all that most statuses are asked.
-pub fn counts(map: &At) {
+/// Checks that no number in this map is negative. Most statuses get no other validation.
+pub fn counts(map: &Cursor) {
     for (key, value) in map.entries() {
         if value.int() < 0 {
             map.field(key).at_least(0);

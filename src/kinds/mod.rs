@@ -2,7 +2,6 @@
 //!
 //! `catalog` lists the built-in kinds, each with the `Rules` that its family's module holds.
 
-mod access;
 mod autoscaler;
 mod batch;
 mod catalog;
@@ -20,6 +19,7 @@ mod namespace;
 mod node;
 pub mod pod;
 mod policy;
+mod rbac;
 mod registry;
 mod rules;
 mod scale;

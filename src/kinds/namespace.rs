@@ -1,7 +1,7 @@
 //! Namespaces.
 
 use super::columns::{AGE, Cell};
-use super::rules::{PLAIN, Rules};
+use super::rules::{DEFAULT_RULES, Rules};
 use super::{metadata, names};
 use crate::object::{Object, Value};
 
@@ -20,7 +20,7 @@ pub static RULES: Rules = Rules {
     selectable: &["status.phase"],
     start_deleting: |namespace| namespace.set_at(&["status", "phase"], "Terminating"),
     holds_deletion: |namespace| !namespace["spec"]["finalizers"].is_empty(),
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 fn prepare(namespace: &mut Object, old: Option<&Object>) {

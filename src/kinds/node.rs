@@ -1,10 +1,10 @@
 //! Nodes, and the small kinds around them: Leases, RuntimeClasses and metrics.
 
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{AGE, Cell, NONE, joined, or};
 use super::health::Health;
 use super::pod::{placement, resources};
-use super::rules::{PLAIN, Rules};
+use super::rules::{DEFAULT_RULES, Rules};
 use super::schema::Defaulter;
 use super::{metadata, names};
 use crate::object::{Object, Quantity, Value};
@@ -30,7 +30,7 @@ pub static NODE: Rules = Rules {
         ("Container-Runtime", Cell::Text("status.nodeInfo.containerRuntimeVersion", UNKNOWN)),
     ],
     selectable: &["spec.unschedulable"],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub static LEASE: Rules = Rules {
@@ -39,7 +39,7 @@ pub static LEASE: Rules = Rules {
         lease.at("spec.leaseTransitions").at_least(0);
     },
     columns: &[("Holder", Cell::Text("spec.holderIdentity", "")), AGE],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub static RUNTIME_CLASS: Rules = Rules {
@@ -50,7 +50,7 @@ pub static RUNTIME_CLASS: Rules = Rules {
         placement::tolerations(&class.at("scheduling.tolerations"));
     },
     columns: &[("Handler", Cell::Text("handler", "")), AGE],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub static METRICS: Rules = Rules {
@@ -59,12 +59,12 @@ pub static METRICS: Rules = Rules {
         ("Memory", Cell::Computed(|metrics| usage(metrics, "memory"))),
         ("Window", Cell::Text("window", "")),
     ],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub const DEFAULTS: &[(&str, Defaulter)] = &[
     ("core.v1.NodeSpec", |spec| match spec.get("podCIDR").cloned() {
-        // The single range is the first of the list, and wins where the two disagree.
+        // `podCIDR` is the first of `podCIDRs`, and wins where the two disagree.
         Some(range) if spec["podCIDRs"][0] != range => spec.set("podCIDRs", vec![range]),
         Some(_) => {}
         None => spec.set_or_remove("podCIDR", spec["podCIDRs"][0].clone()),
@@ -76,7 +76,7 @@ pub const DEFAULTS: &[(&str, Defaulter)] = &[
     }),
 ];
 
-fn validate(node: &At) {
+fn validate(node: &Cursor) {
     let spec = node.field("spec");
     for taint in spec.field("taints").unique(&["key", "effect"]).each() {
         taint.field("key").syntax(names::qualified);
@@ -88,7 +88,7 @@ fn validate(node: &At) {
     validate_status(node);
 }
 
-fn validate_status(node: &At) {
+fn validate_status(node: &Cursor) {
     for amounts in ["status.capacity", "status.allocatable"].map(|path| node.at(path)).iter().filter(|it| it.changed())
     {
         resources::validate_amounts(amounts);

@@ -1,10 +1,10 @@
 //! The kinds that set limits on others: quotas, limit ranges, priority classes and disruption budgets.
 
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{AGE, Cell, or, plain};
-use super::names::{self, Verdict};
+use super::names::{self, SyntaxResult};
 use super::pod::resources::{container_resource, validate_amounts};
-use super::rules::{COUNTED, PLAIN, Rules};
+use super::rules::{DEFAULT_RULES, Rules, WITH_GENERATION};
 use super::schema::Defaulter;
 use super::{metadata, workload};
 use crate::object::{Map, Object, Problem, Value};
@@ -19,13 +19,13 @@ pub static QUOTA: Rules = Rules {
         ("Limit", Cell::Computed(|quota| usage(quota, true))),
         AGE,
     ],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub static LIMIT_RANGE: Rules = Rules {
     validate: |range| range.at("spec.limits").unique(&["type"]).each().for_each(|limit| validate_limit(&limit)),
     columns: &[CREATED_AT],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub static PRIORITY_CLASS: Rules = Rules {
@@ -37,7 +37,7 @@ pub static PRIORITY_CLASS: Rules = Rules {
         AGE,
         ("PreemptionPolicy", Cell::Text("preemptionPolicy", "")),
     ],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub static BUDGET: Rules = Rules {
@@ -63,7 +63,7 @@ pub static BUDGET: Rules = Rules {
         ("Allowed Disruptions", Cell::Number("status.disruptionsAllowed")),
         AGE,
     ],
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 pub const DEFAULTS: &[(&str, Defaulter)] = &[
@@ -75,7 +75,7 @@ pub const DEFAULTS: &[(&str, Defaulter)] = &[
 pub const SYSTEM_PRIORITIES: [(&str, i64); 2] =
     [("system-node-critical", 2_000_001_000), ("system-cluster-critical", 2_000_000_000)];
 
-fn validate_priority_class(class: &At) {
+fn validate_priority_class(class: &Cursor) {
     let (name, value) = (class.at("metadata.name"), class.field("value"));
     if name.str().starts_with("system-") {
         name.forbidden_if(
@@ -95,7 +95,7 @@ fn is_for_pods(name: &str) -> bool {
     name == "pods" || matches!(inner, "cpu" | "memory")
 }
 
-fn quota_resource(name: &str) -> Verdict {
+fn quota_resource(name: &str) -> SyntaxResult {
     const OTHERS: &[&str] = &[
         "configmaps",
         "persistentvolumeclaims",
@@ -115,7 +115,7 @@ fn quota_resource(name: &str) -> Verdict {
     Err("must be a resource such as requests.cpu or pods, or a count such as count/deployments.apps")
 }
 
-fn validate_quota(quota: &At) {
+fn validate_quota(quota: &Cursor) {
     const SCOPES: &[&str] = &[
         "Terminating",
         "NotTerminating",
@@ -129,7 +129,7 @@ fn validate_quota(quota: &At) {
     let hard = spec.field("hard");
     metadata::keys(&hard, quota_resource);
     validate_amounts(&hard);
-    let scope = |scope: &At| {
+    let scope = |scope: &Cursor| {
         let applies = |name: &str| match scope.str() {
             "BestEffort" => name == "pods",
             "VolumeAttributesClass" => matches!(name, "persistentvolumeclaims" | "requests.storage"),
@@ -176,8 +176,8 @@ fn default_limit(limit: &mut Map) {
     }
 }
 
-fn validate_limit(limit: &At) {
-    /// Each must be at most the next.
+fn validate_limit(limit: &Cursor) {
+    /// A LimitRange's bounds, each of which must be at most the next.
     const RISING: [&str; 4] = ["min", "defaultRequest", "default", "max"];
     let sort = limit.field("type");
     if !sort.syntax(names::qualified).str().contains('/') {

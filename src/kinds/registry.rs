@@ -27,7 +27,7 @@ static BUILTINS: LazyLock<Builtins> = LazyLock::new(|| {
 });
 
 /// The versions of one definition.
-pub struct Defined {
+pub struct CustomVersions {
     pub stored: Arc<Kind>,
     /// The preferred version first.
     pub served: Vec<Arc<Kind>>,
@@ -36,7 +36,9 @@ pub struct Defined {
 /// Making one is cheap (each script test does), and so is every lookup.
 #[derive(Default)]
 pub struct Registry {
-    defined: RwLock<BTreeMap<KindId, Defined>>,
+    /// The kinds of CustomResourceDefinitions.
+    defined: RwLock<BTreeMap<KindId, CustomVersions>>,
+    /// The computed kinds that something serves. The others are hidden.
     computed: RwLock<Vec<KindId>>,
 }
 

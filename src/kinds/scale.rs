@@ -1,6 +1,6 @@
 //! The `scale` subresource.
 
-use super::check::At;
+use super::check::Cursor;
 use crate::object::{Object, Selector, Value};
 
 /// Where a kind keeps what a Scale shows, as paths with dots.
@@ -43,7 +43,7 @@ impl Scaling {
         object.set_at(&steps(&self.wanted), replicas);
     }
 
-    pub fn validate(&self, object: &At) {
+    pub fn validate(&self, object: &Cursor) {
         for replicas in [&self.wanted, &self.current].into_iter().filter_map(|path| object.given(path)) {
             replicas.ensure(replicas.as_int().is_some(), "must be a whole number").within(0..=i32::MAX.into());
         }

@@ -1,10 +1,10 @@
 //! PersistentVolumes, their claims, and StorageClasses.
 
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{AGE, Cell, joined, plain};
 use super::health::Health;
 use super::pod::{placement, volumes};
-use super::rules::{PLAIN, Rules, unhonoured};
+use super::rules::{DEFAULT_RULES, Rules, warn_no_effect};
 use super::schema::Defaulter;
 use super::{metadata, names};
 use crate::object::{Map, Object, Problem, Quantity, Value, time};
@@ -19,7 +19,7 @@ const STATUS: (&str, Cell) = (
     Cell::Computed(|it| if it.is_terminating() { "Terminating".into() } else { plain(&it["status"]["phase"]) }),
 );
 
-const STORED: Rules = Rules { wide_columns: &[("VolumeMode", Cell::Text("spec.volumeMode", UNSET))], ..PLAIN };
+const STORED: Rules = Rules { wide_columns: &[("VolumeMode", Cell::Text("spec.volumeMode", UNSET))], ..DEFAULT_RULES };
 
 pub static VOLUME: Rules = Rules {
     prepare: |volume, old, now| {
@@ -29,10 +29,10 @@ pub static VOLUME: Rules = Rules {
     },
     validate: validate_volume,
     warn: |volume| {
-        unhonoured(&volume.at("spec.mountOptions"), "whose volumes are plain folders");
+        warn_no_effect(&volume.at("spec.mountOptions"), "whose volumes are plain folders");
         let policy = volume.at("spec.persistentVolumeReclaimPolicy");
         if policy.str() == "Recycle" {
-            unhonoured(&policy, "which treats Recycle as Retain");
+            warn_no_effect(&policy, "which treats Recycle as Retain");
         }
     },
     columns: &[
@@ -56,8 +56,8 @@ pub static CLAIM: Rules = Rules {
         if claim["status"]["phase"] == "Lost" { Health::failed("its volume is lost") } else { Health::HEALTHY }
     },
     warn: |claim| {
-        unhonoured(&claim.at("spec.dataSourceRef"), "where a new volume starts empty");
-        unhonoured(&claim.at("spec.volumeAttributesClassName"), "whose volumes have no attributes");
+        warn_no_effect(&claim.at("spec.dataSourceRef"), "where a new volume starts empty");
+        warn_no_effect(&claim.at("spec.volumeAttributesClassName"), "whose volumes have no attributes");
     },
     columns: &[
         STATUS,
@@ -73,7 +73,7 @@ pub static CLAIM: Rules = Rules {
 
 pub static CLASS: Rules = Rules {
     validate: validate_class,
-    warn: |class| unhonoured(&class.field("mountOptions"), "whose volumes are plain folders"),
+    warn: |class| warn_no_effect(&class.field("mountOptions"), "whose volumes are plain folders"),
     columns: &[
         ("Provisioner", Cell::Text("provisioner", "")),
         ("ReclaimPolicy", Cell::Text("reclaimPolicy", "")),
@@ -81,7 +81,7 @@ pub static CLASS: Rules = Rules {
         ("AllowVolumeExpansion", Cell::Text("allowVolumeExpansion", "false")),
         AGE,
     ],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub const DEFAULTS: &[(&str, Defaulter)] = &[
@@ -113,7 +113,7 @@ fn mirror_data_source(spec: &mut Map) {
     }
 }
 
-fn validate_shared(spec: &At) {
+fn validate_shared(spec: &Cursor) {
     let modes = spec.field("accessModes");
     for mode in modes.required().each() {
         mode.one_of(&MODES.map(|(name, _)| name));
@@ -127,13 +127,13 @@ fn validate_shared(spec: &At) {
     spec.field("volumeMode").one_of(&["Filesystem", "Block"]);
 }
 
-fn validate_size(size: &At) {
+fn validate_size(size: &Cursor) {
     if size.required().is_set() {
         size.ensure(size.quantity() > Quantity::default(), "must be greater than zero");
     }
 }
 
-pub fn validate_claim_spec(spec: &At) {
+pub fn validate_claim_spec(spec: &Cursor) {
     validate_shared(spec);
     validate_size(&spec.at("resources.requests").key("storage"));
     metadata::selector(&spec.field("selector"));
@@ -143,7 +143,7 @@ pub fn validate_claim_spec(spec: &At) {
     }
 }
 
-fn validate_claim(claim: &At) {
+fn validate_claim(claim: &Cursor) {
     let spec = claim.field("spec");
     validate_claim_spec(&spec);
     spec.immutable_except(&["volumeName", "storageClassName", "resources", "volumeAttributesClassName"]);
@@ -159,7 +159,7 @@ fn validate_claim(claim: &At) {
     }
 }
 
-fn validate_volume(volume: &At) {
+fn validate_volume(volume: &Cursor) {
     const NOT_SOURCES: &[&str] = &[
         "capacity",
         "accessModes",
@@ -189,7 +189,7 @@ fn validate_volume(volume: &At) {
     spec.field("volumeMode").immutable();
 }
 
-fn validate_class(class: &At) {
+fn validate_class(class: &Cursor) {
     class.field("provisioner").needs(|name| names::qualified(&name.to_ascii_lowercase())).immutable();
     class.field("parameters").immutable();
     class.field("reclaimPolicy").one_of(&["Delete", "Retain"]).immutable();

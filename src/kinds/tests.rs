@@ -115,7 +115,7 @@ fn definition(rule: &str, column: &str) -> Map {
 }
 
 /// Whether one object passes the rule. `None` if the definition itself is refused.
-fn verdict(rule: &str, column: &str) -> Option<bool> {
+fn passes(rule: &str, column: &str) -> Option<bool> {
     let kinds = Registry::new();
     let stored = admit(&*kinds.named("CustomResourceDefinition")?, definition(rule, column), None, Part::Main)?;
     kinds.redefine(None, Some(&stored));
@@ -141,7 +141,7 @@ fn rules_see_fields_in_their_types_and_a_broken_rule_is_refused_with_its_definit
         ("self.missing == 1", None),
     ];
     for (rule, expected) in cases {
-        assert_eq!(verdict(rule, ".spec.n"), expected, "{rule}");
+        assert_eq!(passes(rule, ".spec.n"), expected, "{rule}");
     }
 }
 
@@ -156,8 +156,8 @@ fn no_rule_or_column_makes_a_parser_panic() {
         (0..random.usize(1..7)).map(|_| words[random.usize(..words.len())]).collect::<String>()
     };
     for _ in 0..rounds() * 5 {
-        valid += usize::from(verdict(&format!("self{} == {}", soup(RULE), soup(RULE)), ".spec").is_some());
-        valid += usize::from(verdict("true", &format!(".spec{}", soup(COLUMN))).is_some());
+        valid += usize::from(passes(&format!("self{} == {}", soup(RULE), soup(RULE)), ".spec").is_some());
+        valid += usize::from(passes("true", &format!(".spec{}", soup(COLUMN))).is_some());
     }
     assert!(valid > rounds(), "only {valid} were valid");
 }

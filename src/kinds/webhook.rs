@@ -1,8 +1,8 @@
 //! Webhook configurations and APIServices: stored for the charts that carry them, and never called.
 
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{AGE, Cell};
-use super::rules::{COUNTED, PLAIN, Rules};
+use super::rules::{DEFAULT_RULES, Rules, WITH_GENERATION};
 use super::schema::Defaulter;
 use super::{metadata, names};
 use crate::object::Map;
@@ -10,7 +10,7 @@ use crate::object::Map;
 pub static CONFIGURATION: Rules = Rules {
     validate: |configuration| configuration.field("webhooks").unique(&["name"]).each().for_each(|hook| validate(&hook)),
     columns: &[("Webhooks", Cell::Counted(|configuration| configuration["webhooks"].items().len())), AGE],
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 pub static API_SERVICE: Rules = Rules {
@@ -27,7 +27,7 @@ pub static API_SERVICE: Rules = Rules {
         validate_service(&spec.field("service"));
     },
     columns: &[("Service", Cell::Text("spec.service.name", "Local")), AGE],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub const DEFAULTS: &[(&str, Defaulter)] = &[
@@ -49,7 +49,7 @@ fn defaults(hook: &mut Map) {
     hook.set_default("timeoutSeconds", 10);
 }
 
-fn validate(hook: &At) {
+fn validate(hook: &Cursor) {
     let name = hook.field("name");
     name.needs(names::dns_subdomain)
         .ensure(name.str().matches('.').count() > 1, "must be a domain with at least three parts");
@@ -81,7 +81,7 @@ fn validate(hook: &At) {
     }
 }
 
-fn validate_service(service: &At) {
+fn validate_service(service: &Cursor) {
     if service.is_set() {
         service.field("namespace").required();
         service.field("name").required();

@@ -41,7 +41,7 @@ impl Diagnostic {
         self
     }
 
-    /// By file and place, each once: a broken module breaks every script that imports it in the same way.
+    /// Sorted by file and place, without duplicates: a broken module breaks every script that imports it in the same way.
     pub fn in_order(all: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut all = Vec::from_iter(all);
         all.sort_by_key(|it| (it.file.clone(), it.place.as_ref().map(|at| (at.line, at.column)), it.message.clone()));

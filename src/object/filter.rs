@@ -13,11 +13,11 @@ pub enum Test {
     Among(Vec<Value>),
     /// As `Among`, for many texts, which are sorted.
     AmongTexts(Vec<Str>),
-    /// The whole object passes one of these. Its path means nothing.
+    /// The whole object passes one of these. The test's path is not used.
     AnyOf(Vec<Filter>),
-    /// The object is a Node that a Pod with this spec may go to, room aside. Its path means nothing.
+    /// The object is a Node whose labels and taints admit a Pod with this spec. The test's path is not used.
     Admits(Value),
-    /// A field selector's equality: by spelling, with a missing field read as its type's zero.
+    /// A field selector's `=`: the value as text, with a missing field read as `""`, `0` or `false`.
     Spelt(Str),
     Below(Value),
     Above(Value),

@@ -10,7 +10,7 @@ use super::{Str, Value};
 #[derive(Clone, Default, Eq)]
 pub struct Map(pub(super) Arc<Vec<(Str, Value)>>);
 
-/// Up to here a scan wins, because most keys differ in length.
+/// Up to this many entries a linear scan beats a binary search, because most keys differ in length.
 const LONGEST_SCANNED: usize = 24;
 
 impl Map {
@@ -75,7 +75,7 @@ impl Map {
         rest.iter().fold(&self[first], |value, key| &value[*key])
     }
 
-    /// Unshares this map, so look first if the change may not be needed.
+    /// Copies this map if it is shared, so check first if the change may not be needed.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
         self.position(key).map(|at| &mut Arc::make_mut(&mut self.0)[at].1)
     }

@@ -21,7 +21,7 @@ pub enum PatchError {
 }
 
 const MOST_OPERATIONS: usize = 10_000;
-/// Each `copy` can double the object.
+/// What one patch may copy in all, as each `copy` can double the object.
 const MOST_COPIED_BYTES: usize = 4 << 20;
 
 impl Patch {

@@ -85,7 +85,7 @@ fn descend<'a>(value: &'a Value, steps: &[Step], found: &mut impl FnMut(&'a Valu
     }
 }
 
-/// Whether a scalar reads as `text`, which is all that a selector's text can say about it.
+/// Whether a scalar of any type prints as `text`. A selector's text has no types to compare.
 pub(super) fn spelt(value: &Value, text: &str) -> bool {
     match value {
         Value::Str(own) => own == text,

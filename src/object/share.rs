@@ -36,7 +36,7 @@ impl<T> Recent<T> {
     }
 }
 
-/// Swaps each part of `object` that only it holds for an equal one seen lately. The cost follows the new nodes alone.
+/// Replaces each unshared subtree of `object` with an equal one that was stored lately. Shared subtrees are not visited.
 pub fn share(object: &mut Map) {
     let Some(entries) = Arc::get_mut(&mut object.0) else { return };
     entries.shrink_to_fit();

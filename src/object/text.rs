@@ -16,7 +16,7 @@ const RECENT_SLOTS: usize = 2048;
 const LONGEST_INTERNED: usize = 64;
 
 thread_local! {
-    /// Keys and most values repeat. A fixed number of slots shares them with no lock, and can't grow.
+    /// Keys and most values repeat. This per-thread cache interns them with no lock, in a fixed number of slots.
     static RECENT: RefCell<Vec<Option<Str>>> = RefCell::new(vec![None; RECENT_SLOTS]);
 }
 

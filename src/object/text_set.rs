@@ -9,7 +9,7 @@ use super::Str;
 
 const BITS: usize = u64::BITS as usize;
 
-/// Gives each text its bit. It only grows, so whoever hands it out starts another in time.
+/// Gives each text its bit. It never shrinks, so its owner must replace it when it gets large.
 #[derive(Clone, Default)]
 pub struct Dictionary(Arc<RwLock<Numbering>>);
 

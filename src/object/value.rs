@@ -70,7 +70,7 @@ impl Value {
         if let Self::Map(map) = self { Some(map) } else { None }
     }
 
-    // The next six read anything else, a missing field above all, as their type's zero.
+    // The next six give their type's zero value for a missing field or one of another type.
 
     pub fn is_true(&self) -> bool {
         self.as_bool().unwrap_or(false)

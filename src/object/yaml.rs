@@ -14,7 +14,7 @@ use serde::de::DeserializeSeed;
 use super::{Map, Value};
 pub use scalar::Meaning;
 pub use tree::{Content, Node};
-use tree::{Reading, Spell};
+use tree::{ParseState, SpellingSeed};
 pub use write::render;
 
 /// Maps and lists within each other. The deepest CustomResourceDefinitions in use have about forty levels.
@@ -150,19 +150,19 @@ pub fn documents(text: &str) -> Result<Vec<Node>, YamlError> {
 
 fn yaml_documents(text: &str) -> Result<Vec<Node>, YamlError> {
     refuse_deep_brackets(text)?;
-    let mut documents = first_reading(text)?;
+    let mut documents = parse_trees(text)?;
     refuse_redefined_anchors(text)?;
     if documents.iter().any(Node::lacks_spelling) {
-        let reading = Reading::new(text);
+        let reading = ParseState::new(text);
         for (document, parser) in documents.iter_mut().zip(serde_yaml::Deserializer::from_str(text)) {
-            Spell(document, &reading).deserialize(parser).map_err(|error| explain(&error, text))?;
+            SpellingSeed(document, &reading).deserialize(parser).map_err(|error| explain(&error, text))?;
         }
     }
     Ok(documents)
 }
 
-fn first_reading(text: &str) -> Result<Vec<Node>, YamlError> {
-    let reading = Reading::new(text);
+fn parse_trees(text: &str) -> Result<Vec<Node>, YamlError> {
+    let reading = ParseState::new(text);
     // Collecting stops at the first error, which the iterator would repeat for ever.
     let documents = serde_yaml::Deserializer::from_str(text).map(|parser| reading.root().deserialize(parser));
     documents.collect::<Result<_, _>>().map_err(|error| reading.take_fault().unwrap_or_else(|| explain(&error, text)))
@@ -226,7 +226,7 @@ fn refuse_deep_brackets(text: &str) -> Result<(), YamlError> {
         }
         if open == suspicious {
             // The parser holds tokens back until the line ends, as any of them may turn out to be a key.
-            match first_reading(&format!("{}\n", &text[..at])) {
+            match parse_trees(&format!("{}\n", &text[..at])) {
                 Err(error) if error.fault == Fault::TooDeep => return Err(error),
                 _ => suspicious *= 2,
             }
@@ -259,7 +259,7 @@ fn refuse_redefined_anchors(text: &str) -> Result<(), YamlError> {
 
 /// No token can start with `@`, while strings and comments may hold one.
 fn starts_token(text: &str, at: usize) -> bool {
-    first_reading(&format!("{}@{}", &text[..at], &text[at + 1..])).is_err()
+    parse_trees(&format!("{}@{}", &text[..at], &text[at + 1..])).is_err()
 }
 
 impl Node {

@@ -64,7 +64,8 @@ impl Bundle {
         let definitions = self.definitions(folders, &scripts, &kinds, &mut remarks);
         let (rights, doubts) = rights::needed(&scripts, &choice, &kinds);
         let obstacles = portable::obstacles(&folders.manifests, &kinds);
-        let found = doubts.into_iter().chain(scripts.iter().flat_map(|script| ties(script))).chain(obstacles);
+        let found =
+            doubts.into_iter().chain(scripts.iter().flat_map(|script| local_dependencies(script))).chain(obstacles);
         remarks.extend(found.map(|diagnostic| diagnostic.to_string()));
 
         let objects = self.objects(definitions, &rights, &objects::files(&scripts)?);
@@ -74,7 +75,7 @@ impl Bundle {
         Ok(())
     }
 
-    /// Those to print, which `kinds` learns along with the rest. One in the manifests folder wins over a script's.
+    /// The definitions to print. All definitions are added to `kinds`. One in the manifests folder wins over a script's.
     fn definitions(
         &self,
         folders: &Folders,
@@ -103,7 +104,7 @@ impl Bundle {
 }
 
 /// What ties a user's script to this machine.
-fn ties(script: &Script) -> Vec<Diagnostic> {
+fn local_dependencies(script: &Script) -> Vec<Diagnostic> {
     static HOST: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"\bimage"?\s*[:=]\s*["`]host[":`]"#).expect("valid"));
     let mut found = Vec::new();
     for file in script.unit.files().into_iter().filter(|file| file.origin != Origin::BuiltIn) {

@@ -36,7 +36,7 @@ impl Resource {
             let plain = Self::built_in(kind.group(), &kind.plural, kind.namespaced);
             return Some(Self { has_status: kind.has_status, is_custom: kind.is_custom, ..plain });
         }
-        // A kind that only the cluster knows, taken to be of the usual sort.
+        // A kind that only the cluster knows, so its plural and scope are guessed.
         let (name, group) = match (name.split_once('.'), &need.api_versions[..]) {
             (Some(qualified), _) => qualified,
             (None, [version]) => (name, version.split_once('/')?.0),
@@ -114,7 +114,7 @@ impl Rights {
             Act::SetStatus => self.grant(on, status, &["update"]),
             // Some clusters ask for this before they let a child hold up its owner's deletion.
             Act::Own => self.grant(on, "finalizers", &["update"]),
-            // Children elsewhere put a finalizer on their owner.
+            // An owner with children in other namespaces gets a finalizer, which takes an update.
             Act::Reach if on.is_namespaced || on.plural == ANY => self.grant(on, "", &["update"]),
             Act::Reach | Act::Prune => {}
         }

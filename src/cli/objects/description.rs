@@ -51,7 +51,7 @@ pub fn last_seen(event: &Object) -> Option<Timestamp> {
         .find_map(time::parse)
 }
 
-/// A Secret's values give way to their sizes.
+/// Replaces a Secret's values with their sizes.
 fn without_secrets(mut object: Object) -> Object {
     object.metadata_mut().remove("managedFields");
     object.metadata_mut().update("annotations", |annotations| drop(annotations.remove(LAST_APPLIED)));

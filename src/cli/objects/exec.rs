@@ -69,7 +69,7 @@ impl Exec {
         let target = url(&format!("{}/exec", Resource::pods().path_of(pod)), &parameters);
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let status = runtime.block_on(async { self.converse(connect(client, &target).await?).await })?;
+        let status = runtime.block_on(async { self.relay_streams(connect(client, &target).await?).await })?;
         match status["details"]["causes"].item_with("reason", "ExitCode")["message"].str().parse::<i32>() {
             _ if status["status"] == "Success" => Ok(()),
             Ok(code) => Err(Failure::Exit(u8::try_from(code).unwrap_or(1))),
@@ -78,7 +78,10 @@ impl Exec {
     }
 
     /// Carries the streams until the Status that ends them.
-    async fn converse(&self, socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>) -> Result<Value, Failure> {
+    async fn relay_streams(
+        &self,
+        socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>,
+    ) -> Result<Value, Failure> {
         let _raw = (self.tty && self.stdin && io::stdin().is_terminal()).then(RawMode::enter).transpose()?;
         let (mut sink, mut source) = socket.split();
         let (outbox, mut outgoing) = mpsc::channel(8);
@@ -115,7 +118,7 @@ impl Exec {
         tokio::select! {
             status = receiving => status,
             status = sending => status,
-            // Returning is what gives the terminal its settings back.
+            // Return rather than die of the signal, so that `RawMode` restores the terminal's settings.
             _ = terminate.recv() => Err(Failure::Exit(128 + libc::SIGTERM as u8)),
         }
     }

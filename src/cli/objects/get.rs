@@ -203,7 +203,7 @@ fn colour_of(status: &str) -> Option<Style> {
     }
 }
 
-/// Who owns which field is longer than the object, and rarely what a reader wants.
+/// Drops `managedFields`, which is longer than the object and rarely what a reader wants.
 fn without_bookkeeping(object: &Value) -> Value {
     let mut object = object.clone();
     object.map_mut().child("metadata").remove("managedFields");

@@ -26,7 +26,7 @@ pub enum Pods {
 
 pub struct Lineage {
     /// Whether each owner met so far is, or descends from, the ancestor.
-    verdicts: HashMap<Str, bool>,
+    descends: HashMap<Str, bool>,
 }
 
 impl Pods {
@@ -48,7 +48,7 @@ impl Pods {
             "Service" if !object["spec"]["selector"].is_empty() => {
                 Self::Labelled(Selector::from_labels(&object["spec"]["selector"]).to_string())
             }
-            _ => Self::Descended(Lineage { verdicts: HashMap::from([(object.uid().into(), true)]) }),
+            _ => Self::Descended(Lineage { descends: HashMap::from([(object.uid().into(), true)]) }),
         })
     }
 
@@ -90,15 +90,15 @@ impl Lineage {
     fn includes(&mut self, client: &Client, object: &Object) -> bool {
         object.owners().iter().any(|owner| {
             let uid = owner["uid"].text();
-            if let Some(verdict) = self.verdicts.get(&uid) {
+            if let Some(verdict) = self.descends.get(&uid) {
                 return *verdict;
             }
             // Set first, so that a cycle of owners ends.
-            self.verdicts.insert(uid.clone(), false);
+            self.descends.insert(uid.clone(), false);
             let resource = client.resource_of(owner);
             let parent = resource.and_then(|resource| client.fetch(&resource, object.namespace(), owner["name"].str()));
             let verdict = parent.is_ok_and(|parent| self.includes(client, &parent));
-            self.verdicts.insert(uid, verdict);
+            self.descends.insert(uid, verdict);
             verdict
         })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::selection::Scope;
-use super::waiting::{Verdict, Waiter, parse_duration};
+use super::waiting::{WaitState, Waiter, parse_duration};
 use crate::cli::client::Client;
 use crate::cli::output::{Output, plain};
 use crate::cli::{Failure, Outcome};
@@ -26,8 +26,8 @@ pub struct Wait {
     #[arg(required = true, value_name = "WHAT")]
     words: Vec<String>,
     /// `condition=TYPE[=STATUS]`, `jsonpath={.PATH}[=VALUE]`, `create` or `delete`
-    #[arg(long = "for", value_name = "STATE", value_parser = Goal::parse)]
-    goal: Goal,
+    #[arg(long = "for", value_name = "STATE", value_parser = WaitFor::parse)]
+    goal: WaitFor,
     /// When to give up; 0 looks once
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
@@ -41,7 +41,7 @@ pub struct Wait {
 }
 
 #[derive(Clone)]
-enum Goal {
+enum WaitFor {
     Created,
     Deleted,
     Condition { name: String, status: String },
@@ -60,7 +60,7 @@ impl Wait {
                     None => (Vec::new(), Some((self.scope.namespace.as_str(), name.as_str()))),
                 },
             };
-            if let Goal::Deleted = self.goal {
+            if let WaitFor::Deleted = self.goal {
                 for object in &present {
                     waiter.until_gone(resource, object)?;
                     self.output.report(object, &resource.label(object.name()), "is gone");
@@ -71,7 +71,7 @@ impl Wait {
                 return Err(Failure::new(self.scope.nothing_found(&resource.plural, resource.namespaced)));
             }
             for place in present.iter().map(|object| (object.namespace(), object.name())).chain(absent) {
-                let reached = waiter.until(resource, place, |object| self.goal.judge(object))?;
+                let reached = waiter.until(resource, place, |object| self.goal.state_of(object))?;
                 self.output.report(&reached, &resource.label(place.1), "condition met");
             }
         }
@@ -79,7 +79,7 @@ impl Wait {
     }
 }
 
-impl Goal {
+impl WaitFor {
     fn parse(text: &str) -> Result<Self, String> {
         match text.split_once('=') {
             None if text == "create" => Ok(Self::Created),
@@ -101,16 +101,16 @@ impl Goal {
         }
     }
 
-    fn judge(&self, object: Option<&Object>) -> Verdict {
-        let waiting = |what: String| Verdict::Waiting(what, None);
+    fn state_of(&self, object: Option<&Object>) -> WaitState {
+        let waiting = |what: String| WaitState::Waiting(what, None);
         let Some(object) = object else { return waiting("does not exist yet".into()) };
         match self {
-            Self::Created | Self::Deleted => Verdict::Done,
+            Self::Created | Self::Deleted => WaitState::Done,
             Self::Field { path, value } => {
                 let fits =
                     |found: &Value| !found.is_null() && value.as_ref().is_none_or(|value| *value == plain(found));
                 match value {
-                    _ if path.any(object, fits) => Verdict::Done,
+                    _ if path.any(object, fits) => WaitState::Done,
                     Some(_) if object["kind"] != "Secret" => waiting(format!("{path} is {}", path.first(object))),
                     _ => waiting(format!("{path} is not as asked")),
                 }
@@ -121,7 +121,7 @@ impl Goal {
                 let Some(condition) = condition else {
                     return match object.condition("Failed") {
                         failed if object["kind"] == "Job" && failed["status"] == "True" => {
-                            Verdict::Failed(format!("it has failed: {}", failed["message"].str()))
+                            WaitState::Failed(format!("it has failed: {}", failed["message"].str()))
                         }
                         _ => waiting(format!("has no condition {name} yet")),
                     };
@@ -131,7 +131,7 @@ impl Goal {
                     _ if seen.is_some_and(|seen| seen < object.generation()) => {
                         waiting("its change is not seen yet".into())
                     }
-                    (actual, _) if actual.eq_ignore_ascii_case(status) => Verdict::Done,
+                    (actual, _) if actual.eq_ignore_ascii_case(status) => WaitState::Done,
                     (actual, "") => waiting(format!("{name} is {actual}")),
                     (actual, message) => waiting(format!("{name} is {actual} ({message})")),
                 }

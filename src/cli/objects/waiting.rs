@@ -11,9 +11,9 @@ use crate::object::Object;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
-pub enum Verdict {
+pub enum WaitState {
     Done,
-    /// What is still missing, and how much of the way is behind, if that can be counted.
+    /// What is still missing, with the steps done and the steps in all, if they can be counted.
     Waiting(String, Option<(i64, i64)>),
     /// It will not come to hold by itself.
     Failed(String),
@@ -35,21 +35,21 @@ impl<'a> Waiter<'a> {
         Self { client, deadline: Instant::now() + timeout.unwrap_or(LONGEST_TIMEOUT).min(LONGEST_TIMEOUT) }
     }
 
-    /// The object as it was when `judge` was satisfied. It gets `None` while there is no such object.
+    /// The object as it was when `state_of` said `Done`. That gets `None` while there is no such object.
     pub fn until(
         &self,
         resource: &Resource,
         (namespace, name): (&str, &str),
-        judge: impl Fn(Option<&Object>) -> Verdict,
+        state_of: impl Fn(Option<&Object>) -> WaitState,
     ) -> Result<Option<Object>, Failure> {
         let (path, label) = (resource.path(Some(namespace), None), resource.label(name));
         let named = format!("metadata.name={name}");
         let mut progress = Progress::start();
         // What is missing, if anything.
-        let mut consider = |present: Option<&Object>| match judge(present) {
-            Verdict::Done => Ok(None),
-            Verdict::Failed(why) => Err(Failure::new(format!("{label}: {why}"))),
-            Verdict::Waiting(what, share) => {
+        let mut consider = |present: Option<&Object>| match state_of(present) {
+            WaitState::Done => Ok(None),
+            WaitState::Failed(why) => Err(Failure::new(format!("{label}: {why}"))),
+            WaitState::Waiting(what, share) => {
                 let line = format!("{label}: {what}");
                 match share {
                     Some((done, total)) => progress.show_share(done.max(0) as u64, total.max(0) as u64, &line),
@@ -85,14 +85,14 @@ impl<'a> Waiter<'a> {
 
     /// Until this very object is gone, even if another takes its name.
     pub fn until_gone(&self, resource: &Resource, doomed: &Object) -> Result<(), Failure> {
-        let judge = |present: Option<&Object>| match present.filter(|present| present.uid() == doomed.uid()) {
-            None => Verdict::Done,
+        let state_of = |present: Option<&Object>| match present.filter(|present| present.uid() == doomed.uid()) {
+            None => WaitState::Done,
             Some(held) if held.is_terminating() && !held.finalizers().is_empty() => {
                 let names: Vec<&str> = held.finalizers().iter().map(|name| name.str()).collect();
-                Verdict::Waiting(format!("held by {}", names.join(", ")), None)
+                WaitState::Waiting(format!("held by {}", names.join(", ")), None)
             }
-            Some(_) => Verdict::Waiting("not gone yet".into(), None),
+            Some(_) => WaitState::Waiting("not gone yet".into(), None),
         };
-        self.until(resource, (doomed.namespace(), doomed.name()), judge).map(drop)
+        self.until(resource, (doomed.namespace(), doomed.name()), state_of).map(drop)
     }
 }

@@ -35,7 +35,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, folders: &Folders) -> Outcome {
         let folders = folders.clone();
-        with_room_for_scripts(move || match self {
+        with_large_stack(move || match self {
             Self::Why(command) => command.run(&folders),
             Self::Tree(command) => command.run(&folders),
             Self::Check(command) => command.run(&folders),
@@ -47,7 +47,7 @@ impl Command {
 }
 
 /// The main thread's stack is too small for what the limits allow a script.
-fn with_room_for_scripts(work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
+fn with_large_stack(work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
     let (work, (done, outcome)) = (Arc::new(Mutex::new(Some(work))), std::sync::mpsc::channel());
     limits::spawn("scripts", move || drop(work.lock().take().map(|work| done.send(work()))))?;
     outcome.recv().unwrap_or(Err(Failure::Exit(1)))
@@ -76,7 +76,7 @@ fn ask<T: serde::de::DeserializeOwned>(client: &Client, path: &str, query: &[(&s
 
 /// One object, as `KIND/NAME` or `KIND NAME`.
 #[derive(Args)]
-struct Named {
+struct ObjectArgs {
     /// The object, such as deployment/web
     #[arg(value_name = "KIND/NAME", num_args = 1..=2)]
     words: Vec<String>,
@@ -85,7 +85,7 @@ struct Named {
     namespace: String,
 }
 
-impl Named {
+impl ObjectArgs {
     fn query(&self) -> Result<[(&str, &str); 3], Failure> {
         let parts = match &self.words[..] {
             [kind, name] => Some((kind.as_str(), name.as_str())),

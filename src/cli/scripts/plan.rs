@@ -11,7 +11,7 @@ use crate::object::Value;
 use crate::sandbox::plan::{self, Step};
 use crate::store::disk::{self, DiskError, Snapshot};
 
-/// Of one action on one kind by one controller. The rest are counted.
+/// How many steps with the same action, kind and controller are printed. The rest are only counted.
 const MOST_ALIKE: usize = 10;
 
 const EXAMPLES: &str = "\

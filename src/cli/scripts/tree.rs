@@ -2,13 +2,13 @@
 
 use clap::Args;
 
-use super::{Named, ask};
+use super::{ObjectArgs, ask};
 use crate::cli::client::Client;
 use crate::cli::output::{Output, Painter, Style, clean, print_json, print_line};
 use crate::cli::{Folders, Outcome};
 use crate::daemon::why::Branch;
 
-/// Under one owner. Those in trouble are among them first.
+/// How many children of one owner are drawn. Unhealthy ones are chosen first.
 const MOST_CHILDREN: usize = 20;
 
 /// Draw what owns what, with each object's health
@@ -16,7 +16,7 @@ const MOST_CHILDREN: usize = 20;
 #[command(after_help = "Examples:\n  setpoint tree\n  setpoint tree deployment/web")]
 pub struct Tree {
     #[command(flatten)]
-    object: Named,
+    object: ObjectArgs,
     /// Look in every namespace
     #[arg(short = 'A', long, conflicts_with = "words")]
     all_namespaces: bool,

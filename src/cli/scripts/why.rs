@@ -2,14 +2,14 @@
 
 use clap::Args;
 
-use super::{Named, ask};
+use super::{ObjectArgs, ask};
 use crate::cli::client::Client;
 use crate::cli::output::{Output, Painter, Style, clean, print_json, print_line};
 use crate::cli::{Folders, Outcome};
 use crate::daemon::why::Explanation;
 use crate::reconcile::TaskReport;
 
-/// Of each controller. `-o json` has all that are kept.
+/// How many passes of each controller are shown. `-o json` has all that are kept.
 const MOST_PASSES: usize = 4;
 
 const EXAMPLES: &str = "\
@@ -22,7 +22,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Why {
     #[command(flatten)]
-    object: Named,
+    object: ObjectArgs,
     #[command(flatten)]
     output: Output,
 }
@@ -76,12 +76,12 @@ fn print(explanation: &Explanation) {
         heading(&format!("Written by {}, for its owner", task_report.controller));
         print_passes(task_report);
     }
-    // A controller that only looked at the object, and found nothing to do, has no story.
-    let has_story = |it: &&TaskReport| {
+    // A controller that only looked at the object, and found nothing to do, gets no section.
+    let has_acted = |it: &&TaskReport| {
         it.problem.is_some() || it.timer.is_some() || it.passes.iter().any(|pass| !pass.writes.is_empty())
     };
     let (active, idle): (Vec<_>, Vec<_>) =
-        explanation.controllers.iter().partition(|it| has_story(it) || !it.reads.is_empty());
+        explanation.controllers.iter().partition(|it| has_acted(it) || !it.reads.is_empty());
     for task_report in active {
         heading(&format!("Controller {}", task_report.controller));
         print_passes(task_report);

@@ -1,4 +1,4 @@
-//! `setpoint confirm`: the user's word that held deletions are meant.
+//! `setpoint confirm`: carries out the deletions that are held.
 
 use clap::Args;
 

@@ -26,7 +26,7 @@ const MOST_LINES: usize = 10;
 const MOST_DRAWN: usize = 3;
 /// A good answer must hold this long, as a process that is about to crash is ready for an instant.
 const STEADY: Duration = Duration::from_millis(150);
-/// How long a wait or a failing script is given once nothing else moves, and busy controllers once all else is well.
+/// How long `--wait` lets a stalled project recover, and how long it waits for the controllers of a healthy one to idle.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Say whether the folder is applied and healthy
@@ -43,8 +43,9 @@ pub struct Status {
     output: Output,
 }
 
+/// Its fields are those of `-o json`.
 #[derive(Serialize)]
-struct Picture {
+struct StatusReport {
     healthy: bool,
     folder: Report,
     scripts: Scripts,
@@ -60,10 +61,11 @@ struct Scripts {
     busy: usize,
 }
 
+/// The state of the project as a whole.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verdict {
+enum Overall {
     Healthy,
-    Moving,
+    Progressing,
     /// Nothing is under way, but something waits or is being retried.
     Stalled,
     Broken,
@@ -71,53 +73,53 @@ enum Verdict {
 
 impl Status {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let (mut picture, timed_out) = match self.wait {
+        let (mut report, timed_out) = match self.wait {
             true => self.settled(folders)?,
-            false => (Picture::take(&Client::connect(&folders.state)?)?, false),
+            false => (StatusReport::fetch(&Client::connect(&folders.state)?)?, false),
         };
-        picture.healthy = picture.verdict() == Verdict::Healthy;
-        picture.drift = fetch(&Client::connect(&folders.state)?, "drift")?;
+        report.healthy = report.overall() == Overall::Healthy;
+        report.drift = fetch(&Client::connect(&folders.state)?, "drift")?;
         match self.output.is_json() {
-            true => print_json(&picture),
-            false => picture.print(),
+            true => print_json(&report),
+            false => report.print(),
         }
-        match picture.healthy {
+        match report.healthy {
             true => Ok(()),
             false if timed_out => Err(Failure::new(format!("gave up waiting after {:?}", self.timeout))),
             false => Err(Failure::Exit(1)),
         }
     }
 
-    /// Also says whether time ran out.
-    fn settled(&self, folders: &Folders) -> Result<(Picture, bool), ClientError> {
+    /// Waits until the state stops changing. Returns the last report, and whether time ran out.
+    fn settled(&self, folders: &Folders) -> Result<(StatusReport, bool), ClientError> {
         let (started, mut progress) = (Instant::now(), Progress::start());
-        let (mut last, mut since, mut was_idle) = (Verdict::Moving, started, false);
+        let (mut last, mut since, mut was_idle) = (Overall::Progressing, started, false);
         loop {
             let asked = Instant::now();
             let timed_out = started.elapsed() >= self.timeout;
-            match Client::connect(&folders.state).and_then(|client| Picture::take(&client)) {
+            match Client::connect(&folders.state).and_then(|client| StatusReport::fetch(&client)) {
                 // A deploy script may have started the daemon on the line before.
                 Err(ClientError::NotRunning { .. }) if started.elapsed() < PATIENCE * 5 && !timed_out => {
                     progress.show("waiting for the daemon");
                 }
-                picture => {
-                    let picture = picture?;
-                    let verdict = picture.verdict();
-                    if verdict != last {
-                        (last, since, was_idle) = (verdict, asked, false);
+                report => {
+                    let report = report?;
+                    let overall = report.overall();
+                    if overall != last {
+                        (last, since, was_idle) = (overall, asked, false);
                     }
-                    let is_settled = match verdict {
-                        // The workloads are read after the controllers, so they show what an idle queue led to.
-                        Verdict::Healthy => asked - since >= if was_idle { STEADY } else { PATIENCE },
-                        Verdict::Stalled => asked - since >= PATIENCE,
-                        Verdict::Broken => true,
-                        Verdict::Moving => false,
+                    let is_settled = match overall {
+                        // Health is fetched after the queue length, so once the queue was empty no pass is still to show.
+                        Overall::Healthy => asked - since >= if was_idle { STEADY } else { PATIENCE },
+                        Overall::Stalled => asked - since >= PATIENCE,
+                        Overall::Broken => true,
+                        Overall::Progressing => false,
                     };
                     if is_settled || timed_out {
-                        return Ok((picture, !is_settled));
+                        return Ok((report, !is_settled));
                     }
-                    was_idle |= picture.scripts.busy == 0;
-                    picture.under_way().take(1).for_each(|remark| progress.show(&format!("waiting for {remark}")));
+                    was_idle |= report.scripts.busy == 0;
+                    report.under_way().take(1).for_each(|remark| progress.show(&format!("waiting for {remark}")));
                 }
             }
             // Asking takes at most a third of the daemon's time.
@@ -131,8 +133,8 @@ fn fetch<T: DeserializeOwned>(client: &Client, report: &str) -> Result<T, Client
     serde_json::from_reader(reply).map_err(|error| ClientError::Connection(error.to_string()))
 }
 
-impl Picture {
-    fn take(client: &Client) -> Result<Self, ClientError> {
+impl StatusReport {
+    fn fetch(client: &Client) -> Result<Self, ClientError> {
         // Scripts come first, as one that was just saved may define a kind that the folder uses.
         fetch::<Scripts>(client, "controllers")?;
         let folder = fetch(client, "folder")?;
@@ -144,17 +146,17 @@ impl Picture {
         self.folder.pending.iter().chain(&self.workloads.progressing)
     }
 
-    fn verdict(&self) -> Verdict {
+    fn overall(&self) -> Overall {
         let Self { folder, scripts, workloads, .. } = self;
         let faults = folder.errors.len() + folder.held.len() + scripts.errors.len() + workloads.failed.len();
         match () {
-            () if folder.disk_fault.is_some() => Verdict::Broken,
+            () if folder.disk_fault.is_some() => Overall::Broken,
             // A file that is half written has errors, and a failed Job may be about to go.
-            () if !folder.pending.is_empty() => Verdict::Moving,
-            () if faults > 0 => Verdict::Broken,
-            () if !workloads.progressing.is_empty() => Verdict::Moving,
-            () if !folder.waiting.is_empty() || !scripts.failing.is_empty() => Verdict::Stalled,
-            () => Verdict::Healthy,
+            () if !folder.pending.is_empty() => Overall::Progressing,
+            () if faults > 0 => Overall::Broken,
+            () if !workloads.progressing.is_empty() => Overall::Progressing,
+            () if !folder.waiting.is_empty() || !scripts.failing.is_empty() => Overall::Stalled,
+            () => Overall::Healthy,
         }
     }
 
@@ -171,13 +173,13 @@ impl Picture {
         section("Under way", Style::Yellow, self.under_way());
         section("Warnings", Style::Yellow, &folder.warnings);
         section("Changed through the API", Style::Cyan, &self.drift);
-        let (style, verdict) = match self.verdict() {
-            Verdict::Healthy => (Style::Green, "applied and healthy"),
-            Verdict::Moving => (Style::Yellow, "not settled yet"),
-            Verdict::Stalled | Verdict::Broken => (Style::Red, "needs attention"),
+        let (style, overall) = match self.overall() {
+            Overall::Healthy => (Style::Green, "applied and healthy"),
+            Overall::Progressing => (Style::Yellow, "not settled yet"),
+            Overall::Stalled | Overall::Broken => (Style::Red, "needs attention"),
         };
         let (objects, files) = (counted(folder.objects, "object"), counted(folder.files, "file"));
-        print_line(format_args!("{objects} in {files}: {}", Painter::stdout().paint(style, verdict)));
+        print_line(format_args!("{objects} in {files}: {}", Painter::stdout().paint(style, overall)));
     }
 }
 

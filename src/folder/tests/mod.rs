@@ -11,12 +11,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::prune::GRACE;
-use super::{Folder, Report, react};
+use super::{Folder, Report, store_changes};
 use crate::object::patch::Patch;
 use crate::object::{KindId, Map, Object, ObjectKey, Value};
 use crate::store::{DeleteOptions, Environment, Feed, Op, Store, Write};
 
-struct Bench {
+struct Fixture {
     home: tempfile::TempDir,
     store: Store,
     feed: Feed,
@@ -36,17 +36,17 @@ fn deployment(replicas: u32, image: &str) -> String {
     )
 }
 
-impl Bench {
+impl Fixture {
     /// The files have been applied.
     fn with(files: &[(&str, &str)]) -> Self {
         let (home, store) = (tempfile::tempdir().unwrap(), Store::in_memory(Environment::default()));
         let root = home.path().join("manifests");
         fs::create_dir(&root).unwrap();
-        let (feed, folder) = (store.future_changes(react::matters), Folder::open(&store, &root));
-        let mut bench = Self { home, store, feed, folder, now: Duration::ZERO };
-        files.iter().for_each(|(name, text)| bench.write(name, text));
-        bench.look();
-        bench
+        let (feed, folder) = (store.future_changes(store_changes::matters), Folder::open(&store, &root));
+        let mut fixture = Self { home, store, feed, folder, now: Duration::ZERO };
+        files.iter().for_each(|(name, text)| fixture.write(name, text));
+        fixture.sync();
+        fixture
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -62,20 +62,20 @@ impl Bench {
         fs::remove_file(self.path(name)).unwrap();
     }
 
-    fn look(&mut self) -> Report {
+    fn sync(&mut self) -> Report {
         self.now += Duration::from_millis(100);
-        self.folder.notice(&self.feed.drain());
-        self.folder.look(self.now, Vec::new);
+        self.folder.handle_changes(&self.feed.drain());
+        self.folder.sync(self.now, Vec::new);
         self.folder.report()
     }
 
-    /// Looks until every grace is over.
+    /// Syncs until every grace is over.
     fn settle(&mut self) -> Report {
         for _ in 0..2 {
-            self.look();
+            self.sync();
             self.now += GRACE * 2;
         }
-        self.look()
+        self.sync()
     }
 
     fn save(&mut self, name: &str, contents: impl AsRef<[u8]>) -> Report {
@@ -89,7 +89,7 @@ impl Bench {
 
     fn restart_in(&mut self, root: PathBuf) {
         self.store = Store::from_snapshot(self.store.snapshot(), Environment::default());
-        self.feed = self.store.future_changes(react::matters);
+        self.feed = self.store.future_changes(store_changes::matters);
         (self.folder, self.now) = (Folder::open(&self.store, &root), Duration::ZERO);
     }
 

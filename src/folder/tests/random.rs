@@ -15,7 +15,7 @@ fn document(random: &mut Rng, name: &str) -> String {
     config_map(name, pick(random, &["1", "2"])) + extra
 }
 
-fn edit(random: &mut Rng, bench: &mut Bench) {
+fn edit(random: &mut Rng, fixture: &mut Fixture) {
     let (file, other, name) = (pick(random, &FILES), pick(random, &FILES), pick(random, &NAMES));
     let mut documents = String::new();
     for _ in 0..random.usize(..3) {
@@ -23,15 +23,15 @@ fn edit(random: &mut Rng, bench: &mut Bench) {
         documents += document(random, name).as_str();
     }
     match random.u8(..12) {
-        0..4 => bench.write(file, documents),
-        4 => bench.write(file, &documents[..random.usize(..=documents.len())]),
-        5 => bench.write(file, documents + config_map(name, "[1]").as_str()),
-        6 => drop(fs::remove_file(bench.path(file))),
-        7 => drop(fs::rename(bench.path(file), bench.path(other))),
-        8 => drop(fs::remove_dir_all(bench.path(pick(random, &["sub", "sub", ""])))),
-        9 => bench.restart(),
-        10 if bench.value(name).is_some() => bench.delete(KindId::CONFIG_MAP, name),
-        _ => bench.now += GRACE,
+        0..4 => fixture.write(file, documents),
+        4 => fixture.write(file, &documents[..random.usize(..=documents.len())]),
+        5 => fixture.write(file, documents + config_map(name, "[1]").as_str()),
+        6 => drop(fs::remove_file(fixture.path(file))),
+        7 => drop(fs::rename(fixture.path(file), fixture.path(other))),
+        8 => drop(fs::remove_dir_all(fixture.path(pick(random, &["sub", "sub", ""])))),
+        9 => fixture.restart(),
+        10 if fixture.value(name).is_some() => fixture.delete(KindId::CONFIG_MAP, name),
+        _ => fixture.now += GRACE,
     }
 }
 
@@ -44,25 +44,25 @@ fn objects(store: &Store) -> BTreeMap<String, (Value, Option<String>)> {
 #[test]
 fn random_edits_end_where_a_fresh_start_on_the_same_folder_ends() {
     for_seeds(120, |random| {
-        let mut bench = Bench::with(&[]);
+        let mut fixture = Fixture::with(&[]);
         for _ in 0..30 {
-            edit(random, &mut bench);
+            edit(random, &mut fixture);
             if random.bool() {
-                bench.look();
+                fixture.sync();
             }
         }
         // A broken file keeps what it had, which a fresh start can't know; so the user mends the folder.
-        fs::create_dir_all(bench.path("")).unwrap();
+        fs::create_dir_all(fixture.path("")).unwrap();
         loop {
-            let report = bench.settle();
-            let troubled =
+            let report = fixture.settle();
+            let incomplete =
                 report.errors.iter().map(|it| &it.file).chain(report.waiting.iter().map(|it| &it.file)).next();
-            let Some(file) = troubled else { break };
+            let Some(file) = incomplete else { break };
             fs::remove_file(file).unwrap();
         }
-        bench.folder.confirm();
+        fixture.folder.confirm();
         let fresh = Store::in_memory(Environment::default());
-        assert_eq!(bench.settle(), apply_folder(&fresh, &bench.folder.root).1);
-        assert_eq!(objects(&bench.store), objects(&fresh));
+        assert_eq!(fixture.settle(), apply_folder(&fresh, &fixture.folder.root).1);
+        assert_eq!(objects(&fixture.store), objects(&fresh));
     });
 }

@@ -5,27 +5,27 @@ use crate::object::seeds::{for_seeds, jumble, pick};
 #[test]
 fn hazard_where_the_schema_wants_a_string_the_text_is_as_typed() {
     for typed in ["8080", "1.10", "NO", "0644", "1e3", "true", "12345678901234567890", "1_000"] {
-        assert_eq!(Bench::with(&[("a.yaml", &config_map("a", typed))]).value("a").unwrap(), typed);
+        assert_eq!(Fixture::with(&[("a.yaml", &config_map("a", typed))]).value("a").unwrap(), typed);
     }
-    let bench = Bench::with(&[("web.yaml", &(deployment(1, "web:1") + "  minReadySeconds: 010\n  paused: yes\n"))]);
-    assert_eq!((bench.web()["spec"]["minReadySeconds"].int(), bench.web()["spec"]["paused"].is_true()), (8, true));
+    let fixture = Fixture::with(&[("web.yaml", &(deployment(1, "web:1") + "  minReadySeconds: 010\n  paused: yes\n"))]);
+    assert_eq!((fixture.web()["spec"]["minReadySeconds"].int(), fixture.web()["spec"]["paused"].is_true()), (8, true));
 }
 
 #[test]
 fn hazard_a_duplicate_or_misspelt_field_is_an_error_with_its_line() {
-    let mut bench = Bench::with(&[]);
+    let mut fixture = Fixture::with(&[]);
     assert_says(
-        &only_error(&bench.save("a.yaml", config_map("a", "1") + "  key: 2\n")),
+        &only_error(&fixture.save("a.yaml", config_map("a", "1") + "  key: 2\n")),
         &["a.yaml:8:3", "`key` appears twice"],
     );
-    let report = bench.save("a.yaml", deployment(1, "web:1").replace("replicas", "replica"));
+    let report = fixture.save("a.yaml", deployment(1, "web:1").replace("replicas", "replica"));
     assert_says(&only_error(&report), &["a.yaml:5:3", "spec.replica", "did you mean `replicas`?"]);
 }
 
 #[test]
 fn hazard_lists_exports_and_windows_files_give_the_same_object_as_the_clean_file() {
     let clean = deployment(2, "web:1");
-    let made = Bench::with(&[("a.yaml", &clean)]).web();
+    let made = Fixture::with(&[("a.yaml", &clean)]).web();
     let (exported, json) = (serde_yaml::to_string(&made).unwrap(), Value::from(made.clone()).to_string());
     let item = clean.replace('\n', "\n  ");
     let forms: [Vec<u8>; 8] = [
@@ -39,26 +39,26 @@ fn hazard_lists_exports_and_windows_files_give_the_same_object_as_the_clean_file
         json.into(),
     ];
     for form in forms {
-        let mut bench = Bench::with(&[]);
-        assert_eq!(bench.save("a.yaml", &form).errors, [], "{}", String::from_utf8_lossy(&form));
-        assert_eq!(bench.web()["spec"], made["spec"]);
-        assert_ne!(bench.web().uid(), made.uid());
+        let mut fixture = Fixture::with(&[]);
+        assert_eq!(fixture.save("a.yaml", &form).errors, [], "{}", String::from_utf8_lossy(&form));
+        assert_eq!(fixture.web()["spec"], made["spec"]);
+        assert_ne!(fixture.web().uid(), made.uid());
     }
 }
 
 #[test]
 fn hazard_huge_files_and_objects_are_refused_with_the_limit() {
-    let mut bench = Bench::with(&[]);
-    fs::File::create(bench.path("a.yaml")).unwrap().set_len(1 << 40).unwrap();
-    assert_says(&only_error(&bench.look()), &["limit of 32 MiB"]);
-    bench.write(
+    let mut fixture = Fixture::with(&[]);
+    fs::File::create(fixture.path("a.yaml")).unwrap().set_len(1 << 40).unwrap();
+    assert_says(&only_error(&fixture.sync()), &["limit of 32 MiB"]);
+    fixture.write(
         "a.yaml",
         format!(
             r#"{{"apiVersion":"v1","kind":"ConfigMap","metadata":{{"name":"a"}},"data":{{"a":"{}"}}}}"#,
             "x".repeat(4 << 20)
         ),
     );
-    assert_says(&only_error(&bench.look()), &["limit of 3 MiB"]);
+    assert_says(&only_error(&fixture.sync()), &["limit of 3 MiB"]);
 }
 
 #[test]
@@ -74,8 +74,8 @@ fn a_definition_of_more_than_a_mebibyte_is_ordinary() {
         },
     });
     let big = "apiVersion: example.com/v1\nkind: Big\nmetadata: {name: b}\nfield1999: 1.10\n";
-    let bench = Bench::with(&[("a.yaml", big), ("b.json", &definition.to_string())]);
-    assert_eq!(bench.store.find(KindId::new("example.com", "Big"), "", "b").unwrap()["field1999"], "1.10");
+    let fixture = Fixture::with(&[("a.yaml", big), ("b.json", &definition.to_string())]);
+    assert_eq!(fixture.store.find(KindId::new("example.com", "Big"), "", "b").unwrap()["field1999"], "1.10");
 }
 
 /// A good manifest with a few of its bytes or lines cut, doubled or replaced.

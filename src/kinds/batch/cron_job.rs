@@ -1,11 +1,11 @@
 //! CronJobs.
 
 use super::job;
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::kinds::columns::{self, AGE, Cell, NONE, since};
-use crate::kinds::names::Verdict;
+use crate::kinds::names::SyntaxResult;
 use crate::kinds::pod::{self, template_field};
-use crate::kinds::rules::{COUNTED, Rules};
+use crate::kinds::rules::{Rules, WITH_GENERATION};
 use crate::object::{Object, Value};
 
 pub static CRON_JOB: Rules = Rules {
@@ -27,14 +27,14 @@ pub static CRON_JOB: Rules = Rules {
         ("Images", Cell::Computed(|cron| template_field(&job_spec(cron)["template"], "image"))),
         ("Selector", Cell::Computed(|cron| columns::selector(&job_spec(cron)["selector"]))),
     ],
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 fn job_spec(cron: &Object) -> &Value {
     &cron["spec"]["jobTemplate"]["spec"]
 }
 
-fn validate(cron: &At) {
+fn validate(cron: &Cursor) {
     // Each Job's name adds eleven characters, and has to fit in a label.
     cron.at("metadata.name").at_most(52);
     let spec = cron.field("spec");
@@ -52,7 +52,7 @@ fn validate(cron: &At) {
     job.field("manualSelector").forbidden_if(job["manualSelector"].is_true(), "each Job gets its own selector");
 }
 
-fn time_zone(name: &str) -> Verdict {
+fn time_zone(name: &str) -> SyntaxResult {
     let known = !name.eq_ignore_ascii_case("local") && jiff::tz::TimeZone::get(name).is_ok();
     if known { Ok(()) } else { Err("must be a time zone that this machine knows, such as Europe/Paris") }
 }
@@ -70,7 +70,7 @@ const FIELDS: [(usize, usize, &[&str], &str); 5] = [
 ];
 
 /// Only the crontab syntax that Kubernetes takes, so that a schedule can move there.
-fn schedule(text: &str) -> Verdict {
+fn schedule(text: &str) -> SyntaxResult {
     let fields: Vec<&str> = text.split_whitespace().collect();
     match fields[..] {
         _ if text.contains("TZ") => Err("give the time zone in `timeZone`"),

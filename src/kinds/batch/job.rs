@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::kinds::columns::{AGE, Cell, since};
 use crate::kinds::health::{Health, reason_and_message};
 use crate::kinds::pod::{self, CONTAINERS, IMAGES};
-use crate::kinds::rules::{COUNTED, Rules};
+use crate::kinds::rules::{Rules, WITH_GENERATION};
 use crate::kinds::{metadata, names, workload};
 use crate::object::{Map, Object, Problem, Selector, Value, time};
 
@@ -25,7 +25,7 @@ pub static JOB: Rules = Rules {
     wide_columns: &[CONTAINERS, IMAGES, workload::SELECTOR],
     selectable: &["status.successful=status.succeeded"],
     orphans_by_default: true,
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 const MOST_INDEXES: i64 = 100_000;
@@ -84,7 +84,7 @@ fn generate_selector(job: &mut Object, old: Option<&Object>) {
     fill(job, &["metadata", "labels"], labels);
 }
 
-fn validate(job: &At) {
+fn validate(job: &Cursor) {
     let spec = job.field("spec");
     validate_spec(&spec);
     let selector = spec.field("selector");
@@ -115,7 +115,7 @@ fn validate(job: &At) {
     }
 }
 
-fn validate_update(spec: &At, old: &Value) {
+fn validate_update(spec: &Cursor, old: &Value) {
     let fixed =
         ["selector", "completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy"];
     for field in fixed {
@@ -127,7 +127,7 @@ fn validate_update(spec: &At, old: &Value) {
     }
     let template = spec.field("template");
     if spec.old["suspend"].is_true() && old["status"]["startTime"].is_null() {
-        // A queue may still choose where a Job that has never started will run.
+        // The placement of a Job that has never started may still change, as queueing controllers need.
         let pod = template.field("spec");
         pod.immutable_except(&["nodeSelector", "affinity", "tolerations", "schedulingGates"]);
         pod.field("affinity").immutable_except(&["nodeAffinity"]);
@@ -136,7 +136,7 @@ fn validate_update(spec: &At, old: &Value) {
     }
 }
 
-pub fn validate_spec(spec: &At) {
+pub fn validate_spec(spec: &Cursor) {
     let counts = ["parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"];
     for field in counts.into_iter().chain(["backoffLimitPerIndex", "maxFailedIndexes"]) {
         spec.field(field).at_least(0);
@@ -175,7 +175,7 @@ pub fn validate_spec(spec: &At) {
     }
 }
 
-fn failure_rule(rule: &At, spec: &Value) {
+fn failure_rule(rule: &Cursor, spec: &Value) {
     let action = rule.field("action");
     action.one_of(&["FailJob", "FailIndex", "Ignore", "Count"]);
     action.ensure(action.str() != "FailIndex" || !spec["backoffLimitPerIndex"].is_null(), "needs backoffLimitPerIndex");
@@ -201,7 +201,7 @@ fn failure_rule(rule: &At, spec: &Value) {
     }
 }
 
-fn success_rule(rule: &At, completions: i64) {
+fn success_rule(rule: &Cursor, completions: i64) {
     rule.ensure(!rule.is_empty(), "needs succeededCount or succeededIndexes");
     let mut most = completions;
     if let Some(indexes) = rule.given("succeededIndexes") {

@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 
 use super::structural;
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::kinds::names;
 use crate::kinds::policy::CREATED_AT;
-use crate::kinds::rules::{COUNTED, Rules, unhonoured};
+use crate::kinds::rules::{Rules, WITH_GENERATION, warn_no_effect};
 use crate::kinds::schema::{self, Defaulter, Schema};
-use crate::object::{Map, Object, Value, time};
+use crate::object::{Map, Object, Value, condition};
 
 /// Holds a deleted definition until its objects are gone.
 pub const CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
@@ -17,7 +17,7 @@ pub static DEFINITION: Rules = Rules {
     prepare: establish,
     validate,
     warn: |definition| {
-        unhonoured(&definition.at("spec.conversion.webhook"), "which changes only `apiVersion` between versions")
+        warn_no_effect(&definition.at("spec.conversion.webhook"), "which changes only `apiVersion` between versions")
     },
     columns: &[CREATED_AT],
     start_deleting: |definition| {
@@ -25,7 +25,7 @@ pub static DEFINITION: Rules = Rules {
             definition.metadata_mut().entry("finalizers").list_mut().push(CLEANUP.into());
         }
     },
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 pub const DEFAULTS: &[(&str, Defaulter)] = &[
@@ -42,7 +42,7 @@ pub const DEFAULTS: &[(&str, Defaulter)] = &[
     ("apiextensions.v1.ServiceReference", |service| service.set_default("port", 443)),
 ];
 
-/// The built-in table can't say that these two hold a schema, since they may hold something else.
+/// `items` and `additionalProperties` may hold a schema or something else, so the built-in table leaves them untyped.
 fn conform_nested(part: &mut Map) {
     let Some(shape) = Schema::builtin("apiextensions.v1.JSONSchemaProps") else { return };
     for field in ["items", "additionalProperties"] {
@@ -57,11 +57,18 @@ fn establish(definition: &mut Object, _: Option<&Object>, now: Timestamp) {
     let spec = definition["spec"].clone();
     definition.update("status", |status| {
         status.set("acceptedNames", &spec["names"]);
-        let holds = |name: &str, reason: &str, message: &str| {
-            value!({ "type": name, "status": "True", "reason": reason, "message": message, "lastTransitionTime": time::format(now) })
-        };
-        let accepted = holds("NamesAccepted", "NoConflicts", "No other definition uses these names");
-        status.set_default("conditions", vec![accepted, holds("Established", "InitialNamesAccepted", "The kind is served")]);
+        if status["conditions"].is_null() {
+            for (name, reason, message) in [
+                ("NamesAccepted", "NoConflicts", "No other definition uses these names"),
+                ("Established", "InitialNamesAccepted", "The kind is served"),
+            ] {
+                condition::set(
+                    status,
+                    map! { "type": name, "status": "True", "reason": reason, "message": message },
+                    now,
+                );
+            }
+        }
         for version in spec["versions"].items().iter().filter(|version| version["storage"].is_true()) {
             if !status["storedVersions"].items().contains(&version["name"]) {
                 status.entry("storedVersions").list_mut().push(version["name"].clone());
@@ -70,7 +77,7 @@ fn establish(definition: &mut Object, _: Option<&Object>, now: Timestamp) {
     });
 }
 
-fn validate(definition: &At) {
+fn validate(definition: &Cursor) {
     let spec = definition.field("spec");
     let group = spec.field("group");
     group
@@ -94,7 +101,7 @@ fn validate(definition: &At) {
     let versions = spec.field("versions");
     let stored = versions.items().iter().filter(|version| version["storage"].is_true()).count();
     versions.unique(&["name"]).ensure(stored == 1, "exactly one version must have `storage: true`");
-    versions.each().filter(At::changed).for_each(|version| validate_version(&version));
+    versions.each().filter(Cursor::changed).for_each(|version| validate_version(&version));
     for used in definition.at("status.storedVersions").each() {
         used.ensure(
             !versions.item_with("name", used.str()).is_null(),
@@ -103,7 +110,7 @@ fn validate(definition: &At) {
     }
 }
 
-fn validate_names(all: &At) {
+fn validate_names(all: &Cursor) {
     all.field("plural").needs(names::host_label).immutable();
     all.field("singular").needs(names::host_label);
     for field in ["kind", "listKind"] {
@@ -115,7 +122,7 @@ fn validate_names(all: &At) {
     all.field("categories").all(names::host_label);
 }
 
-fn validate_version(version: &At) {
+fn validate_version(version: &Cursor) {
     version.field("name").needs(names::host_label);
     let warning = version.field("deprecationWarning");
     warning.at_most(256).forbidden_if(!version["deprecated"].is_true(), "allowed only when `deprecated` is true");

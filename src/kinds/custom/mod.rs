@@ -13,13 +13,13 @@ use json_path::JsonPath;
 
 use super::columns::{self, Column};
 use super::health::{Health, has_stale_status, reason_and_message};
-use super::registry::Defined;
-use super::rules::{COUNTED, Rules};
+use super::registry::CustomVersions;
+use super::rules::{Rules, WITH_GENERATION};
 use super::scale::Scaling;
 use super::{Kind, Schema};
 use crate::object::{KindId, Object, Value};
 
-pub static RULES: Rules = Rules { health, ..COUNTED };
+pub static RULES: Rules = Rules { health, ..WITH_GENERATION };
 
 /// Goes by the conditions that controllers commonly set.
 fn health(object: &Object) -> Health {
@@ -44,14 +44,14 @@ pub fn id_of(definition: &Object) -> KindId {
     KindId::new(definition["spec"]["group"].str(), definition["spec"]["names"]["kind"].str())
 }
 
-pub fn define(definition: &Object) -> Option<Defined> {
+pub fn define(definition: &Object) -> Option<CustomVersions> {
     let mut versions: Vec<&Value> = definition["spec"]["versions"].items().iter().collect();
     versions.sort_by_key(|version| preference(version["name"].str()));
     let storage = versions.iter().position(|version| version["storage"].is_true())?;
     let kinds: Vec<Arc<Kind>> =
         versions.iter().map(|version| Arc::new(kind(definition, version, versions[storage]))).collect();
     let served = kinds.iter().zip(&versions).filter(|(_, version)| version["served"].is_true());
-    Some(Defined { served: served.map(|(kind, _)| kind.clone()).collect(), stored: kinds[storage].clone() })
+    Some(CustomVersions { served: served.map(|(kind, _)| kind.clone()).collect(), stored: kinds[storage].clone() })
 }
 
 /// How stable a version is, then its two numbers.

@@ -1,6 +1,6 @@
 //! Rules for a definition's schema. It must give every value one type, or pruning and merging could not follow it.
 
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::kinds::schema::{self, Schema};
 use crate::object::{Problem, Value};
 
@@ -8,7 +8,7 @@ const TYPES: &[&str] = &["object", "array", "string", "integer", "number", "bool
 const UNSUPPORTED: [&str; 7] =
     ["id", "$schema", "$ref", "patternProperties", "additionalItems", "definitions", "dependencies"];
 
-pub fn validate(root: &At) {
+pub fn validate(root: &Cursor) {
     root.field("type").one_of(&["object"]);
     root.field("nullable").forbidden_if(true, "an object can't be null");
     root.field("additionalProperties").forbidden_if(true, "not allowed at the top");
@@ -21,7 +21,7 @@ pub fn validate(root: &At) {
     node(root);
 }
 
-fn node(schema: &At) {
+fn node(schema: &Cursor) {
     // The parts under `items` and `additionalProperties` are untyped in the definition's own schema.
     if let Some(shape) = Schema::builtin("apiextensions.v1.JSONSchemaProps") {
         let shallow = schema.entries().iter().filter(|(key, _)| key != "properties").cloned();
@@ -63,7 +63,7 @@ fn node(schema: &At) {
 }
 
 /// What holds for the parts of a schema and for their alternatives alike.
-fn keywords(schema: &At) {
+fn keywords(schema: &Cursor) {
     for name in UNSUPPORTED {
         schema.field(name).forbidden_if(true, "not supported in a definition");
     }
@@ -83,7 +83,7 @@ fn keywords(schema: &At) {
 }
 
 /// An alternative may only restrict values: the structure is given once, outside it.
-fn alternative(choice: &At, parent: &Value) {
+fn alternative(choice: &Cursor, parent: &Value) {
     keywords(choice);
     let says_type = parent["x-kubernetes-int-or-string"].is_true() || parent["type"].is_null();
     choice.field("type").forbidden_if(!says_type, "give the type outside allOf, anyOf, oneOf and not");
@@ -92,7 +92,7 @@ fn alternative(choice: &At, parent: &Value) {
     }
 }
 
-fn list_type(schema: &At, sort: &str) {
+fn list_type(schema: &Cursor, sort: &str) {
     let list_type = schema.field("x-kubernetes-list-type");
     list_type.one_of(&["atomic", "set", "map"]).forbidden_if(sort != "array", "allowed only for an array");
     let keys = schema.field("x-kubernetes-list-map-keys");

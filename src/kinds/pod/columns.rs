@@ -79,7 +79,7 @@ fn trouble(pod: &Object) -> Option<String> {
     if reason != "Completed" {
         return Some(reason);
     }
-    // One container has completed, which says little if another has failed or still runs.
+    // One container has completed. The Pod is not shown as Completed if another has failed or still runs.
     let running = statuses.iter().any(|status| status["ready"].is_true() && !status["state"]["running"].is_null());
     let failed =
         statuses.iter().map(|status| &status["state"]["terminated"]).find(|ended| ended["exitCode"].int() != 0);

@@ -1,7 +1,7 @@
 //! Rules for one container.
 
 use super::{resources, spec};
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::kinds::names;
 use crate::object::{Problem, Value};
 
@@ -9,7 +9,7 @@ pub const PROTOCOLS: &[&str] = &["TCP", "UDP", "SCTP"];
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
 
 /// `list` is the field of the Pod's `spec` that holds it.
-pub fn validate(container: &At, list: &str, pod: &Value, claims: &[Value]) {
+pub fn validate(container: &Cursor, list: &str, pod: &Value, claims: &[Value]) {
     container.field("name").needs(names::dns_label);
     container.field("image").required_if(true, "give an image, or a command to run on this machine");
     container.field("imagePullPolicy").one_of(&["Always", "IfNotPresent", "Never"]);
@@ -57,11 +57,11 @@ pub fn validate(container: &At, list: &str, pod: &Value, claims: &[Value]) {
 }
 
 /// A port by number or by name.
-pub fn port(port: &At) {
+pub fn port(port: &Cursor) {
     port.within(1..=65535).syntax(names::port_name);
 }
 
-fn probe(probe: &At, is_readiness: bool) {
+fn probe(probe: &Cursor, is_readiness: bool) {
     handler(probe.one_field_of(&["exec", "httpGet", "tcpSocket", "grpc"]));
     for field in ["initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold"] {
         probe.field(field).at_least(0);
@@ -74,7 +74,7 @@ fn probe(probe: &At, is_readiness: bool) {
     successes.ensure(is_readiness || successes.int() == 1, "must be 1");
 }
 
-fn handler(handler: &At) {
+fn handler(handler: &Cursor) {
     if let Some(exec) = handler.given("exec") {
         exec.field("command").required();
     }
@@ -87,7 +87,7 @@ fn handler(handler: &At) {
     }
 }
 
-fn environment(container: &At) {
+fn environment(container: &Cursor) {
     for variable in container.field("env").each() {
         variable.field("name").needs(names::variable);
         let Some(source) = variable.given("valueFrom") else { continue };
@@ -116,7 +116,7 @@ fn environment(container: &At) {
 }
 
 /// A reference to one of the Pod's own fields or resources. `also` are the fields allowed here besides the usual.
-pub fn downward(source: &At, also: &[&str]) {
+pub fn downward(source: &Cursor, also: &[&str]) {
     if let Some(reference) = source.given("fieldRef") {
         reference.field("apiVersion").one_of(&["v1"]);
         let path = reference.field("fieldPath");
@@ -138,8 +138,8 @@ pub fn downward(source: &At, also: &[&str]) {
     }
 }
 
-fn mounts(container: &At, pod: &Value, claims: &[Value]) {
-    let volume = |name: &At| {
+fn mounts(container: &Cursor, pod: &Value, claims: &[Value]) {
+    let volume = |name: &Cursor| {
         let volume = pod["volumes"].item_with("name", name.str());
         if volume.is_null() && !claims.iter().any(|claim| claim["metadata"]["name"] == name.str()) {
             name.report(Problem::NotFound, format_args!("the Pod has no volume {}", name.value));

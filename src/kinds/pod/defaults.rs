@@ -83,7 +83,7 @@ fn container(container: &mut Map) {
     container.set_default("terminationMessagePolicy", "File");
 }
 
-/// Whether the image is well formed and may name something else tomorrow.
+/// Whether the image is well formed, and has the tag `latest` or neither tag nor digest.
 fn is_latest(image: &str) -> bool {
     let (name, digest) = image.split_once('@').unwrap_or((image, ""));
     let last = name.rsplit('/').next().unwrap_or(name);
@@ -105,7 +105,7 @@ fn round_up_to_millis(amounts: &mut Map) {
     }
 }
 
-/// Each single address is the first of its list.
+/// Keeps `podIP` and `hostIP` equal to the first of `podIPs` and `hostIPs`.
 fn status(status: &mut Map) {
     if let Some(address) = status.get("podIP").cloned() {
         if status["podIPs"][0]["ip"] != address {

@@ -21,11 +21,11 @@ pub use image::is_host_image;
 pub(super) use spec::{validate_template, validate_template_with, warn as warn_spec, warn_template};
 
 use super::Part;
-use super::check::At;
+use super::check::Cursor;
 use super::columns::Cell;
 use super::names;
-use super::rules::{COUNTED, Rules};
-use crate::object::{Object, time};
+use super::rules::{Rules, WITH_GENERATION};
+use crate::object::{Object, condition};
 
 pub(super) static POD: Rules = Rules {
     prepare,
@@ -48,7 +48,7 @@ pub(super) static POD: Rules = Rules {
         "status.podIP",
         "status.nominatedNodeName",
     ],
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 pub(super) static TEMPLATE: Rules = Rules {
@@ -58,7 +58,7 @@ pub(super) static TEMPLATE: Rules = Rules {
         ("Images", Cell::Computed(|object| template_field(&object["template"], "image"))),
         ("Pod Labels", Cell::Computed(|object| super::columns::labels(&object["template"]["metadata"]["labels"]))),
     ],
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 /// Whether the Pod has stopped for good.
@@ -76,14 +76,13 @@ fn prepare(pod: &mut Object, old: Option<&Object>, now: Timestamp) {
         pod.update("spec", |spec| placement::resolve_label_keys(spec, &labels));
         let mut status = map! { "phase": "Pending", "qosClass": resources::qos_class(&pod["spec"]) };
         if !pod["spec"]["schedulingGates"].is_empty() {
-            let gated = value!({
+            let gated = map! {
                 "type": "PodScheduled",
                 "status": "False",
                 "reason": "SchedulingGated",
                 "message": "The Pod waits until its scheduling gates are removed",
-                "lastTransitionTime": time::format(now),
-            });
-            status.set("conditions", vec![gated]);
+            };
+            condition::set(&mut status, gated, now);
         }
         pod.set("status", status);
     }
@@ -92,7 +91,7 @@ fn prepare(pod: &mut Object, old: Option<&Object>, now: Timestamp) {
 fn prepare_part(pod: &mut Object, old: Option<&Object>, part: Part) {
     match (part, old) {
         (Part::Status, Some(old)) => {
-            // A Node may leave these out, and only the server changes them.
+            // A Node's status write may leave these out, and must not change them.
             pod.set_at(&["metadata", "ownerReferences"], &old.metadata()["ownerReferences"]);
             if pod["status"]["qosClass"].is_null() {
                 pod.set_at(&["status", "qosClass"], &old["status"]["qosClass"]);
@@ -103,7 +102,7 @@ fn prepare_part(pod: &mut Object, old: Option<&Object>, part: Part) {
     }
 }
 
-fn validate(pod: &At) {
+fn validate(pod: &Cursor) {
     let spec = pod.field("spec");
     if !spec.changed() {
         return;
@@ -124,7 +123,7 @@ fn validate(pod: &At) {
     }
 }
 
-fn validate_status(pod: &At) {
+fn validate_status(pod: &Cursor) {
     let status = pod.field("status");
     status.field("nominatedNodeName").syntax(names::dns_subdomain);
     status.field("observedGeneration").at_least(0);

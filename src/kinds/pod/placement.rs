@@ -1,6 +1,6 @@
 //! Rules for what says where a Pod may run: selectors, affinity, tolerations, spread and gates.
 
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::kinds::{metadata, names};
 use crate::object::{Map, Value};
 
@@ -8,7 +8,7 @@ pub const EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
-pub fn validate(spec: &At) {
+pub fn validate(spec: &Cursor) {
     metadata::labels(&spec.field("nodeSelector"));
     tolerations(&spec.field("tolerations"));
     for gate in spec.field("schedulingGates").unique(&["name"]).each() {
@@ -43,7 +43,7 @@ pub fn validate(spec: &At) {
     }
 }
 
-pub fn tolerations(tolerations: &At) {
+pub fn tolerations(tolerations: &Cursor) {
     for toleration in tolerations.each() {
         let operator = toleration.field("operator");
         let exists = operator.str() == "Exists";
@@ -64,13 +64,13 @@ pub fn tolerations(tolerations: &At) {
     }
 }
 
-pub fn node_selector(selector: &At) {
+pub fn node_selector(selector: &Cursor) {
     if selector.is_set() {
         selector.field("nodeSelectorTerms").required().each().for_each(|term| node_term(&term, true));
     }
 }
 
-fn node_term(term: &At, is_required: bool) {
+fn node_term(term: &Cursor, is_required: bool) {
     for expression in term.field("matchExpressions").each() {
         expression.field("key").syntax(names::qualified);
         let values = expression.field("values");
@@ -90,14 +90,14 @@ fn node_term(term: &At, is_required: bool) {
     }
 }
 
-fn pod_term(term: &At) {
+fn pod_term(term: &Cursor) {
     term.field("topologyKey").needs(names::qualified);
     term.field("namespaces").all(names::dns_label);
     metadata::selector(&term.field("namespaceSelector"));
     pod_selection(term);
 }
 
-fn pod_selection(term: &At) {
+fn pod_selection(term: &Cursor) {
     metadata::selector(&term.field("labelSelector"));
     for keys in ["matchLabelKeys", "mismatchLabelKeys"].into_iter().filter_map(|name| term.given(name)) {
         keys.all(names::qualified).forbidden_if(term["labelSelector"].is_null(), "needs a labelSelector");

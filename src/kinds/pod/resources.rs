@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::kinds::check::At;
-use crate::kinds::names::{self, Verdict};
+use crate::kinds::check::Cursor;
+use crate::kinds::names::{self, SyntaxResult};
 use crate::object::{Quantity, Str, Value};
 
 pub type Amounts = BTreeMap<Str, Quantity>;
@@ -21,7 +21,7 @@ fn total(spec: &Value, side: &str) -> Amounts {
     let mut total = of_containers(spec, side);
     total.extend(amounts(&spec["resources"][side]));
     for (name, overhead) in amounts(&spec["overhead"]) {
-        // Overhead can't put a limit on what has none.
+        // Overhead is added to a limit only if the resource has one.
         if side == "requests" || total.contains_key(&name) {
             *total.entry(name).or_default() += overhead;
         }
@@ -84,7 +84,7 @@ pub fn is_extended(name: &str) -> bool {
     name.contains('/') && !name.contains("kubernetes.io/")
 }
 
-pub(in crate::kinds) fn container_resource(name: &str) -> Verdict {
+pub(in crate::kinds) fn container_resource(name: &str) -> SyntaxResult {
     names::qualified(name)?;
     let known = matches!(name, "cpu" | "memory" | "ephemeral-storage") || name.starts_with("hugepages-");
     if known || name.contains('/') {
@@ -94,7 +94,7 @@ pub(in crate::kinds) fn container_resource(name: &str) -> Verdict {
     }
 }
 
-pub(in crate::kinds) fn validate_amounts(list: &At) {
+pub(in crate::kinds) fn validate_amounts(list: &Cursor) {
     for (name, amount) in list.pairs() {
         let quantity = amount.quantity();
         amount.ensure(!quantity.is_negative(), "must not be negative");
@@ -103,7 +103,7 @@ pub(in crate::kinds) fn validate_amounts(list: &At) {
     }
 }
 
-pub(super) fn validate(resources: &At) {
+pub(super) fn validate(resources: &Cursor) {
     let (requests, limits) = (resources.field("requests"), resources.field("limits"));
     for list in [&requests, &limits] {
         crate::kinds::metadata::keys(list, container_resource);

@@ -1,19 +1,19 @@
 //! Rules for a Pod's spec as a whole, in a Pod or in a template.
 
 use super::{container, placement, resources, volumes};
-use crate::kinds::check::At;
-use crate::kinds::rules::unhonoured;
+use crate::kinds::check::Cursor;
+use crate::kinds::rules::warn_no_effect;
 use crate::kinds::{metadata, names};
 use crate::object::{Problem, Value};
 
 const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
-pub fn validate_template(template: &At) {
+pub fn validate_template(template: &Cursor) {
     validate_template_with(template, &[]);
 }
 
 /// `claims` are a StatefulSet's claim templates, which its containers may mount like volumes.
-pub fn validate_template_with(template: &At, claims: &[Value]) {
+pub fn validate_template_with(template: &Cursor, claims: &[Value]) {
     if template.changed() {
         metadata::labels_and_annotations(&template.field("metadata"));
         validate(&template.field("spec"), claims);
@@ -21,7 +21,7 @@ pub fn validate_template_with(template: &At, claims: &[Value]) {
     }
 }
 
-pub fn validate(spec: &At, claims: &[Value]) {
+pub fn validate(spec: &Cursor, claims: &[Value]) {
     spec.field("containers").required();
     volumes::validate(&spec.field("volumes"));
     containers(spec, claims);
@@ -54,7 +54,7 @@ pub fn validate(spec: &At, claims: &[Value]) {
     placement::validate(spec);
 }
 
-fn containers(spec: &At, claims: &[Value]) {
+fn containers(spec: &Cursor, claims: &[Value]) {
     let mut names = foldhash::HashSet::default();
     let several = CONTAINER_LISTS.iter().map(|list| spec[*list].items().len()).sum::<usize>() > 1;
     for list in ["containers", "initContainers", "ephemeralContainers"] {
@@ -81,7 +81,7 @@ fn containers(spec: &At, claims: &[Value]) {
     }
 }
 
-fn name_resolution(spec: &At) {
+fn name_resolution(spec: &Cursor) {
     let policy = spec.field("dnsPolicy");
     policy.one_of(&["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"]);
     let config = spec.field("dnsConfig");
@@ -104,7 +104,7 @@ fn name_resolution(spec: &At) {
 }
 
 /// For a Pod's security context and a container's, which share most fields.
-pub fn security(context: &At) {
+pub fn security(context: &Cursor) {
     if context.is_empty() {
         return;
     }
@@ -136,14 +136,14 @@ pub fn security(context: &At) {
     }
 }
 
-pub fn warn_template(workload: &At) {
+pub fn warn_template(workload: &Cursor) {
     warn(&workload.at("spec.template.spec"));
 }
 
 /// Only what no runtime honours: a Node says itself, in an Event, what its own runtime can't do.
-pub fn warn(spec: &At) {
+pub fn warn(spec: &Cursor) {
     if !spec.value.ptr_eq(spec.old) {
-        unhonoured(&spec.field("resourceClaims"), "which allocates no devices");
-        unhonoured(&spec.field("runtimeClassName"), "where the image decides how a container runs");
+        warn_no_effect(&spec.field("resourceClaims"), "which allocates no devices");
+        warn_no_effect(&spec.field("runtimeClassName"), "where the image decides how a container runs");
     }
 }

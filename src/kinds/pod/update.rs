@@ -3,12 +3,12 @@
 use super::placement::REQUIRED;
 use super::{resources, spec};
 use crate::kinds::Part;
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::object::{Problem, Value};
 
 const CONTAINERS: [&str; 2] = ["initContainers", "containers"];
 
-pub fn validate(spec: &At) {
+pub fn validate(spec: &Cursor) {
     let mut mutable = vec!["activeDeadlineSeconds", "tolerations", "schedulingGates"];
     let deadline = spec.field("activeDeadlineSeconds");
     if let Some(before) = deadline.old.as_int() {
@@ -34,7 +34,7 @@ pub fn validate(spec: &At) {
 }
 
 /// While a Pod is gated, its choice of Nodes may shrink.
-fn only_narrowed(spec: &At) {
+fn only_narrowed(spec: &Cursor) {
     let selector = spec.field("nodeSelector");
     if !selector.old.entries().iter().all(|(key, value)| selector[key.as_str()] == *value) {
         selector.report(Problem::Immutable, "labels can only be added");
@@ -54,7 +54,7 @@ fn only_narrowed(spec: &At) {
 }
 
 /// The first changed field that is not among those allowed in the spec and in its containers.
-fn other_change(spec: &At, in_spec: &[&str], in_containers: &[&str]) -> Option<String> {
+fn other_change(spec: &Cursor, in_spec: &[&str], in_containers: &[&str]) -> Option<String> {
     fn changed<'a>(new: &'a Value, old: &'a Value) -> impl Iterator<Item = &'a str> {
         new.entries().iter().chain(old.entries()).map(|(key, _)| key.as_str()).filter(|key| new[*key] != old[*key])
     }
@@ -71,7 +71,7 @@ fn other_change(spec: &At, in_spec: &[&str], in_containers: &[&str]) -> Option<S
     })
 }
 
-pub fn validate_part(pod: &At, part: Part) {
+pub fn validate_part(pod: &Cursor, part: Part) {
     let spec = pod.field("spec");
     spec::validate(&spec, &[]);
     if part == Part::EphemeralContainers {

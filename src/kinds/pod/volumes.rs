@@ -1,11 +1,11 @@
 //! Rules for a Pod's volumes, and for the sources that PersistentVolumes have too.
 
 use super::container;
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::kinds::{metadata, names, storage};
 use crate::object::Problem;
 
-pub fn validate(volumes: &At) {
+pub fn validate(volumes: &Cursor) {
     for volume in volumes.unique(&["name"]).each() {
         volume.field("name").needs(names::dns_label);
         if volume.entries().len() > 2 {
@@ -38,7 +38,7 @@ pub fn validate(volumes: &At) {
     }
 }
 
-pub fn shared_sources(holder: &At) {
+pub fn shared_sources(holder: &Cursor) {
     for source in ["hostPath", "local"].into_iter().filter_map(|name| holder.given(name)) {
         source.field("path").needs(names::no_backsteps);
         let types =
@@ -54,7 +54,7 @@ pub fn shared_sources(holder: &At) {
     }
 }
 
-fn files(source: &At) {
+fn files(source: &Cursor) {
     source.field("defaultMode").within(0..=0o777);
     for item in source.field("items").each() {
         item.field("key").required_if(item["fieldRef"].is_null() && item["resourceFieldRef"].is_null(), "");
@@ -63,7 +63,7 @@ fn files(source: &At) {
     }
 }
 
-fn facts(source: &At) {
+fn facts(source: &Cursor) {
     files(source);
     for item in source.field("items").each() {
         item.one_field_of(&["fieldRef", "resourceFieldRef"]);
@@ -72,7 +72,7 @@ fn facts(source: &At) {
     }
 }
 
-fn projection(projected: &At) {
+fn projection(projected: &Cursor) {
     projected.field("defaultMode").within(0..=0o777);
     let mut paths = Vec::new();
     for source in projected.field("sources").each() {

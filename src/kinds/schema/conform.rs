@@ -4,33 +4,33 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::{Form, Record, Schema};
-use crate::kinds::check::{Step, Trail};
+use crate::kinds::check::{FieldPath, Step};
 use crate::object::{FieldError, Map, Problem, Quantity, Value, nearest, time};
 
 /// What one pass over an object found.
 #[derive(Default)]
-pub struct Conforming {
+pub struct Findings {
     pub errors: Vec<FieldError>,
     /// Fields that were dropped.
     pub unknown: Vec<FieldError>,
 }
 
-pub fn conform(schema: &Schema, object: &mut Map, old: Option<&Map>) -> Conforming {
-    let mut pass = Conforming::default();
-    if let Some(changed) = pass.map(schema, object, old, &Trail::ROOT) {
+pub fn conform(schema: &Schema, object: &mut Map, old: Option<&Map>) -> Findings {
+    let mut pass = Findings::default();
+    if let Some(changed) = pass.map(schema, object, old, &FieldPath::ROOT) {
         *object = changed;
     }
     pass
 }
 
 // Each method returns the value's replacement, or None if it is right as it is.
-impl Conforming {
-    fn value(&mut self, schema: &Schema, value: &Value, old: &Value, trail: &Trail) -> Option<Value> {
+impl Findings {
+    fn value(&mut self, schema: &Schema, value: &Value, old: &Value, field_path: &FieldPath) -> Option<Value> {
         match (&schema.form, value) {
             (Form::Any, _) | (Form::String, Value::Str(_)) | (Form::Bool, Value::Bool(_)) => None,
             _ if value.ptr_eq(old) => None,
             (Form::Record(_) | Form::Map(_), Value::Map(map)) => {
-                self.map(schema, map, old.as_map(), trail).map(Value::Map)
+                self.map(schema, map, old.as_map(), field_path).map(Value::Map)
             }
             (Form::List(list), Value::List(items)) => {
                 let mut changed = None;
@@ -38,7 +38,7 @@ impl Conforming {
                     let replacement = if item.is_null() && list.items.constraints.is_none() {
                         Some(list.items.zero())
                     } else {
-                        self.value(&list.items, item, &old[index], &trail.to(Step::Index(index)))
+                        self.value(&list.items, item, &old[index], &field_path.to(Step::Index(index)))
                     };
                     if let Some(replacement) = replacement {
                         changed.get_or_insert_with(|| items.clone()).to_mut()[index] = replacement;
@@ -50,14 +50,14 @@ impl Conforming {
                 // A defined kind's types are checked with its other constraints, as Kubernetes does.
                 if schema.constraints.is_none() {
                     let detail = format!("must be {wanted}{}", found(form, value));
-                    self.errors.push(FieldError::new(trail, Problem::WrongType, detail));
+                    self.errors.push(FieldError::new(field_path, Problem::WrongType, detail));
                 }
                 None
             }),
         }
     }
 
-    fn map(&mut self, schema: &Schema, map: &Map, old: Option<&Map>, trail: &Trail) -> Option<Map> {
+    fn map(&mut self, schema: &Schema, map: &Map, old: Option<&Map>, field_path: &FieldPath) -> Option<Map> {
         let mut changed: Option<Map> = None;
         for (key, value) in map {
             let before = old.map_or(&Value::Null, |old| &old[key]);
@@ -70,7 +70,7 @@ impl Conforming {
                     Some(field) => (&field.schema, Some(field), Step::Field(key)),
                     None if record.keeps_unknown() => continue,
                     None => {
-                        self.unknown.push(unknown(record, key, trail));
+                        self.unknown.push(unknown(record, key, field_path));
                         changed.get_or_insert_with(|| map.clone()).remove(key);
                         continue;
                     }
@@ -83,7 +83,7 @@ impl Conforming {
                 }
                 continue;
             }
-            let replacement = self.value(inner, value, before, &trail.to(step));
+            let replacement = self.value(inner, value, before, &field_path.to(step));
             if field.is_some_and(|field| field.omits(replacement.as_ref().unwrap_or(value))) {
                 changed.get_or_insert_with(|| map.clone()).remove(key);
             } else if let Some(replacement) = replacement {
@@ -94,13 +94,13 @@ impl Conforming {
     }
 }
 
-fn unknown(record: &Record, key: &str, trail: &Trail) -> FieldError {
+fn unknown(record: &Record, key: &str, field_path: &FieldPath) -> FieldError {
     let meant = nearest(key, record.fields().iter().map(|field| field.name.as_str()));
     let hint = meant.map(|name| format!("did you mean `{name}`?")).unwrap_or_default();
-    FieldError::new(trail.to(Step::Field(key)), Problem::Unknown, hint)
+    FieldError::new(field_path.to(Step::Field(key)), Problem::Unknown, hint)
 }
 
-/// Never the value itself, which may be a secret.
+/// The end of a type error: what was found instead. It never quotes the value, which may be a secret.
 fn found(form: &Form, value: &Value) -> String {
     match (form, value) {
         (Form::String, Value::Bool(_) | Value::Int(_) | Value::Float(_)) => "; put it in quotes".into(),

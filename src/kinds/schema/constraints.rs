@@ -7,7 +7,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::expression::Rule;
 use super::{Form, Schema};
-use crate::kinds::check::{At, check};
+use crate::kinds::check::{Cursor, check};
 use crate::kinds::names;
 use crate::object::{Map, Problem, Value, time};
 
@@ -35,8 +35,8 @@ impl Constraints {
 }
 
 impl Schema {
-    /// What an update leaves as it was passes, so a stricter schema never blocks other changes to old objects.
-    pub fn validate(&self, at: &At) {
+    /// A value that an update leaves unchanged is not checked again (ratcheting), so a stricter schema never blocks other changes to old objects.
+    pub fn validate(&self, at: &Cursor) {
         let Some(constraints) = self.constraints.as_ref().filter(|_| at.changed() || !at.is_set()) else { return };
         let source = &constraints.source;
         if (at.is_null() && (constraints.nullable || matches!(self.form, Form::Any))) || !has_type(at, source) {
@@ -68,7 +68,7 @@ impl Schema {
     }
 
     /// A default must itself be a value that could be stored.
-    pub fn validate_default(&self, default: &At) {
+    pub fn validate_default(&self, default: &Cursor) {
         let holder = Schema::of(Form::Map(self.clone().into()));
         let mut held: Map = map! { "default": default.value };
         if let Some(unknown) = super::conform(&holder, &mut held, None).unknown.first() {
@@ -79,7 +79,7 @@ impl Schema {
     }
 }
 
-fn has_type(at: &At, source: &Value) -> bool {
+fn has_type(at: &Cursor, source: &Value) -> bool {
     let is_whole = at.as_float().is_some_and(|number| number.fract() == 0.0);
     let (fits, wanted) = match source["type"].str() {
         _ if source["x-kubernetes-int-or-string"].is_true() => {
@@ -99,7 +99,7 @@ fn has_type(at: &At, source: &Value) -> bool {
     fits
 }
 
-fn keywords(at: &At, source: &Value, pattern: Option<&Regex>) {
+fn keywords(at: &Cursor, source: &Value, pattern: Option<&Regex>) {
     let allowed = source["enum"].items();
     if !allowed.is_empty() && !allowed.contains(at.value) {
         let allowed: Vec<String> = allowed.iter().map(Value::to_string).collect();
@@ -131,7 +131,7 @@ fn keywords(at: &At, source: &Value, pattern: Option<&Regex>) {
     alternatives(at, source);
 }
 
-fn number(at: &At, source: &Value) {
+fn number(at: &Cursor, source: &Value) {
     let number = at.as_float().unwrap_or_default();
     let bounds = [
         ("minimum", "exclusiveMinimum", 1.0, ["at least", "above"]),
@@ -153,7 +153,7 @@ fn number(at: &At, source: &Value) {
     }
 }
 
-fn size(at: &At, source: &Value, size: usize, [least, most]: [&str; 2], unit: &str) {
+fn size(at: &Cursor, source: &Value, size: usize, [least, most]: [&str; 2], unit: &str) {
     if source[least].int() > size as i64 {
         at.invalid(format_args!("must have at least {} {unit}", source[least]));
     } else if source[most].as_int().is_some_and(|most| most < size as i64) {
@@ -189,7 +189,7 @@ fn has_format(value: &Value, format: &str) -> bool {
     }
 }
 
-fn alternatives(at: &At, source: &Value) {
+fn alternatives(at: &Cursor, source: &Value) {
     source["allOf"].items().iter().for_each(|choice| restrict(at, choice));
     let passes = |choice: &Value| check(at.value, &Value::Null, |at| restrict(at, choice)).is_empty();
     let passing =
@@ -199,8 +199,8 @@ fn alternatives(at: &At, source: &Value) {
     at.ensure(source["not"].is_null() || !passes(&source["not"]), "must not match the schema in `not`");
 }
 
-/// Checks a value against an alternative, which has constraints but no structure of its own.
-fn restrict(at: &At, choice: &Value) {
+/// Checks a value against a branch of `anyOf`, `oneOf` or the like, which has constraints but no structure of its own.
+fn restrict(at: &Cursor, choice: &Value) {
     if at.is_set() && !choice.is_empty() && has_type(at, choice) {
         keywords(at, choice, choice["pattern"].as_str().and_then(compile_pattern).as_ref());
         choice["properties"].entries().iter().for_each(|(name, inner)| restrict(&at.field(name), inner));

@@ -9,7 +9,7 @@ use cel::objects::{Key, OptionalValue};
 use super::functions::{ENV, FUNCTIONS};
 use super::references::check_references;
 use super::{Form, Schema};
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::object::{Problem, Value};
 
 /// The parser recurses, so its input is bounded.
@@ -74,7 +74,7 @@ impl Rule {
         }
     }
 
-    pub fn enforce(&self, schema: &Schema, at: &At) {
+    pub fn enforce(&self, schema: &Schema, at: &Cursor) {
         let takes_optional = self.source["optionalOldSelf"].is_true();
         let Some(test) = self.test.as_ref().filter(|_| !self.compares_with_old || takes_optional || !at.old.is_null())
         else {

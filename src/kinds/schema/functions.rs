@@ -21,7 +21,7 @@ pub static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(kubern
 type Text = Arc<String>;
 type Items = This<Arc<Vec<cel::Value>>>;
 
-/// The parts of Kubernetes' own CEL library that definitions use most. A quantity stands as its amount.
+/// The parts of Kubernetes' own CEL library that definitions use most. A quantity is a plain number here.
 fn kubernetes_functions() -> Context<'static, 'static> {
     let mut context = Context::with_env(ENV.clone());
     let quantity = |text: Text| {

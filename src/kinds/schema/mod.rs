@@ -11,7 +11,7 @@ mod table;
 
 use std::sync::Arc;
 
-pub use conform::{Conforming, conform};
+pub use conform::{Findings, conform};
 use constraints::Constraints;
 pub use constraints::compile_pattern;
 pub use expression::check_expression;
@@ -66,7 +66,7 @@ pub struct ListForm {
 #[derive(Clone)]
 pub enum Record {
     Builtin(&'static table::Entry),
-    Defined(Arc<Fields>),
+    CustomVersions(Arc<Fields>),
 }
 
 /// Fills in the defaults of one built-in type.
@@ -77,7 +77,7 @@ pub struct Fields {
     named: Vec<Field>,
     /// As protobuf has them, with inlined structs not flattened.
     wire: Vec<Field>,
-    /// What a stored record has even if its writer left it out.
+    /// The fields that Go never omits, with the zero value that a stored record gets if its writer left one out.
     implied: Vec<(Str, Value)>,
     defaulter: Option<Defaulter>,
     keeps_unknown: bool,
@@ -89,7 +89,7 @@ pub struct Field {
     pub name: Str,
     pub schema: Schema,
     pub number: u32,
-    /// Whether its type's zero is a value, and not just another spelling of "unset".
+    /// Whether it is a pointer in Go, so that `0`, `false` or `""` is kept and not read as unset.
     pub pointer: bool,
     pub omit_empty: bool,
     pub required: bool,
@@ -155,7 +155,7 @@ impl Record {
     fn inner(&self) -> &Fields {
         match self {
             Self::Builtin(entry) => entry.fields(),
-            Self::Defined(fields) => fields,
+            Self::CustomVersions(fields) => fields,
         }
     }
 
@@ -202,7 +202,7 @@ impl Field {
         }
     }
 
-    /// Whether `value` only spells out that this field is unset.
+    /// Whether Go's `omitempty` would drop this value.
     fn omits(&self, value: &Value) -> bool {
         self.omit_empty
             && !self.pointer

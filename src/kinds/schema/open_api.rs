@@ -102,7 +102,7 @@ fn record(source: &Value, is_resource: bool) -> Form {
         fields.extend(Schema::builtin("meta.v1.ObjectMeta").map(|metadata| field("metadata", metadata)));
     }
     let open = source["x-kubernetes-preserve-unknown-fields"].is_true() || source["additionalProperties"].is_true();
-    Form::Record(Record::Defined(Arc::new(Fields::new(fields, open))))
+    Form::Record(Record::CustomVersions(Arc::new(Fields::new(fields, open))))
 }
 
 fn write_list(list: &ListForm, within: &mut Vec<&'static str>) -> Map {

@@ -2,15 +2,15 @@
 
 use std::net::IpAddr;
 
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::kinds::columns::{AGE, Cell, NONE, abridged, or, plain};
-use crate::kinds::names::{self, Syntax, Verdict};
+use crate::kinds::names::{self, Syntax, SyntaxResult};
 use crate::kinds::pod::PROTOCOLS;
-use crate::kinds::rules::{COUNTED, PLAIN, Rules};
+use crate::kinds::rules::{DEFAULT_RULES, Rules, WITH_GENERATION};
 use crate::object::Object;
 
 pub static ENDPOINTS: Rules =
-    Rules { validate: validate_endpoints, columns: &[("Endpoints", Cell::Computed(endpoints)), AGE], ..PLAIN };
+    Rules { validate: validate_endpoints, columns: &[("Endpoints", Cell::Computed(endpoints)), AGE], ..DEFAULT_RULES };
 
 pub static SLICE: Rules = Rules {
     validate: validate_slice,
@@ -20,11 +20,11 @@ pub static SLICE: Rules = Rules {
         ("Endpoints", Cell::Computed(slice_addresses)),
         AGE,
     ],
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 /// Unlike Kubernetes this takes 127.0.0.0/8, where the Pods of this machine are.
-pub fn reachable(text: &str) -> Verdict {
+pub fn reachable(text: &str) -> SyntaxResult {
     names::ip(text)?;
     let is_special = text.parse().is_ok_and(|address| match address {
         IpAddr::V4(v4) => v4.is_unspecified() || v4.is_link_local() || v4.octets().starts_with(&[224, 0, 0]),
@@ -35,16 +35,16 @@ pub fn reachable(text: &str) -> Verdict {
     if is_special { Err("must not be an unspecified or link-local address") } else { Ok(()) }
 }
 
-fn validate_host(host: &At) {
+fn validate_host(host: &Cursor) {
     host.field("hostname").syntax(names::dns_label);
     host.field("nodeName").syntax(names::dns_subdomain);
 }
 
-fn validate_endpoints(endpoints: &At) {
+fn validate_endpoints(endpoints: &Cursor) {
     for subset in endpoints.field("subsets").each() {
         subset.field("addresses").required_if(subset["notReadyAddresses"].is_empty(), "or give notReadyAddresses");
         for list in ["addresses", "notReadyAddresses"] {
-            for address in subset.field(list).each().filter(At::changed) {
+            for address in subset.field(list).each().filter(Cursor::changed) {
                 address.field("ip").syntax(reachable);
                 validate_host(&address);
             }
@@ -59,13 +59,13 @@ fn validate_endpoints(endpoints: &At) {
     }
 }
 
-fn validate_slice(slice: &At) {
+fn validate_slice(slice: &Cursor) {
     let syntax: Syntax = match slice.field("addressType").one_of(&["IPv4", "IPv6", "FQDN"]).immutable().str() {
         "IPv4" => |text| if text.contains(':') { Err("must be an IPv4 address") } else { reachable(text) },
         "IPv6" => |text| if text.contains(':') { reachable(text) } else { Err("must be an IPv6 address") },
         _ => |text| names::dns_subdomain(text.strip_suffix('.').unwrap_or(text)),
     };
-    for endpoint in slice.field("endpoints").at_most(1000).each().filter(At::changed) {
+    for endpoint in slice.field("endpoints").at_most(1000).each().filter(Cursor::changed) {
         endpoint.field("addresses").required().at_most(100).all(syntax);
         validate_host(&endpoint);
     }

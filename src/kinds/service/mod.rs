@@ -4,9 +4,9 @@ mod endpoints;
 
 pub use endpoints::{ENDPOINTS, SLICE};
 
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{self, AGE, Cell, NONE, joined, or, plain};
-use super::rules::{PLAIN, Rules, unhonoured};
+use super::rules::{DEFAULT_RULES, Rules, warn_no_effect};
 use super::schema::Defaulter;
 use super::{metadata, names, pod};
 use crate::object::{Map, Object, Value};
@@ -21,8 +21,8 @@ pub static SERVICE: Rules = Rules {
         service.at("status.loadBalancer.ingress").forbidden_if(!balanced, "allowed only when type is LoadBalancer");
     },
     warn: |service| {
-        unhonoured(&service.at("spec.trafficDistribution"), "where every Pod is equally close");
-        unhonoured(&service.at("spec.loadBalancerIP"), "which chooses the address itself");
+        warn_no_effect(&service.at("spec.trafficDistribution"), "where every Pod is equally close");
+        warn_no_effect(&service.at("spec.loadBalancerIP"), "which chooses the address itself");
     },
     columns: &[
         ("Type", Cell::Text("spec.type", "")),
@@ -33,7 +33,7 @@ pub static SERVICE: Rules = Rules {
     ],
     wide_columns: &[("Selector", Cell::Computed(|service| columns::labels(&service["spec"]["selector"])))],
     selectable: &["spec.clusterIP", "spec.type"],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub const DEFAULTS: &[(&str, Defaulter)] = &[
@@ -104,7 +104,7 @@ fn prepare(service: &mut Object, old: Option<&Object>) {
     });
 }
 
-/// An update keeps what the server gave out and the writer left out, and drops what its new type has no use for.
+/// An update keeps the allocated addresses and ports that the writer left out, and drops what its new type has no use for.
 fn carry_over(spec: &mut Map, old: &Value) {
     let new = Value::from(&*spec);
     let mut follow = |fields: &[&str], applies: fn(&Value) -> bool, is_given_out: bool| {
@@ -137,7 +137,7 @@ fn carry_over(spec: &mut Map, old: &Value) {
     }
 }
 
-fn validate(service: &At) {
+fn validate(service: &Cursor) {
     let spec = service.field("spec");
     let sort = spec.field("type").one_of(&["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"]).str();
     let headless = spec["clusterIP"] == "None";
@@ -186,7 +186,7 @@ fn validate(service: &At) {
     }
 }
 
-fn validate_addresses(spec: &At, headless: bool) {
+fn validate_addresses(spec: &Cursor, headless: bool) {
     let address = spec.field("clusterIP");
     address
         .set_once()
@@ -206,7 +206,7 @@ fn validate_addresses(spec: &At, headless: bool) {
 }
 
 /// Where a load balancer or an ingress controller can be reached.
-pub fn validate_ingress_points(points: &At) {
+pub fn validate_ingress_points(points: &Cursor) {
     for point in points.each() {
         point.field("ip").syntax(names::ip);
         point.field("hostname").syntax(names::dns_subdomain);

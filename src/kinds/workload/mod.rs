@@ -6,11 +6,11 @@ mod stateful_set;
 pub use rollout::Rollout;
 pub use stateful_set::{REVISION, STATEFUL_SET};
 
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{self, AGE, Cell};
 use super::metadata;
 use super::pod::{self, CONTAINERS, IMAGES};
-use super::rules::{COUNTED, Rules};
+use super::rules::{Rules, WITH_GENERATION};
 use super::schema::Defaulter;
 use crate::object::{Map, Object, Selector, Value};
 
@@ -22,7 +22,7 @@ const WORKLOAD: Rules = Rules {
     validate_status: |workload| metadata::counts(&workload.field("status")),
     warn: pod::warn_template,
     wide_columns: &[CONTAINERS, IMAGES, SELECTOR],
-    ..COUNTED
+    ..WITH_GENERATION
 };
 
 const REPLICATED: Rules = Rules {
@@ -47,7 +47,7 @@ pub static REPLICATION_CONTROLLER: Rules = Rules {
 };
 
 pub static DEPLOYMENT: Rules = Rules {
-    // They are copied to its ReplicaSets, so they are part of what it asks for.
+    // Its annotations are copied to its ReplicaSets, so a change to them is a new generation.
     counts_annotations: true,
     validate: validate_deployment,
     health: rollout::health,
@@ -121,12 +121,12 @@ fn count_templates(set: &mut Object, old: Option<&Object>) {
 }
 
 /// The template's Pods must be among those that `selector` picks, or they would be made without end.
-pub fn validate_selected(spec: &At, selector: &Selector) {
+pub fn validate_selected(spec: &Cursor, selector: &Selector) {
     let labels = spec.at("template.metadata.labels");
     labels.ensure(selector.matches(&labels), "the template's labels must match `selector`");
 }
 
-fn validate_spec(spec: &At, claims: &[Value]) {
+fn validate_spec(spec: &Cursor, claims: &[Value]) {
     let selector = spec.field("selector");
     if selector.changed() || !selector.is_set() {
         metadata::selector(selector.required().immutable());
@@ -138,7 +138,7 @@ fn validate_spec(spec: &At, claims: &[Value]) {
     validate_replication(spec, claims);
 }
 
-fn validate_replication(spec: &At, claims: &[Value]) {
+fn validate_replication(spec: &Cursor, claims: &[Value]) {
     for field in ["replicas", "minReadySeconds"] {
         spec.field(field).at_least(0);
     }
@@ -148,7 +148,7 @@ fn validate_replication(spec: &At, claims: &[Value]) {
     template.at("spec.activeDeadlineSeconds").forbidden_if(true, "Pods that are kept running can't have a deadline");
 }
 
-fn validate_replication_controller(controller: &At) {
+fn validate_replication_controller(controller: &Cursor) {
     let spec = controller.field("spec");
     spec.field("template").required();
     let selector = spec.field("selector");
@@ -158,7 +158,7 @@ fn validate_replication_controller(controller: &At) {
 }
 
 /// A count or a percentage, read as its number.
-pub fn amount(amount: &At, up_to_whole: bool) -> i64 {
+pub fn amount(amount: &Cursor, up_to_whole: bool) -> i64 {
     let Some(text) = amount.as_str() else { return amount.at_least(0).int() };
     let digits = text.strip_suffix('%').filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()));
     let percent = digits.and_then(|digits| digits.parse::<i64>().ok());
@@ -167,7 +167,7 @@ pub fn amount(amount: &At, up_to_whole: bool) -> i64 {
     percent.unwrap_or(1)
 }
 
-fn validate_deployment(deployment: &At) {
+fn validate_deployment(deployment: &Cursor) {
     let spec = deployment.field("spec");
     validate_spec(&spec, &[]);
     spec.field("revisionHistoryLimit").at_least(0);
@@ -183,7 +183,7 @@ fn validate_deployment(deployment: &At) {
     }
 }
 
-fn validate_daemon_set(set: &At) {
+fn validate_daemon_set(set: &Cursor) {
     let spec = set.field("spec");
     validate_spec(&spec, &[]);
     spec.field("revisionHistoryLimit").at_least(0);

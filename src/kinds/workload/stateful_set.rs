@@ -1,10 +1,10 @@
 //! StatefulSets, and the ControllerRevisions that keep their history and a DaemonSet's.
 
 use super::{READY, WORKLOAD, amount, rollout, validate_spec};
-use crate::kinds::check::At;
+use crate::kinds::check::Cursor;
 use crate::kinds::columns::{AGE, Cell, NONE};
 use crate::kinds::pod::{self, CONTAINERS, IMAGES};
-use crate::kinds::rules::{PLAIN, Rules, unhonoured};
+use crate::kinds::rules::{DEFAULT_RULES, Rules, warn_no_effect};
 use crate::kinds::{names, storage};
 use crate::object::{Map, Object};
 
@@ -14,7 +14,7 @@ pub static STATEFUL_SET: Rules = Rules {
     validate,
     warn: |set| {
         pod::warn_template(set);
-        unhonoured(&set.at("spec.updateStrategy.rollingUpdate.maxUnavailable"), "which updates one Pod at a time");
+        warn_no_effect(&set.at("spec.updateStrategy.rollingUpdate.maxUnavailable"), "which updates one Pod at a time");
     },
     health: rollout::health,
     columns: &[READY, AGE],
@@ -29,7 +29,7 @@ pub static REVISION: Rules = Rules {
         revision.field("revision").at_least(0);
     },
     columns: &[("Controller", Cell::Computed(controller)), ("Revision", Cell::Number("revision")), AGE],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 fn controller(revision: &Object) -> String {
@@ -60,7 +60,7 @@ pub fn defaults(spec: &mut Map) {
     });
 }
 
-fn validate(set: &At) {
+fn validate(set: &Cursor) {
     let spec = set.field("spec");
     validate_spec(&spec, spec["volumeClaimTemplates"].items());
     spec.field("serviceName").syntax_if_any(names::dns_label).immutable();

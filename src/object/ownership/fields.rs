@@ -42,7 +42,7 @@ impl Fields {
     /// The fields that `after` adds or changes, and those that it removes.
     pub fn changed(before: &Map, after: &Map, shape: Option<&dyn Shape>) -> (Self, Self) {
         let (before, after) = (before.into(), after.into());
-        let side = |a, b, with_changed| Self::ownable(beyond(a, b, shape, with_changed).unwrap_or_default());
+        let side = |a, b, with_changed| Self::ownable(difference(a, b, shape, with_changed).unwrap_or_default());
         (side(&after, &before, true), side(&before, &after, false))
     }
 
@@ -189,7 +189,7 @@ fn subtree(child: Child) -> (Str, Value) {
 }
 
 /// What `a` has and `b` lacks; `with_changed` adds what both have with different values.
-fn beyond(a: &Value, b: &Value, shape: Option<&dyn Shape>, with_changed: bool) -> Option<Map> {
+fn difference(a: &Value, b: &Value, shape: Option<&dyn Shape>, with_changed: bool) -> Option<Map> {
     if a == b {
         return None;
     }
@@ -198,7 +198,7 @@ fn beyond(a: &Value, b: &Value, shape: Option<&dyn Shape>, with_changed: bool) -
     };
     let theirs: foldhash::HashMap<Str, &Value> = theirs.into_iter().map(|child| (child.step, child.value)).collect();
     let differing = ours.into_iter().filter_map(|child| match theirs.get(&child.step) {
-        Some(other) => Some((child.step, beyond(child.value, other, child.shape, with_changed)?.into())),
+        Some(other) => Some((child.step, difference(child.value, other, child.shape, with_changed)?.into())),
         None => Some(subtree(child)),
     });
     node(false, differing.collect())

@@ -20,7 +20,7 @@ fn overlay_map(live: &Map, config: &Map, kept: &Value, shape: Option<&dyn Shape>
         let inner = shape.and_then(|shape| shape.field(key));
         merged.set(key, overlay(&live[key], value, || &kept[field_step(key).as_str()], inner));
     }
-    // Where nothing is held yet, a null is passed on: the schema decides what it means.
+    // A null for a field that the object lacks is passed on, and the schema decides whether to keep it.
     for (key, _) in config.iter().filter(|(key, value)| value.is_null() && !live.contains(key)) {
         merged.set(key, Value::Null);
     }
@@ -68,6 +68,7 @@ fn overlay_list(live: &[Value], config: &[Value], kept: &Value, list: Option<&dy
     merged
 }
 
+/// Where in the object fields are being dropped, which decides what becomes of those that nobody owns.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Top,

@@ -8,18 +8,18 @@ pub use fields::Fields;
 
 use super::{Map, Object, Shape, Str, Value};
 
-/// One writer's entry in the record.
+/// A field manager: what tells one entry of `managedFields` from the others.
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct Manager {
     pub name: Str,
-    /// Whether it states all the fields that it wants each time, or just updates.
+    /// Whether its operation is `Apply` (server-side apply) and not `Update`.
     pub applies: bool,
     /// Empty for the object itself.
     pub subresource: Str,
 }
 
 #[derive(Clone, PartialEq, Eq, Debug)]
-pub struct Claim {
+pub struct ManagedFieldsEntry {
     pub manager: Manager,
     pub fields: Fields,
     api_version: Value,
@@ -38,56 +38,65 @@ pub struct Conflict {
 const MOST_UPDATERS: usize = 10;
 
 #[derive(Clone, Default, PartialEq, Eq, Debug)]
-pub struct Ownership(pub Vec<Claim>);
+pub struct Ownership(pub Vec<ManagedFieldsEntry>);
 
 impl Ownership {
     pub fn of(object: &Object) -> Self {
-        let claim = |entry: &Value| {
+        let managed = |entry: &Value| {
             let manager = Manager {
                 name: entry["manager"].text(),
                 applies: entry["operation"] == "Apply",
                 subresource: entry["subresource"].text(),
             };
             let fields = Fields::from_record(entry["fieldsV1"].as_map()?);
-            Some(Claim { manager, fields, api_version: entry["apiVersion"].clone(), time: entry["time"].clone() })
+            Some(ManagedFieldsEntry {
+                manager,
+                fields,
+                api_version: entry["apiVersion"].clone(),
+                time: entry["time"].clone(),
+            })
         };
-        Self(object.metadata()["managedFields"].items().iter().filter_map(claim).collect())
+        Self(object.metadata()["managedFields"].items().iter().filter_map(managed).collect())
     }
 
     /// The value for `metadata.managedFields`, or null.
     pub fn to_value(&self) -> Value {
-        let entry = |claim: &Claim| {
+        let entry = |managed: &ManagedFieldsEntry| {
             let mut entry = map! {
                 "fieldsType": "FieldsV1",
-                "fieldsV1": claim.fields.record(),
-                "manager": &claim.manager.name,
-                "operation": if claim.manager.applies { "Apply" } else { "Update" },
+                "fieldsV1": managed.fields.record(),
+                "manager": &managed.manager.name,
+                "operation": if managed.manager.applies { "Apply" } else { "Update" },
             };
-            entry.set_or_remove("apiVersion", &claim.api_version);
-            entry.set_or_remove("time", &claim.time);
-            entry.set_or_remove("subresource", Some(&claim.manager.subresource).filter(|name| !name.is_empty()));
+            entry.set_or_remove("apiVersion", &managed.api_version);
+            entry.set_or_remove("time", &managed.time);
+            entry.set_or_remove("subresource", Some(&managed.manager.subresource).filter(|name| !name.is_empty()));
             entry
         };
         if self.0.is_empty() { Value::Null } else { self.0.iter().map(entry).collect() }
     }
 
     pub fn fields_of(&self, manager: &Manager) -> Fields {
-        self.0.iter().find(|claim| claim.manager == *manager).map(|claim| claim.fields.clone()).unwrap_or_default()
+        self.0
+            .iter()
+            .find(|managed| managed.manager == *manager)
+            .map(|managed| managed.fields.clone())
+            .unwrap_or_default()
     }
 
     /// `live` with `config` laid over it, and without the fields that `manager` alone gave before and omits now.
     pub fn merge(&self, live: &Map, config: &Map, manager: &Manager, shape: Option<&dyn Shape>) -> Map {
-        let others = self.0.iter().filter(|claim| claim.manager != *manager);
-        let kept = others.fold(Fields::of(config, shape), |kept, claim| kept.union(&claim.fields));
+        let others = self.0.iter().filter(|managed| managed.manager != *manager);
+        let kept = others.fold(Fields::of(config, shape), |kept, managed| kept.union(&managed.fields));
         merge::apply(live, config, &self.fields_of(manager), &kept, shape)
     }
 
     pub fn conflicts(&self, manager: &Manager, changing: &Fields) -> Vec<Conflict> {
-        let others = self.0.iter().filter(|claim| claim.manager != *manager);
+        let others = self.0.iter().filter(|managed| managed.manager != *manager);
         others
-            .flat_map(|claim| {
-                let fields = claim.fields.intersection(changing).paths();
-                fields.into_iter().map(|field| Conflict { manager: claim.manager.name.clone(), field })
+            .flat_map(|managed| {
+                let fields = managed.fields.intersection(changing).paths();
+                fields.into_iter().map(|field| Conflict { manager: managed.manager.name.clone(), field })
             })
             .collect()
     }
@@ -98,15 +107,16 @@ impl Ownership {
         if unchanged {
             return;
         }
-        for claim in &mut self.0 {
-            claim.fields = claim.fields.without(taken);
+        for managed in &mut self.0 {
+            managed.fields = managed.fields.without(taken);
         }
-        let claim = Claim { manager: manager.clone(), fields, api_version: api_version.into(), time: now.into() };
-        match self.0.iter_mut().find(|claim| claim.manager == *manager) {
-            Some(own) => *own = claim,
-            None => self.0.push(claim),
+        let managed =
+            ManagedFieldsEntry { manager: manager.clone(), fields, api_version: api_version.into(), time: now.into() };
+        match self.0.iter_mut().find(|managed| managed.manager == *manager) {
+            Some(own) => *own = managed,
+            None => self.0.push(managed),
         }
-        self.0.retain(|claim| !claim.fields.is_empty());
+        self.0.retain(|managed| !managed.fields.is_empty());
         self.merge_oldest_updaters();
     }
 

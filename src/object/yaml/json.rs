@@ -3,14 +3,14 @@
 use serde::de::DeserializeSeed;
 
 use super::scalar::Meaning;
-use super::tree::{Content, Node, Reading};
+use super::tree::{Content, Node, ParseState};
 
 /// The values of the text, if all of it is JSON.
 pub fn documents(text: &str) -> Option<Vec<Node>> {
     if !text.trim_start().starts_with(['{', '[']) {
         return None;
     }
-    let (reading, mut parser) = (Reading::new(text), serde_json::Deserializer::from_str(text));
+    let (reading, mut parser) = (ParseState::new(text), serde_json::Deserializer::from_str(text));
     let (mut documents, mut literals) = (Vec::new(), Literals { text, at: 0 });
     while parser.end().is_err() {
         let mut document = reading.root().deserialize(&mut parser).ok()?;

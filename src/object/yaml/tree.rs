@@ -114,26 +114,30 @@ fn merged(entries: Vec<Entry>) -> Result<Vec<Entry>, YamlError> {
     Ok(flat.into_iter().enumerate().filter(|(i, entry)| last[&entry.key] == *i).map(|(_, entry)| entry).collect())
 }
 
-/// What the visitors of one text share. A word that the parser lends from the text reveals its place by its address.
-pub struct Reading<'t> {
+/// What the visitors of one text share. serde_yaml gives no positions, but a scalar that it borrows from the text
+/// reveals its offset by its address.
+pub struct ParseState<'t> {
     text: &'t str,
+    /// The offset of the last scalar that could be located.
     cursor: Cell<usize>,
-    room: Cell<usize>,
+    /// How many more bytes the tree may take, which is what stops an alias bomb.
+    budget: Cell<usize>,
+    /// Why a visitor failed, which serde's error type can't carry.
     fault: RefCell<Option<YamlError>>,
 }
 
 /// What a node counts for against the limit on aliases, beside its text.
 const NODE_COST: usize = 64;
 
-impl<'t> Reading<'t> {
+impl<'t> ParseState<'t> {
     pub fn new(text: &'t str) -> Self {
         // Without aliases no text holds more nodes than bytes.
-        let room = Cell::new(MAX_ALIAS_BYTES + text.len() * NODE_COST / 2);
-        Self { text, cursor: Cell::new(0), room, fault: RefCell::new(None) }
+        let budget = Cell::new(MAX_ALIAS_BYTES + text.len() * NODE_COST / 2);
+        Self { text, cursor: Cell::new(0), budget, fault: RefCell::new(None) }
     }
 
-    pub fn root(&self) -> Build<'_, 't> {
-        Build { reading: self, depth: 0 }
+    pub fn root(&self) -> TreeSeed<'_, 't> {
+        TreeSeed { reading: self, depth: 0 }
     }
 
     /// The fault behind a serde error that a visitor raised.
@@ -153,8 +157,8 @@ impl<'t> Reading<'t> {
     }
 
     fn spend<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
-        let left = self.room.get().checked_sub(NODE_COST + bytes).ok_or_else(|| self.fail(Fault::AliasesTooLarge))?;
-        self.room.set(left);
+        let left = self.budget.get().checked_sub(NODE_COST + bytes).ok_or_else(|| self.fail(Fault::AliasesTooLarge))?;
+        self.budget.set(left);
         Ok(())
     }
 
@@ -180,12 +184,12 @@ impl<'t> Reading<'t> {
 
 /// The first reading, which builds the tree.
 #[derive(Clone, Copy)]
-pub struct Build<'r, 't> {
-    reading: &'r Reading<'t>,
+pub struct TreeSeed<'r, 't> {
+    reading: &'r ParseState<'t>,
     depth: usize,
 }
 
-impl Build<'_, '_> {
+impl TreeSeed<'_, '_> {
     fn scalar<E: de::Error>(self, text: &str, meaning: Meaning) -> Result<Node, E> {
         self.reading.spend(text.len())?;
         if matches!(meaning, Meaning::Float(float) if !float.is_finite()) {
@@ -203,7 +207,7 @@ impl Build<'_, '_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Build<'_, '_> {
+impl<'de> DeserializeSeed<'de> for TreeSeed<'_, '_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Node, D::Error> {
@@ -211,7 +215,7 @@ impl<'de> DeserializeSeed<'de> for Build<'_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Build<'_, '_> {
+impl<'de> Visitor<'de> for TreeSeed<'_, '_> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -269,7 +273,7 @@ impl<'de> Visitor<'de> for Build<'_, '_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
         let (inner, at, mut entries) = (self.inner()?, self.reading.cursor.get(), Vec::new());
-        while let Some((key, at)) = map.next_key_seed(Word(self.reading))? {
+        while let Some((key, at)) = map.next_key_seed(ScalarSeed(self.reading))? {
             self.reading.spend(key.len())?;
             let merges = key == MERGE && self.reading.text[at..].starts_with(MERGE) && self.reading.is_bare(at);
             let mut entry = Entry { key, at, merges, value: map.next_value_seed(inner)? };
@@ -286,9 +290,9 @@ impl<'de> Visitor<'de> for Build<'_, '_> {
 }
 
 /// A scalar as typed, with its place.
-struct Word<'r, 't>(&'r Reading<'t>);
+struct ScalarSeed<'r, 't>(&'r ParseState<'t>);
 
-impl<'de> DeserializeSeed<'de> for Word<'_, '_> {
+impl<'de> DeserializeSeed<'de> for ScalarSeed<'_, '_> {
     type Value = (String, usize);
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
@@ -296,7 +300,7 @@ impl<'de> DeserializeSeed<'de> for Word<'_, '_> {
     }
 }
 
-impl Visitor<'_> for Word<'_, '_> {
+impl Visitor<'_> for ScalarSeed<'_, '_> {
     type Value = (String, usize);
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -310,9 +314,9 @@ impl Visitor<'_> for Word<'_, '_> {
 }
 
 /// The second reading. It knows from the first where the numbers and booleans are, and asks for them as text.
-pub struct Spell<'n, 'r, 't>(pub &'n mut Node, pub &'r Reading<'t>);
+pub struct SpellingSeed<'n, 'r, 't>(pub &'n mut Node, pub &'r ParseState<'t>);
 
-impl<'de> DeserializeSeed<'de> for Spell<'_, '_, '_> {
+impl<'de> DeserializeSeed<'de> for SpellingSeed<'_, '_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
@@ -320,7 +324,7 @@ impl<'de> DeserializeSeed<'de> for Spell<'_, '_, '_> {
             Content::List(_) => parser.deserialize_seq(self),
             Content::Map(_) => parser.deserialize_map(self),
             Content::Scalar { text, meaning } if text.is_empty() && *meaning != Meaning::Text => {
-                (*text, self.0.at) = Word(self.1).deserialize(parser)?;
+                (*text, self.0.at) = ScalarSeed(self.1).deserialize(parser)?;
                 Ok(())
             }
             _ => parser.deserialize_ignored_any(IgnoredAny).map(drop),
@@ -328,7 +332,7 @@ impl<'de> DeserializeSeed<'de> for Spell<'_, '_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Spell<'_, '_, '_> {
+impl<'de> Visitor<'de> for SpellingSeed<'_, '_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -337,14 +341,14 @@ impl<'de> Visitor<'de> for Spell<'_, '_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         let Content::List(items) = &mut self.0.content else { return Ok(()) };
-        items.iter_mut().try_for_each(|item| list.next_element_seed(Spell(item, self.1)).map(drop))
+        items.iter_mut().try_for_each(|item| list.next_element_seed(SpellingSeed(item, self.1)).map(drop))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let Content::Map(entries) = &mut self.0.content else { return Ok(()) };
         for entry in entries {
             map.next_key::<IgnoredAny>()?;
-            map.next_value_seed(Spell(&mut entry.value, self.1))?;
+            map.next_value_seed(SpellingSeed(&mut entry.value, self.1))?;
         }
         Ok(())
     }

@@ -93,7 +93,7 @@ impl Rollout {
                 let waiter = Waiter::new(client, *timeout);
                 // Until an owner has seen its own change, its workloads look finished.
                 for (resource, object) in workloads.scope.chosen(client, &workloads.words)? {
-                    waiter.until(&resource, (object.namespace(), object.name()), progress::judge_owner)?;
+                    waiter.until(&resource, (object.namespace(), object.name()), progress::owner_state)?;
                 }
                 workloads.each(client, |workload| workload.follow(&waiter))
             }
@@ -150,7 +150,7 @@ impl Workload<'_> {
 
     fn follow(&self, waiter: &Waiter) -> Outcome {
         let place = (self.object.namespace(), self.object.name());
-        let done = waiter.until(&self.resource, place, progress::judge)?;
+        let done = waiter.until(&self.resource, place, progress::rollout_state)?;
         self.output.report(&done, &self.label(), "successfully rolled out");
         Ok(())
     }

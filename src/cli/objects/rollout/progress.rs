@@ -1,48 +1,48 @@
 //! What `rollout status` says of a workload's rollout, and when it stops waiting.
 
-use crate::cli::objects::waiting::Verdict;
+use crate::cli::objects::waiting::WaitState;
 use crate::kinds::{Health, Rollout, has_stale_status};
 use crate::object::Object;
 
 const UNOBSERVED: &str = "its change is not seen yet";
 
 /// Whether an object's controller has acted on it as it is now.
-pub fn judge_owner(owner: Option<&Object>) -> Verdict {
+pub fn owner_state(owner: Option<&Object>) -> WaitState {
     match owner {
-        None => Verdict::Failed("it has been deleted".into()),
+        None => WaitState::Failed("it has been deleted".into()),
         Some(owner) if owner.condition_is_true("ReconcileFailed") => {
-            Verdict::Failed(owner.condition("ReconcileFailed")["message"].str().into())
+            WaitState::Failed(owner.condition("ReconcileFailed")["message"].str().into())
         }
-        Some(owner) if has_stale_status(owner) => Verdict::Waiting(UNOBSERVED.into(), None),
-        Some(_) => Verdict::Done,
+        Some(owner) if has_stale_status(owner) => WaitState::Waiting(UNOBSERVED.into(), None),
+        Some(_) => WaitState::Done,
     }
 }
 
-pub fn judge(workload: Option<&Object>) -> Verdict {
+pub fn rollout_state(workload: Option<&Object>) -> WaitState {
     let Some((name, rollout)) = workload.and_then(|it| Some((it.name(), Health::of(it).rollout?))) else {
-        return Verdict::Failed("it has been deleted".into());
+        return WaitState::Failed("it has been deleted".into());
     };
     if !rollout.is_observed {
-        Verdict::Waiting(UNOBSERVED.into(), None)
+        WaitState::Waiting(UNOBSERVED.into(), None)
     } else if rollout.is_past_deadline {
-        Verdict::Failed(format!("it has passed its progress deadline; `setpoint why deployment/{name}` may tell why"))
+        WaitState::Failed(format!("it has passed its progress deadline; `setpoint why deployment/{name}` may tell why"))
     } else if rollout.is_manual {
-        Verdict::Failed("with the OnDelete strategy, nothing rolls until you delete its Pods".into())
+        WaitState::Failed("with the OnDelete strategy, nothing rolls until you delete its Pods".into())
     } else if rollout.is_complete() {
-        Verdict::Done
+        WaitState::Done
     } else {
         under_way(rollout)
     }
 }
 
-fn under_way(rollout: Rollout) -> Verdict {
+fn under_way(rollout: Rollout) -> WaitState {
     let Rollout { wanted, updated, available, .. } = rollout;
     let (to_update, old) = (rollout.due_for_update(), rollout.outdated());
     let paused = if rollout.is_paused { " (paused)" } else { "" };
     // A Pod takes two steps: it is made, and it becomes available. Old Pods are presumed to be the available ones.
     let steps_done = updated.min(to_update) + (available - old).clamp(0, wanted);
     let what = format!("{updated} of {to_update} up to date, {available} available, {old} old{paused}");
-    Verdict::Waiting(what, Some((steps_done, to_update + wanted)))
+    WaitState::Waiting(what, Some((steps_done, to_update + wanted)))
 }
 
 #[cfg(test)]
@@ -57,7 +57,7 @@ mod tests {
         let workload = map! {
             "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": { "generation": 2 }, "spec": spec, "status": status,
         };
-        matches!(judge(Some(&Object(workload))), Verdict::Done)
+        matches!(rollout_state(Some(&Object(workload))), WaitState::Done)
     }
 
     #[test]

@@ -4,13 +4,14 @@ use crate::kinds::Registry;
 use crate::object::yaml::{Content, Node, line_and_column};
 use crate::object::{Diagnostic, FieldError, ObjectKey, Problem};
 
-pub struct Sheet {
+/// The text of one manifest file.
+pub struct SourceText {
     /// The file as the user would name it.
     pub file: String,
     pub text: String,
 }
 
-impl Sheet {
+impl SourceText {
     pub fn error(&self, at: usize, message: impl Into<String>) -> Diagnostic {
         let (line, column) = line_and_column(&self.text, at);
         Diagnostic::new(&self.file, message).at(line, column, self.may_quote(at).then_some(&self.text))

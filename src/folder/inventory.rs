@@ -12,21 +12,23 @@ const ROOT: &str = "folder/root";
 
 #[derive(Clone, Default, PartialEq, Debug)]
 pub struct Record {
+    /// The file that last defined the object, relative to the folder.
     pub file: Str,
     /// Empty while the object has yet to be made, or made again.
     pub uid: Str,
+    /// The manifest as last applied. Drift is measured against it.
     pub applied: Object,
-    /// Why its deletion needs the user's word. Empty if it doesn't.
+    /// Why its deletion waits for `setpoint confirm`. Empty if it doesn't.
     pub hold: Str,
 }
 
-pub struct Ledger {
-    /// None if it is not to be kept.
+pub struct Inventory {
+    /// Where the records are saved. `None` for an inventory that lasts for one call.
     store: Option<Store>,
     records: HashMap<ObjectKey, Record>,
 }
 
-impl Ledger {
+impl Inventory {
     pub fn load(store: &Store) -> Self {
         let records = store.notes(RECORDS).into_iter().filter_map(|(name, note)| {
             let (kind, rest) = name.split_once('/')?;
@@ -77,7 +79,8 @@ impl Ledger {
     /// Notes the folder that is in use, and holds every deletion if it was another before.
     pub fn enter(&mut self, root: &Path) {
         let Some(store) = self.store.clone() else { return };
-        // A link that is swapped for each release keeps its spelling, and a folder reached in a new way its real path.
+        // It is the same folder if either path is: the given one when a link is pointed at each new release, the real
+        // one when the folder is reached through another link.
         let paths = [std::path::absolute(root), root.canonicalize()];
         let names: Value =
             paths.iter().flatten().map(|path| path.components().as_path().to_string_lossy().into_owned()).collect();

@@ -1,16 +1,17 @@
 //! Roles, their bindings and signing requests: stored for the charts that carry them, and never consulted.
 
-use super::check::At;
+use super::check::Cursor;
 use super::columns::{AGE, Cell};
 use super::policy::CREATED_AT;
-use super::rules::{PLAIN, Rules};
+use super::rules::{DEFAULT_RULES, Rules};
 use super::schema::Defaulter;
 use super::{metadata, names};
 use crate::object::{Map, Object};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
-pub static ROLE: Rules = Rules { name: names::path_segment, validate: validate_role, columns: &[CREATED_AT], ..PLAIN };
+pub static ROLE: Rules =
+    Rules { name: names::path_segment, validate: validate_role, columns: &[CREATED_AT], ..DEFAULT_RULES };
 
 pub static BINDING: Rules = Rules {
     name: names::path_segment,
@@ -24,7 +25,7 @@ pub static BINDING: Rules = Rules {
         ("Groups", Cell::Computed(|binding| subjects(binding, "Group"))),
         ("ServiceAccounts", Cell::Computed(|binding| subjects(binding, "ServiceAccount"))),
     ],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub static SIGNING_REQUEST: Rules = Rules {
@@ -37,7 +38,7 @@ pub static SIGNING_REQUEST: Rules = Rules {
     },
     columns: &[AGE, ("SignerName", Cell::Text("spec.signerName", ""))],
     selectable: &["spec.signerName"],
-    ..PLAIN
+    ..DEFAULT_RULES
 };
 
 pub const DEFAULTS: &[(&str, Defaulter)] = &[
@@ -55,11 +56,11 @@ fn default_group(reference: &mut Map) {
     }
 }
 
-fn is_namespaced(object: &At) -> bool {
+fn is_namespaced(object: &Cursor) -> bool {
     !object["kind"].str().starts_with("Cluster")
 }
 
-fn validate_role(role: &At) {
+fn validate_role(role: &Cursor) {
     for rule in role.field("rules").each() {
         rule.field("verbs").required();
         let urls = rule.field("nonResourceURLs");
@@ -73,7 +74,7 @@ fn validate_role(role: &At) {
     }
 }
 
-fn validate_binding(binding: &At) {
+fn validate_binding(binding: &Cursor) {
     let role = binding.field("roleRef");
     role.immutable().field("apiGroup").one_of(&[GROUP]);
     role.field("kind").one_of(if is_namespaced(binding) { &["Role", "ClusterRole"] } else { &["ClusterRole"] });

@@ -1,0 +1,192 @@
+//! Applies the dirty files: each whole or not at all, and what others depend on first.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use super::Folder;
+use super::apply::{self, Applied, ApplyOrder, Mode, Rejection, apply_order};
+use super::file::{MOST_ERRORS, ParsedFile};
+use super::manifest::Manifest;
+use super::report::{Change, Remark};
+use crate::object::{ObjectKey, Str};
+
+const CONSEQUENCE: &str = "nothing in this file is applied until it is fixed; what it defined stays as it was";
+
+/// Reads a file by its name. None means that it is gone.
+type Reader<'a> = &'a dyn Fn(&Folder, &Str) -> Option<ParsedFile>;
+
+impl Folder {
+    pub(super) fn apply_dirty(&mut self, read: Reader) -> Vec<Change> {
+        let mut changes = Vec::new();
+        loop {
+            let mut parsed_files = self.read_dirty(read);
+            let made = self.apply_parsed(&mut parsed_files);
+            let broken: Vec<Str> = parsed_files
+                .iter()
+                .filter(|(_, parsed)| !parsed.file.errors.is_empty())
+                .map(|(name, _)| name.clone())
+                .collect();
+            for (name, ParsedFile { mut file, .. }) in parsed_files {
+                file.errors.truncate(MOST_ERRORS);
+                file.errors.last_mut().into_iter().for_each(|error| error.notes.push(CONSEQUENCE.into()));
+                self.files.insert(name, file);
+            }
+            let others_may_follow = made.iter().any(|change| apply_order(change.key.kind) <= ApplyOrder::Policy);
+            changes.extend(made);
+            if !broken.is_empty() {
+                changes.extend(self.restore_last_good(&broken));
+            }
+            if others_may_follow {
+                self.retry();
+            }
+            if self.dirty.is_empty() {
+                return changes;
+            }
+        }
+    }
+
+    /// Reads the dirty files, and each other file that defines an object that one of them defines or did define.
+    fn read_dirty(&mut self, read: Reader) -> BTreeMap<Str, ParsedFile> {
+        let (mut parsed_files, mut revisited) = (BTreeMap::new(), HashSet::default());
+        while let Some(name) = self.dirty.pop_first() {
+            if self.being_written.contains(&name) {
+                // Without a stamp it is read once the writer is done, even if it then looks unchanged.
+                self.files.entry(name).and_modify(|file| file.stamp = None);
+                continue;
+            }
+            if parsed_files.contains_key(&name) {
+                continue;
+            }
+            let (mut parsed, before) = (read(self, &name), self.files.remove(&name).unwrap_or_default());
+            let defines = parsed.as_ref().map_or(&[][..], |parsed| &parsed.file.defines);
+            self.forget_definitions(&name, &before.defines);
+            for key in before.defines.iter().chain(defines) {
+                // Once for each object, or a thousand copies of a file would take a million steps.
+                if self.defined_in.contains_key(key) && revisited.insert(key.clone()) {
+                    self.mark_files_of(key);
+                }
+            }
+            defines.iter().for_each(|key| self.defined_in.entry(key.clone()).or_default().push(name.clone()));
+            if let Some(parsed) = &mut parsed {
+                parsed.file.carry_over(before);
+            }
+            parsed_files.extend(parsed.map(|parsed| (name, parsed)));
+        }
+        self.set_settings_aside(&mut parsed_files);
+        parsed_files
+    }
+
+    pub(super) fn forget_definitions(&mut self, name: &Str, defined: &[ObjectKey]) {
+        for key in defined {
+            let Some(files) = self.defined_in.get_mut(key) else { continue };
+            files.retain(|file| file != name);
+            if files.is_empty() {
+                self.defined_in.remove(key);
+            }
+        }
+    }
+
+    /// Marks as dirty the files that define an object.
+    pub(super) fn mark_files_of(&mut self, key: &ObjectKey) {
+        self.dirty.extend(self.defined_in.get(key).into_iter().flatten().cloned());
+    }
+
+    fn apply_parsed(&mut self, parsed_files: &mut BTreeMap<Str, ParsedFile>) -> Vec<Change> {
+        let mut queue = Vec::new();
+        for (name, parsed) in parsed_files.iter_mut() {
+            let manifests = std::mem::take(&mut parsed.manifests);
+            self.check(name, parsed, &manifests);
+            if parsed.file.errors.is_empty() {
+                queue.extend(manifests.into_iter().map(|(number, manifest)| (name.clone(), number, manifest)));
+            }
+        }
+        queue.sort_by_key(|(_, _, manifest)| apply_order(manifest.key.kind));
+        let mut changes = Vec::new();
+        for (name, number, manifest) in queue {
+            let Some(parsed) = parsed_files.get_mut(&name).filter(|parsed| parsed.file.errors.is_empty()) else {
+                continue;
+            };
+            match apply::put(&self.store, &mut self.inventory, &manifest, &name, Mode::Write) {
+                Ok(Applied { action, waits }) => {
+                    let change = |action| Change { action, key: manifest.key.clone(), file: name.clone() };
+                    changes.extend(action.map(change));
+                    if let Some(reason) = waits {
+                        parsed.file.note_unresolved(&manifest.key.name);
+                        parsed.file.waiting.push(Remark::new(&manifest.key, &parsed.source.file, reason));
+                    }
+                }
+                Err(rejection) => reject(parsed, number, &manifest, &rejection),
+            }
+        }
+        changes
+    }
+
+    /// Finds the file's errors before any of it is written.
+    fn check(&mut self, name: &Str, parsed: &mut ParsedFile, manifests: &[(usize, Manifest)]) {
+        // A lone object needs no dry run, as its write is all or nothing.
+        let needs_dry_run = manifests.len() > 1 || !parsed.file.errors.is_empty();
+        let mut seen = HashSet::default();
+        for (number, manifest) in manifests {
+            let key = &manifest.key;
+            if let Some(other) = self.defined_in.get(key).into_iter().flatten().find(|file| *file != name) {
+                let message = format!("{key} is defined in both {} and {}", parsed.source.file, self.shown(other));
+                parsed.add_name_error(*number, message, "remove or rename one of them");
+            } else if !seen.insert(key) {
+                parsed.add_name_error(
+                    *number,
+                    format!("{key} is defined twice in this file"),
+                    "remove or rename one of them",
+                );
+            } else if needs_dry_run
+                && let Err(rejection) = apply::put(&self.store, &mut self.inventory, manifest, name, Mode::DryRun)
+            {
+                reject(parsed, *number, manifest, &rejection);
+            }
+        }
+    }
+
+    /// An object that is deleted while its file is broken comes back as it last was.
+    fn restore_last_good(&mut self, broken: &[Str]) -> Vec<Change> {
+        let lost = self
+            .inventory
+            .iter()
+            .filter(|(_, record)| record.uid.is_empty() && broken.binary_search(&record.file).is_ok());
+        let manifests = lost.filter_map(|(key, record)| {
+            let kind = self.store.kinds().find(record.applied["apiVersion"].str(), record.applied["kind"].str())?;
+            Some((record.file.clone(), Manifest { kind, key: key.clone(), object: record.applied.clone() }))
+        });
+        let mut manifests: Vec<_> = manifests.collect();
+        manifests.sort_by_key(|(_, manifest)| (apply_order(manifest.key.kind), manifest.key.clone()));
+        let mut changes = Vec::new();
+        for (file, manifest) in manifests {
+            let effect = apply::put(&self.store, &mut self.inventory, &manifest, &file, Mode::Write);
+            let action = effect.ok().and_then(|effect| effect.action);
+            changes.extend(action.map(|action| Change { action, key: manifest.key.clone(), file: file.clone() }));
+        }
+        changes
+    }
+}
+
+fn reject(parsed: &mut ParsedFile, number: usize, manifest: &Manifest, rejection: &Rejection) {
+    let key = &manifest.key;
+    parsed.add_errors(number, |source, document| {
+        let placed = |errors: &[_]| {
+            errors.iter().map(|error| source.field_error(&document.node, key, error)).collect::<Vec<_>>()
+        };
+        match rejection {
+            Rejection::Invalid(errors) => placed(errors),
+            Rejection::Immutable(errors) => {
+                let namespace = if ["", "default"].contains(&key.namespace.as_str()) {
+                    String::new()
+                } else {
+                    format!(" -n {}", key.namespace)
+                };
+                let command = format!("setpoint delete {} {}{namespace}", key.kind.name().to_lowercase(), key.name);
+                let way_out = format!("undo the change, or run `{command}` to have it made anew from this file");
+                placed(errors).into_iter().map(|error| error.note(&way_out)).collect()
+            }
+            Rejection::Refused(reason) => vec![source.error(document.node.at, format!("{key} is refused: {reason}"))],
+        }
+    });
+}
