@@ -1,5 +1,6 @@
 // Binds each claim to a volume: the one that it names or that is reserved for it, else the smallest
-// that fits. A deleted claim stays for as long as a Pod uses it.
+// that fits. A deleted claim stays for as long as a Pod uses it. One that is pruned from the manifests
+// folder gets its retained volume back when it returns; one that is deleted in any other way starts afresh.
 
 import "lib/finalizers" as finalizers;
 import "lib/owners" as owners;
@@ -9,8 +10,14 @@ import "lib/volumes" as volumes;
 // One claim at a time, so that they do not all reach for the same volume.
 const CONTROLS = #{ apiVersion: "v1", kind: "PersistentVolumeClaim", serial: true };
 
+// The folder puts the first on each claim that it prunes, directly or with its Namespace or owner.
+const PRUNED = "setpoint.local/pruned";
+// On a volume: the uid of the pruned claim whose successor may have it.
+const KEPT_FOR = "setpoint.local/kept-for";
+
 fn reconcile(claim) {
     if claim.is_terminating() {
+        keep_volume_if_pruned(claim);
         let using = pods::UNFINISHED + #{ "spec.volumes.persistentVolumeClaim.claimName": claim.metadata.name };
         let users = list("Pod", #{ fields: using, wake: ["spec.nodeName"] }) + owners_running(claim);
         if users.without("spec.nodeName", ()).is_empty() {
@@ -21,6 +28,17 @@ fn reconcile(claim) {
     } else {
         let volume = volumes::reserved_for(claim).find(|volume| is_big_enough(volume, claim)) ?? best_fit(claim);
         if volume != () { bind(claim, volume); }
+    }
+}
+
+fn keep_volume_if_pruned(claim) {
+    // A Pod owns an ephemeral claim, and a StatefulSet one that it was told to delete: neither's data is meant to last.
+    if claim.metadata.annotations?[PRUNED] == () || owners::controller_of(claim)?.kind in ["Pod", "StatefulSet"] {
+        return;
+    }
+    let retained = #{ "spec.claimRef.uid": claim.metadata.uid, "spec.persistentVolumeReclaimPolicy": #{ not: "Delete" } };
+    for volume in volumes::reserved_for(claim).where(retained) {
+        patch(volume, #{ metadata: #{ annotations: #{}.plus(KEPT_FOR, claim.metadata.uid) } });
     }
 }
 
@@ -80,7 +98,12 @@ fn is_big_enough(volume, claim) {
 
 // The volume is written first. If Setpoint stops there, the next pass finds it reserved and carries on.
 fn bind(claim, volume) {
-    patch(volume, #{ spec: #{ claimRef: owners::pointer_to(claim) } });
+    let changes = #{ spec: #{ claimRef: owners::pointer_to(claim) } };
+    if volume.metadata.annotations?[KEPT_FOR] != () {
+        changes.metadata = #{ annotations: #{ "setpoint.local/kept-for": () } };
+        event("VolumeReturned", `Has the volume ${volume.metadata.name} back, which was kept when this claim was pruned`);
+    }
+    patch(volume, changes);
     patch(claim, #{
         metadata: #{ annotations: #{ "pv.kubernetes.io/bind-completed": "yes" } },
         spec: #{ volumeName: volume.metadata.name },

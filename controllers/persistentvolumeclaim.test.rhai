@@ -39,3 +39,48 @@ fn test_a_deleted_claim_stays_while_a_pod_uses_it() {
     settle();
     assert_eq(count("PersistentVolumeClaim"), 0);
 }
+
+// Deletes the claim "data" as the manifests folder does, and gives the name of the volume that it had.
+fn prune_claim() {
+    let claim = t::annotate("PersistentVolumeClaim", "data", #{ "setpoint.local/pruned": "true" });
+    delete(claim);
+    settle();
+    claim.spec.volumeName
+}
+
+fn use_claim(spec) {
+    apply(t::claim("data", spec));
+    let pod = apply(t::pod_using("data"));
+    advance("1m");
+    assert_eq(t::serving().len(), 1);
+    delete(pod);
+    advance("1m");
+    lookup("PersistentVolumeClaim", "data")
+}
+
+fn test_hazard_a_pruned_claim_gets_its_volume_back_and_a_deleted_one_does_not() {
+    use_claim(#{});
+    let volume = prune_claim();
+    assert_eq(lookup("PersistentVolume", volume).status.phase, "Released");
+    let claim = use_claim(#{ resources: #{ requests: #{ storage: "2Gi" } } });
+    assert_eq([claim.spec.volumeName, claim.status.capacity.storage, count("PersistentVolume")], [volume, "2Gi", 1]);
+    delete(claim);
+    settle();
+    assert(use_claim(#{}).spec.volumeName != volume);
+}
+
+fn test_a_kept_volume_goes_only_to_a_claim_of_its_class() {
+    apply(t::object("storage.k8s.io/v1", "StorageClass", "other", #{ provisioner: "setpoint.local/folder" }));
+    use_claim(#{});
+    let volume = prune_claim();
+    assert(use_claim(#{ storageClassName: "other" }).spec.volumeName != volume);
+    prune_claim();
+    assert_eq(use_claim(#{}).spec.volumeName, volume);
+}
+
+fn test_a_volume_that_was_not_provisioned_returns_to_a_pruned_claim_too() {
+    apply(t::volume("disk", "1Gi", #{}));
+    use_claim(#{ storageClassName: "", volumeName: "disk" });
+    prune_claim();
+    assert_eq(use_claim(#{ storageClassName: "", volumeName: "disk" }).status.phase, "Bound");
+}

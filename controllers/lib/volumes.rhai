@@ -10,8 +10,21 @@ fn default_class() {
     list("StorageClass", #{ fields: marked }).order_by([#{ highest: "metadata.creationTimestamp" }]).get(0)
 }
 
-// The volumes whose `claimRef` names this claim, and not an earlier one of the same name.
+// The volumes that are this claim's to take: one that was kept when an earlier claim of its name was pruned, and
+// those whose `claimRef` names this very claim.
 fn reserved_for(claim) {
     let fields = #{ "spec.claimRef.name": claim.metadata.name, "spec.claimRef.namespace": claim.metadata.namespace };
-    list("PersistentVolume", #{ fields: fields }).where("spec.claimRef.uid", [(), claim.metadata.uid])
+    let named = list("PersistentVolume", #{ fields: fields });
+    let own = [(), claim.metadata.uid];
+    let kept = named.without("spec.claimRef.uid", own).filter(|volume| returns_to(volume, claim));
+    kept.order_by([#{ highest: "metadata.creationTimestamp" }]).take(1) + named.where("spec.claimRef.uid", own)
+}
+
+// A claim that names another volume, or another class, has asked for other data.
+private fn returns_to(volume, claim) {
+    volume.metadata.annotations?["setpoint.local/kept-for"] == volume.spec.claimRef.uid
+        && !volume.is_terminating()
+        && claim.spec.volumeName.or_unset() in [(), volume.metadata.name]
+        && (volume.spec.storageClassName ?? "") == (claim.spec.storageClassName ?? "")
+        && volume.spec.volumeMode == claim.spec.volumeMode
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Daemon, StartError, Stop};
-use crate::folder::{self, Change, Drift, Follower};
+use crate::folder::{self, Action, Change, Drift, Follower};
 use crate::handlers::{Endpoint, Reply};
 use crate::object::Map;
 
@@ -22,7 +22,8 @@ pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     let own = follower.clone();
     serve(daemon, "/setpoint/v1/confirm", true, move |_| {
         let told = |change: Change| map! { "object": change.key.to_string(), "file": change.file };
-        map! { "deleted": own.confirm().into_iter().map(told).collect::<Vec<_>>() }
+        let deleted = own.confirm().into_iter().filter(|change| change.action == Action::Deleted);
+        map! { "deleted": deleted.map(told).collect::<Vec<_>>() }
     });
     let store = daemon.store.clone();
     serve(daemon, "/setpoint/v1/health", false, move |_| folder::health_report(&store, &root));

@@ -2,17 +2,18 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::FILE_ANNOTATION;
 use super::drift::keeping_drift;
 use super::inventory::{Inventory, Record};
 use super::manifest::Manifest;
 use super::report::Action;
+use super::{FILE_ANNOTATION, removal};
 use crate::kinds::Part;
-use crate::object::{FieldError, KindId, Object, ObjectKey, Problem, Str, Value, time};
-use crate::store::{DeleteOptions, Event, Op, Outcome, Propagation, Query, Reason, Refusal, Store, Write, Written};
+use crate::object::ownership::applied_by;
+use crate::object::{FieldError, KindId, OWNER_LABEL, Object, ObjectKey, Problem, Str, Value, time};
+use crate::store::{Event, Op, Outcome, Query, Reason, Refusal, Store, Write, Written};
 
 /// The field manager of all that files set.
-const WRITER: &str = "setpoint-folder";
+pub const WRITER: &str = "setpoint-folder";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -27,11 +28,13 @@ pub struct Applied {
     pub action: Option<Action>,
     /// What has to happen before the object can be as its file says.
     pub waits: Option<String>,
+    /// Whether it waits only because a controller's object has its name. Nothing in the file can be misspelt then.
+    pub is_name_taken: bool,
 }
 
 impl Applied {
     fn waiting(reason: impl ToString) -> Self {
-        Self { action: None, waits: Some(reason.to_string()) }
+        Self { waits: Some(reason.to_string()), ..Self::default() }
     }
 }
 
@@ -87,12 +90,18 @@ pub fn put(
         };
         if is_current {
             if mode == Mode::Write {
-                inventory.update(key, |record| (record.file, record.hold) = (file.clone(), Str::default()));
+                inventory.update(key, |record| *record = Record::new(file, record.uid.clone(), record.applied.clone()));
             }
             return Ok(Applied::default());
         }
         if live.as_ref().is_some_and(Object::is_terminating) {
             return postpone(store, manifest, "the object of that name is still being deleted");
+        }
+        // A script's test may stand in for any writer, so only a folder is held to this.
+        if let Some(owner) = live.as_ref().filter(|_| inventory.is_saved()).and_then(|it| foreign_owner(it, manifest)) {
+            let reason =
+                format!("an object of that name belongs to {owner}; remove that owner, or choose another name");
+            return Ok(Applied { is_name_taken: true, ..postpone(store, manifest, reason)? });
         }
         let config = config(store, manifest, file, last, live.as_ref()).0;
         let is_first = mode == Mode::Write && inventory.get(key).is_none();
@@ -125,6 +134,18 @@ pub fn put(
     }
 }
 
+/// The owner whose controller made `live`. An object that a file made stays the file's, even if it is adopted.
+fn foreign_owner(live: &Object, manifest: &Manifest) -> Option<String> {
+    if applied_by(live, WRITER) {
+        return None;
+    }
+    match live.controller() {
+        Some(owner) if manifest.object.controller().is_some_and(|named| named["uid"] == owner["uid"]) => None,
+        Some(owner) => Some(format!("{}/{}", owner["kind"].str(), owner["name"].str())),
+        None => live.labels()[OWNER_LABEL].as_str().map(|uid| format!("the object with the uid {uid}")),
+    }
+}
+
 /// The manifest as it is sent: with its file's name, and without undoing what others have changed since the last time.
 fn config(store: &Store, manifest: &Manifest, file: &Str, last: Option<&Record>, live: Option<&Object>) -> Object {
     let mut config = manifest.object.clone();
@@ -145,7 +166,7 @@ fn config(store: &Store, manifest: &Manifest, file: &Str, last: Option<&Record>,
 
 fn record(store: &Store, inventory: &mut Inventory, manifest: &Manifest, file: &Str, written: &Written) -> Applied {
     let (uid, applied) = (written.object.metadata()["uid"].text(), manifest.object.clone());
-    inventory.set(&manifest.key, Record { file: file.clone(), uid, applied, hold: Str::default() });
+    inventory.set(&manifest.key, Record::new(file, uid, applied));
     for message in &written.warnings {
         store.record(Event {
             about: &written.object,
@@ -160,7 +181,7 @@ fn record(store: &Store, inventory: &mut Inventory, manifest: &Manifest, file: &
         Outcome::Updated | Outcome::Removed => Some(Action::Updated),
         Outcome::Unchanged => None,
     };
-    Applied { action, waits: None }
+    Applied { action, ..Applied::default() }
 }
 
 /// Sorts a refusal: an error in the file, or something to wait for.
@@ -211,29 +232,10 @@ fn replace(
     live: &Object,
 ) -> Result<Applied, Rejection> {
     inventory.update(&manifest.key, |record| record.uid = Str::default());
-    if let Err(refusal) = remove(store, &manifest.key, live) {
+    if let Err(refusal) = removal::delete(store, &manifest.key, live, false) {
         return Ok(Applied::waiting(refusal));
     }
     Ok(Applied { action: Some(Action::Replaced), ..put(store, inventory, manifest, file, Mode::Write)? })
-}
-
-fn remove(store: &Store, key: &ObjectKey, live: &Object) -> Result<Written, Refusal> {
-    // By default a Job would leave its Pods behind.
-    let options = DeleteOptions {
-        propagation: Some(Propagation::Background),
-        uid: Some(live.uid().into()),
-        ..DeleteOptions::default()
-    };
-    store.delete(key, options, WRITER)
-}
-
-/// Deletes the object that a record stands for. False if that is gone, or is one that can't go, as `default` can't.
-pub fn delete(store: &Store, key: &ObjectKey, record: &Record) -> Result<bool, Refusal> {
-    let is_ours = |live: &Object| record.uid == live.uid() || live.annotation(FILE_ANNOTATION).is_some();
-    match store.get(key).filter(is_ours).map(|live| remove(store, key, &live)) {
-        Some(Err(refusal)) if refusal.reason.code() >= 500 => Err(refusal),
-        outcome => Ok(matches!(outcome, Some(Ok(_)))),
-    }
 }
 
 /// Whether an autoscaler decides its replicas. None does while they are zero.

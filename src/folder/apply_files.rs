@@ -108,11 +108,14 @@ impl Folder {
                 continue;
             };
             match apply::put(&self.store, &mut self.inventory, &manifest, &name, Mode::Write) {
-                Ok(Applied { action, waits }) => {
+                Ok(Applied { action, waits, is_name_taken }) => {
                     let change = |action| Change { action, key: manifest.key.clone(), file: name.clone() };
                     changes.extend(action.map(change));
                     if let Some(reason) = waits {
-                        parsed.file.note_unresolved(&manifest.key.name);
+                        // Otherwise the owner could not be pruned, if this object is what replaces it.
+                        if !is_name_taken {
+                            parsed.file.note_unresolved(&manifest.key.name);
+                        }
                         parsed.file.waiting.push(Remark::new(&manifest.key, &parsed.source.file, reason));
                     }
                 }

@@ -21,6 +21,7 @@ const SERVER_ANNOTATIONS: &[&str] = &[
     "volume.kubernetes.io/",
     "volume.beta.kubernetes.io/storage-provisioner",
     super::FILE_ANNOTATION,
+    super::cascade::PRUNED_ANNOTATION,
 ];
 
 pub fn strip(object: &mut Object, kind: KindId) {

@@ -50,11 +50,16 @@ pub enum MayDefine {
 
 impl FileState {
     /// Whether an object that vanished from the folder around `vanished` may have moved here.
-    pub fn may_have_gained(&self, name: &str, vanished: Duration) -> bool {
+    pub fn may_have_gained(&self, key: &ObjectKey, vanished: Duration) -> bool {
+        let name = key.name.as_str();
         match &self.may_define {
             MayDefine::Nothing => false,
             MayDefine::Names(names) => names.iter().any(|known| known == name),
-            MayDefine::Unparsed { text, since } => *since >= vanished || text.contains(name),
+            MayDefine::Unparsed { text, since } => {
+                // The name alone may be an ordinary word, in a file that is no manifest at all.
+                *since >= vanished
+                    || text.contains(name) && (text.contains(key.kind.name()) || text.contains("metadata"))
+            }
             MayDefine::Anything => true,
         }
     }
@@ -76,7 +81,7 @@ impl FileState {
 
     /// Whether some of it is not applied, so that what is missing from it proves nothing.
     pub fn is_incomplete(&self) -> bool {
-        !self.errors.is_empty() || !self.waiting.is_empty()
+        !self.errors.is_empty() || !matches!(self.may_define, MayDefine::Nothing)
     }
 
     /// Notes an object that waits, and so may be a misspelling of one that has left the folder.

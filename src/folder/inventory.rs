@@ -20,6 +20,15 @@ pub struct Record {
     pub applied: Object,
     /// Why its deletion waits for `setpoint confirm`. Empty if it doesn't.
     pub hold: Str,
+    /// The folder that `file` was in, if the daemon has since been started on another. Otherwise empty.
+    pub former_root: Str,
+}
+
+impl Record {
+    /// Of an object that a file of the present folder defines.
+    pub fn new(file: &Str, uid: Str, applied: Object) -> Self {
+        Self { file: file.clone(), uid, applied, ..Self::default() }
+    }
 }
 
 pub struct Inventory {
@@ -42,6 +51,10 @@ impl Inventory {
         Self { store: None, records: HashMap::default() }
     }
 
+    pub fn is_saved(&self) -> bool {
+        self.store.is_some()
+    }
+
     pub fn get(&self, key: &ObjectKey) -> Option<&Record> {
         self.records.get(key)
     }
@@ -52,8 +65,9 @@ impl Inventory {
 
     pub fn set(&mut self, key: &ObjectKey, record: Record) {
         if self.get(key) != Some(&record) {
-            let note = value!({ "file": &record.file, "uid": &record.uid, "applied": record.applied.clone(), "hold": &record.hold });
-            self.save(key, Some(note));
+            let mut note = map! { "file": &record.file, "uid": &record.uid, "applied": record.applied.clone(), "hold": &record.hold };
+            note.set_or_remove("formerRoot", Some(&record.former_root).filter(|root| !root.is_empty()));
+            self.save(key, Some(note.into()));
             self.records.insert(key.clone(), record);
         }
     }
@@ -88,7 +102,11 @@ impl Inventory {
         if !before.is_null() && !before.items().iter().any(|name| names.items().contains(name)) {
             let hold = Str::from(format!("this state was last used with the folder {}", before[0].str()));
             for key in self.records.keys().cloned().collect::<Vec<_>>() {
-                self.update(&key, |record| record.hold = hold.clone());
+                self.update(&key, |record| {
+                    if record.former_root.is_empty() {
+                        (record.hold, record.former_root) = (hold.clone(), before[0].text());
+                    }
+                });
             }
         }
         if before != names {
@@ -99,5 +117,6 @@ impl Inventory {
 
 fn record(note: &Value) -> Record {
     let applied = Object(note["applied"].as_map().cloned().unwrap_or_default());
-    Record { file: note["file"].text(), uid: note["uid"].text(), applied, hold: note["hold"].text() }
+    let [file, uid, hold, former_root] = ["file", "uid", "hold", "formerRoot"].map(|field| note[field].text());
+    Record { file, uid, applied, hold, former_root }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::exported;
+use super::removal::PRUNE_ANNOTATION;
 use super::report::Remark;
 use super::settings::{self, FROM_ENV_FILE, FROM_FILE, SettingsFile};
 use super::source_text::{SourceText, locate};
@@ -145,6 +146,11 @@ impl Document {
         let (Ok(errors) | Err(errors)) = kind.conform(&mut object, None);
         if !errors.is_empty() {
             return Err(errors.iter().map(|error| source.field_error(&self.node, &key, error)).collect());
+        }
+        if object.annotation(PRUNE_ANNOTATION).is_some_and(|value| value != "never") {
+            let at = locate(&self.node, &format!("metadata.annotations[{PRUNE_ANNOTATION}]"));
+            let error = source.error(at, format!("`{PRUNE_ANNOTATION}` can only be `never`"));
+            return Err(vec![error.hint("write `never`, or remove the annotation")]);
         }
         if kind.id == KindId::SECRET {
             settings::fold_string_data(&mut object);

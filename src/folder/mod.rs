@@ -5,16 +5,19 @@
 
 mod apply;
 mod apply_files;
+mod cascade;
 mod dotenv;
 mod drift;
 mod exported;
 mod file;
 mod follow;
 mod health;
+mod holds;
 mod inventory;
 mod manifest;
 pub mod portable;
 mod prune;
+mod removal;
 mod report;
 mod scan;
 mod settings;
@@ -35,7 +38,7 @@ use foldhash::HashMap;
 pub use drift::{Drift, drift};
 pub use follow::Follower;
 pub use health::{Diagnosis, HealthReport, health_report};
-pub use report::{Change, Remark, Report};
+pub use report::{Action, Change, Remark, Report};
 pub use watch::{Places, Watch};
 
 use self::file::{FileState, ParsedFile};
@@ -122,9 +125,8 @@ impl Folder {
     }
 
     fn report(&self) -> Report {
-        let (held, mut pending) = self.orphan_remarks();
         let open = self.being_written.iter();
-        pending.extend(open.map(|name| Remark::new(self.shown(name), "", "it is still being written")));
+        let pending = open.map(|name| Remark::new(self.shown(name), "", "it is still being written")).collect();
         let files = || self.files.values().filter(|file| !file.holds_settings);
         let mut report = Report {
             files: files().count(),
@@ -132,7 +134,7 @@ impl Folder {
             errors: files().flat_map(|file| file.errors.iter().cloned()).collect(),
             warnings: files().filter_map(|file| file.warning.as_deref().cloned()).collect(),
             waiting: files().flat_map(|file| file.waiting.iter().cloned()).collect(),
-            held,
+            held: Vec::new(),
             pending,
             disk_fault: self.store.disk_fault().map(|refusal| refusal.message),
         };
@@ -144,6 +146,7 @@ impl Folder {
                 _ => report.errors.push(error.note("what it defined stays as it was")),
             }
         }
+        self.report_orphans(&mut report);
         report.held.sort();
         report.pending.sort();
         report

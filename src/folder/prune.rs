@@ -1,104 +1,72 @@
-//! Deletes the objects that have left the folder, once the folder proves it.
+//! Deletes the objects that have left the folder, after a grace and unless something holds them.
 
 use std::cmp::Reverse;
+use std::path::Path;
 use std::time::Duration;
 
-use super::apply::{self, apply_order};
-use super::inventory::Record;
-use super::report::{Action, Change, Remark};
-use super::{FileState, Folder};
-use crate::object::{KindId, ObjectKey, Str};
+use foldhash::HashMap;
+
+use super::apply::apply_order;
+use super::holds::{Hold, Until};
+use super::removal::{self, Removal};
+use super::report::{Change, Remark, Report};
+use super::{FileState, Folder, cascade, shown};
+use crate::object::ObjectKey;
 
 /// Editors and `git checkout` put a file back within this time.
 pub const GRACE: Duration = Duration::from_secs(2);
-/// Objects that keep vanishing put off each other's deletion, so that a slow `rm -r` is seen whole; but only so long.
+/// Each object that vanishes puts off the deletion of the others, so that a slow `rm -r` is seen as one change. No
+/// deletion is put off for longer than this.
 const LONGEST_GRACE: Duration = Duration::from_secs(10);
-
-const CONFIRM: &str = "to delete it, run `setpoint confirm`";
 
 /// An object of the inventory that no file defines.
 pub struct Orphan {
+    /// When it was first missed.
     vanished: Duration,
     state: PruneState,
 }
 
 enum PruneState {
-    /// Nothing has spoken against deletion since this time.
+    /// Its grace began at this time.
     Scheduled(Duration),
-    /// It takes a repair of the folder to know.
-    Blocked(String),
-    Unconfirmed(String),
+    Held(Hold),
 }
 
 impl Folder {
-    /// Judges each object that no file defines. Those of a file with a fault are in its care, and no orphans.
+    /// An object whose file has a fault is no orphan: the file keeps what it last defined.
     pub(super) fn find_orphans(&mut self, now: Duration) {
-        let mut before = std::mem::take(&mut self.orphans);
-        let incomplete: Vec<_> = self.files.iter().filter(|(_, file)| file.is_incomplete()).collect();
-        let unclaimed = self.inventory.iter().filter(|(key, _)| !self.defined_in.contains_key(key));
+        let before = std::mem::take(&mut self.orphans);
+        let undefined = self.inventory.iter().filter(|(key, _)| !self.defined_in.contains_key(key));
         let orphans =
-            unclaimed.filter(|(_, record)| !self.files.get(&record.file).is_some_and(FileState::is_incomplete));
-        let judged = orphans.map(|(key, record)| {
-            let known = before.remove(key).unwrap_or(Orphan { vanished: now, state: PruneState::Scheduled(now) });
-            let state = match (self.objection(key, record, known.vanished, &incomplete), known.state) {
-                (Some(objection), _) => objection,
-                (None, PruneState::Scheduled(since)) => PruneState::Scheduled(since),
+            undefined.filter(|(_, record)| !self.files.get(&record.file).is_some_and(FileState::is_incomplete));
+        let orphans: HashMap<_, _> =
+            orphans.map(|(key, _)| (key.clone(), before.get(key).map_or(now, |known| known.vanished))).collect();
+        let mut holds = self.holds(&orphans);
+        for (key, vanished) in orphans {
+            let state = match (holds.remove(&key), before.get(&key).map(|known| &known.state)) {
+                (Some(hold), _) => PruneState::Held(hold),
+                (None, Some(PruneState::Scheduled(since))) => PruneState::Scheduled(*since),
                 (None, _) => PruneState::Scheduled(now),
             };
-            (key.clone(), Orphan { vanished: known.vanished, state })
-        });
-        self.orphans = judged.collect();
+            self.orphans.insert(key, Orphan { vanished, state });
+        }
     }
 
-    fn objection(
-        &self,
-        key: &ObjectKey,
-        record: &Record,
-        vanished: Duration,
-        incomplete: &[(&Str, &FileState)],
-    ) -> Option<PruneState> {
-        let is_above =
-            |folder: &&Str| record.file.strip_prefix(folder.as_str()).is_some_and(|rest| rest.starts_with('/'));
-        if !record.hold.is_empty() {
-            return Some(PruneState::Unconfirmed(record.hold.to_string()));
-        }
-        if let Some(link) = self.listing.dangling.iter().find(is_above) {
-            return Some(PruneState::Unconfirmed(format!("the link {link} leads nowhere")));
-        }
-        if let Some((folder, _)) = self.listing.unlisted.iter().find(|(folder, _)| !folder.is_empty()) {
-            return Some(PruneState::Unconfirmed(format!("it may be in {folder}, which cannot be listed")));
-        }
-        if let Some((name, _)) =
-            incomplete.iter().find(|(_, file)| file.may_have_gained(&key.name, vanished.saturating_sub(GRACE)))
-        {
-            return Some(PruneState::Blocked(format!("it may have moved into {name}; fix or remove that file")));
-        }
-        // Deleting these deletes all that is in them, the objects of broken files included.
-        if key.kind == KindId::NAMESPACE || key.kind == KindId::CUSTOM_RESOURCE_DEFINITION {
-            let is_inside = |other: &ObjectKey| match self.store.kinds().by_id(other.kind) {
-                _ if key.kind == KindId::NAMESPACE => other.namespace == key.name,
-                kind => kind.is_some_and(|kind| format!("{}.{}", kind.plural, kind.id.group()) == key.name.as_str()),
-            };
-            let is_broken = |name: &Str| self.files.get(name).is_some_and(|file| !file.errors.is_empty());
-            if let Some((other, record)) =
-                self.inventory.iter().find(|(other, record)| is_broken(&record.file) && is_inside(other))
-            {
-                return Some(PruneState::Blocked(format!("{other} would go with it; fix or remove {}", record.file)));
-            }
-        }
-        None
-    }
-
-    fn free_orphans(&self) -> impl Iterator<Item = (&ObjectKey, Duration)> {
+    fn scheduled(&self) -> impl Iterator<Item = (&ObjectKey, Duration)> {
         self.orphans.iter().filter_map(|(key, orphan)| match orphan.state {
             PruneState::Scheduled(since) => Some((key, since)),
-            _ => None,
+            PruneState::Held(_) => None,
         })
+    }
+
+    fn held(&self, until: Until) -> impl Iterator<Item = &ObjectKey> {
+        let is_held = move |orphan: &Orphan| matches!(&orphan.state, PruneState::Held(hold) if hold.until == until);
+        self.orphans.iter().filter(move |(_, orphan)| is_held(orphan)).map(|(key, _)| key)
     }
 
     /// When the next deletion is due.
     pub(super) fn prune_time(&self) -> Option<Duration> {
-        let times = || self.free_orphans().map(|(_, since)| since);
+        let times = || self.scheduled().map(|(_, since)| since);
         Some((times().max()? + GRACE).min(times().min()? + LONGEST_GRACE))
     }
 
@@ -108,76 +76,85 @@ impl Folder {
         }
         match self.reason_to_hold_all() {
             Some(reason) => {
-                for key in self.free_orphans().map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+                let keys = self.scheduled().map(|(key, _)| key).chain(self.held(Until::Unused));
+                for key in keys.cloned().collect::<Vec<_>>() {
                     self.inventory.update(&key, |record| record.hold = reason.into());
                 }
                 self.find_orphans(now);
             }
             None => {
-                let due = self.free_orphans().filter(|(_, since)| *since + GRACE <= now);
-                self.delete(due.map(|(key, _)| key.clone()).collect(), changes);
+                let due = self.scheduled().filter(|(_, since)| *since + GRACE <= now);
+                self.remove(due.map(|(key, _)| key.clone()).collect(), changes);
             }
         }
     }
 
-    /// Such a hold lasts, as a folder that is being filled again proves nothing either.
+    /// Such a hold is saved in the inventory, as a folder that is being filled again proves nothing either.
     fn reason_to_hold_all(&self) -> Option<&'static str> {
-        let mut files = self.free_orphans().filter_map(|(key, _)| Some(&self.inventory.get(key)?.file));
-        let were_several = files.next().is_some_and(|first| files.any(|file| file != first));
         if self.listing.unlisted.iter().any(|(folder, _)| folder.is_empty()) {
             Some("the folder was missing or could not be listed")
-        } else if were_several && self.defined_in.is_empty() {
+        } else if self.defined_in.is_empty() && self.scheduled().count() + self.held(Until::Unused).count() > 1 {
             Some("the folder was suddenly empty")
         } else {
             None
         }
     }
 
-    /// Carries out the deletions that wait for the user's word.
+    /// Carries out the deletions that wait for `setpoint confirm`, or are about to.
     pub fn confirm(&mut self) -> Vec<Change> {
-        let emptied = self.reason_to_hold_all().is_some();
-        let confirmed = self.orphans.iter().filter(|(_, orphan)| match orphan.state {
-            PruneState::Scheduled(_) => emptied,
-            PruneState::Blocked(_) => false,
-            PruneState::Unconfirmed(_) => true,
-        });
+        let is_emptied = self.reason_to_hold_all().is_some();
+        let about_to_be_held = self.scheduled().map(|(key, _)| key).filter(|_| is_emptied);
         let mut changes = Vec::new();
-        self.delete(confirmed.map(|(key, _)| key.clone()).collect(), &mut changes);
+        self.remove(self.held(Until::Confirmed).chain(about_to_be_held).cloned().collect(), &mut changes);
         changes
     }
 
-    fn delete(&mut self, mut keys: Vec<ObjectKey>, changes: &mut Vec<Change>) {
+    fn remove(&mut self, mut keys: Vec<ObjectKey>, changes: &mut Vec<Change>) {
         keys.sort_by_key(|key| (Reverse(apply_order(key.kind)), key.clone()));
-        for key in keys {
-            let Some(record) = self.inventory.get(&key).cloned() else { continue };
-            match apply::delete(&self.store, &key, &record) {
-                Ok(deleted) => {
+        let decide = |key: &ObjectKey| {
+            let live = removal::live_object(&self.store, key, self.inventory.get(key)?)?;
+            Some((Removal::of(&self.store, key, &live), live))
+        };
+        let removals: Vec<_> = keys.iter().map(decide).collect();
+        let deleted = removals.iter().flatten().filter(|(removal, _)| *removal == Removal::Delete);
+        let marked = cascade::mark_claims(&self.store, &deleted.map(|(_, live)| live.clone()).collect::<Vec<_>>());
+        for (key, removal) in keys.into_iter().zip(removals) {
+            let carry_out =
+                |()| removal.map_or(Ok(None), |(removal, live)| removal.carry_out(&self.store, &key, &live));
+            match marked.clone().and_then(carry_out) {
+                Ok(action) => {
+                    let file = self.inventory.get(&key).map(|record| record.file.clone()).unwrap_or_default();
                     self.inventory.forget(&key);
                     self.orphans.remove(&key);
-                    changes.extend(deleted.then_some(Change { action: Action::Deleted, key, file: record.file }));
+                    changes.extend(action.map(|action| Change { action, key, file }));
                 }
                 Err(refusal) => {
-                    self.orphans
-                        .entry(key)
-                        .and_modify(|orphan| orphan.state = PruneState::Blocked(refusal.to_string()));
+                    let hold = Hold::new(Until::Mended, refusal);
+                    self.orphans.entry(key).and_modify(|orphan| orphan.state = PruneState::Held(hold));
                 }
             }
         }
     }
 
-    /// The deletions that are held, and those that are about to happen.
-    pub(super) fn orphan_remarks(&self) -> (Vec<Remark>, Vec<Remark>) {
-        let (mut held, mut pending) = (Vec::new(), Vec::new());
+    pub(super) fn report_orphans(&self, report: &mut Report) {
+        let mut in_use = Vec::new();
         for (key, orphan) in &self.orphans {
-            let file = &self.inventory.get(key).map(|record| self.shown(&record.file)).unwrap_or_default();
-            match &orphan.state {
+            let Some(record) = self.inventory.get(key) else { continue };
+            let root = if record.former_root.is_empty() { &*self.root } else { Path::new(record.former_root.as_str()) };
+            let (list, reason) = match &orphan.state {
                 PruneState::Scheduled(_) => {
-                    pending.push(Remark::new(key, file, "it has left the folder and is about to be deleted"))
+                    (&mut report.pending, "it has left the folder and is about to be deleted".into())
                 }
-                PruneState::Blocked(reason) => held.push(Remark::new(key, file, reason)),
-                PruneState::Unconfirmed(reason) => held.push(Remark::new(key, file, format!("{reason}; {CONFIRM}"))),
-            }
+                PruneState::Held(Hold { until: Until::Confirmed, reason }) => {
+                    (&mut report.held, format!("{reason}; to delete it, run `setpoint confirm`"))
+                }
+                PruneState::Held(Hold { until: Until::Unused, reason }) => (&mut in_use, reason.clone()),
+                PruneState::Held(Hold { until: Until::Mended, reason }) => (&mut report.held, reason.clone()),
+            };
+            list.push(Remark::new(key, &shown(root, &record.file), reason));
         }
-        (held, pending)
+        // Not among the held ones, which fail `status --wait`: a rollout may be about to replace the Pod.
+        in_use.sort();
+        report.waiting.extend(in_use);
     }
 }

@@ -13,6 +13,8 @@ pub enum Action {
     /// Deleted in order to be made again, as an immutable field changed.
     Replaced,
     Deleted,
+    /// It has left the folder, but may not be deleted. It is an ordinary object from now on.
+    Kept,
 }
 
 #[derive(Clone, PartialEq, Eq, Debug)]
@@ -31,6 +33,7 @@ impl fmt::Display for Change {
             Action::Updated => write!(f, "updated {key} from {file}"),
             Action::Replaced => write!(f, "replacing {key}, as {file} changes an immutable field"),
             Action::Deleted => write!(f, "deleted {key}, which was in {file}"),
+            Action::Kept => write!(f, "kept {key}, which was in {file} and may not be pruned"),
         }
     }
 }
@@ -66,7 +69,7 @@ pub struct Report {
     pub objects: usize,
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
-    /// Objects that will be applied once something else has happened.
+    /// Objects that will be applied, or deleted, once something else has happened.
     pub waiting: Vec<Remark>,
     /// Objects that have left the folder and are kept all the same.
     pub held: Vec<Remark>,

@@ -5,6 +5,9 @@ use std::ops::{Deref, DerefMut};
 
 use super::{KindId, Map, ObjectKey, Value};
 
+/// Stands in for an ownerReference, which can't reach out of its namespace. Its value is the owner's uid.
+pub const OWNER_LABEL: &str = "setpoint.local/owner";
+
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Object(pub Map);
 

@@ -38,7 +38,7 @@ pub use field_error::{FieldError, Problem};
 pub use filter::{Filter, Test};
 pub use key::{KindId, ObjectKey, Uid, hash_of};
 pub use map::Map;
-pub use metadata::Object;
+pub use metadata::{OWNER_LABEL, Object};
 pub use path::Path;
 pub use quantity::Quantity;
 pub use selector::{Operator, Requirement, Selector, SelectorError};
