@@ -15,6 +15,7 @@ mod health;
 mod holds;
 mod inventory;
 mod manifest;
+mod paths;
 pub mod portable;
 mod prune;
 mod removal;
@@ -38,6 +39,7 @@ use foldhash::HashMap;
 pub use drift::{Drift, drift};
 pub use follow::Follower;
 pub use health::{Diagnosis, HealthReport, health_report};
+pub use paths::{logical_path, shell_directory};
 pub use report::{Action, Change, Remark, Report};
 pub use watch::{Places, Watch};
 

@@ -2,6 +2,7 @@
 
 mod api;
 mod bundle;
+mod claims;
 mod command_line;
 mod commands;
 mod controller_hazards;

@@ -17,7 +17,7 @@ mod waiting;
 use clap::Subcommand;
 
 pub use description::Description;
-pub use waiting::parse_duration;
+pub use waiting::{Waiter, parse_duration};
 
 use super::client::Client;
 use super::{Folders, Outcome};

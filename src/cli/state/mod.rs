@@ -3,6 +3,7 @@
 mod backup;
 mod confirm;
 mod status;
+mod volumes;
 
 use clap::Subcommand;
 
@@ -12,6 +13,7 @@ use super::{Folders, Outcome};
 pub enum Command {
     Status(status::Status),
     Confirm(confirm::Confirm),
+    Volumes(volumes::Volumes),
     Backup(backup::Backup),
     Restore(backup::Restore),
 }
@@ -21,6 +23,7 @@ impl Command {
         match self {
             Self::Status(command) => command.run(folders),
             Self::Confirm(command) => command.run(folders),
+            Self::Volumes(command) => command.run(folders),
             Self::Backup(command) => command.run(folders),
             Self::Restore(command) => command.run(folders),
         }
