@@ -3,6 +3,7 @@
 mod resource;
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ pub use resource::Resource;
 use super::output::warn;
 use crate::daemon::cluster::Contact;
 use crate::object::{Object, Str, Value, json, yaml};
+use crate::store::disk;
 
 pub const JSON: &str = "application/json";
 pub const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
@@ -37,6 +39,10 @@ pub enum ClientError {
 }
 
 impl ClientError {
+    fn not_running(state: &Path) -> Self {
+        Self::NotRunning { state: state.into() }
+    }
+
     pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Refused { code: 404, .. })
     }
@@ -75,7 +81,7 @@ impl Client {
         let path = state.join("kubeconfig");
         let unusable = |why: &dyn ToString| ClientError::Kubeconfig { path: path.clone(), why: why.to_string() };
         let text = std::fs::read_to_string(&path).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => ClientError::NotRunning { state: state.into() },
+            io::ErrorKind::NotFound => ClientError::not_running(state),
             _ => unusable(&error),
         })?;
         let config = yaml::read_one(&text).map_err(|error| unusable(&error))?;
@@ -83,6 +89,9 @@ impl Client {
         let pem = BASE64_STANDARD.decode(cluster["certificate-authority-data"].str()).unwrap_or_default();
         let authority = Certificate::from_pem(&pem).map_err(|_| unusable(&"it holds no certificate"))?;
         let address = cluster["server"].str().trim_start_matches("https://");
+        if leads_to_another_daemon(state, address) {
+            return Err(ClientError::not_running(state));
+        }
         Ok(Self::new(state, address.into(), config["users"][0]["user"]["token"].str().into(), Some(authority)))
     }
 
@@ -206,11 +215,19 @@ impl Client {
             ureq::Error::Io(cause)
                 if matches!(cause.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::InvalidData) =>
             {
-                ClientError::NotRunning { state: self.state.clone() }
+                ClientError::not_running(&self.state)
             }
             other => ClientError::lost(other),
         }
     }
+}
+
+/// Whether something listens at a kubeconfig's address although no daemon holds the state folder that it is in. That is
+/// how a copy of a running project looks, and its token would be accepted.
+fn leads_to_another_daemon(state: &Path, address: &str) -> bool {
+    // The lock is tried last, as a daemon that is just starting would fail if it met it taken.
+    let listens = || address.parse().is_ok_and(|address| TcpStream::connect_timeout(&address, CONNECT_LIMIT).is_ok());
+    disk::is_state_folder(state) && listens() && disk::lock(state).is_ok()
 }
 
 pub fn url(path: &str, parameters: Parameters) -> String {

@@ -4,6 +4,7 @@ mod bundle;
 mod client;
 mod objects;
 mod output;
+mod project;
 mod run;
 mod scripts;
 mod setup;
@@ -12,7 +13,8 @@ mod state;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::object::{Diagnostic, printable};
 use crate::script::Sources;
@@ -46,6 +48,9 @@ pub struct Folders {
     /// Where the daemon keeps its objects, logs and kubeconfig
     #[arg(long, global = true, value_name = "DIR", env = "SETPOINT_STATE", default_value = ".setpoint")]
     pub state: PathBuf,
+    /// The project, if it was found above the working directory. The three paths lead into it.
+    #[arg(skip)]
+    found_in: Option<PathBuf>,
 }
 
 impl Folders {
@@ -112,7 +117,13 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, folders } = Cli::parse();
+    let given = Cli::command().get_matches();
+    let Cli { command, mut folders } = Cli::from_arg_matches(&given).unwrap_or_else(|error| error.exit());
+    let is_default = |name: &&str| given.value_source(name) == Some(ValueSource::DefaultValue);
+    let makes_project = matches!(command, Command::Setup(setup::Command::Init(_)));
+    if ["manifests", "controllers", "state"].iter().all(is_default) && !makes_project {
+        folders = folders.in_nearest_project();
+    }
     let outcome = match command {
         Command::Run(command) => command.run(&folders),
         Command::Objects(command) => command.run(&folders),

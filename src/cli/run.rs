@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use super::output::clean;
 use super::{Failure, Folders, Outcome};
 use crate::daemon::{self, Choice, Runtime, Settings, cluster};
+use crate::folder::logical_path;
 use crate::kinds::names;
 use crate::object::Str;
 use crate::script::Sources;
@@ -70,9 +73,21 @@ pub fn dns_label(text: &str) -> Result<String, &'static str> {
     names::dns_label(text).map(|()| text.into())
 }
 
+/// The absolute paths of the manifests, the controllers and the state. A daemon that is started below its project moves
+/// there, so that it runs and names files as any other does.
+fn enter_project(folders: &Folders) -> std::io::Result<[PathBuf; 3]> {
+    let project = folders.found_in.as_deref().unwrap_or(Path::new(""));
+    if folders.found_in.is_some() {
+        eprintln!("running the project in {}", clean(&logical_path(project).to_string_lossy()));
+        std::env::set_current_dir(project)?;
+    }
+    let absolute = |path: &Path| std::path::absolute(path.strip_prefix(project).unwrap_or(path));
+    Ok([absolute(&folders.manifests)?, absolute(&folders.controllers)?, absolute(&folders.state)?])
+}
+
 impl Run {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let (controllers, state) = (std::path::absolute(&folders.controllers)?, std::path::absolute(&folders.state)?);
+        let [manifests, controllers, state] = enter_project(folders)?;
         let (listen, workers) = (self.listen, self.workers.map(NonZeroUsize::get));
         let choice = Choice { enabled: self.cluster.then_some(self.scope.enable), disabled: self.disable };
         // The daemon tells of a folder that can't be read, and runs all the same.
@@ -88,7 +103,6 @@ impl Run {
             let settings = cluster::Settings { controllers, state, listen, choice, namespaces, lease, workers };
             runtime.block_on(cluster::run(settings))
         } else {
-            let manifests = std::path::absolute(&folders.manifests)?;
             let workers = workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
             let Self { runtime: pods, keep_pods, .. } = self;
             let settings =

@@ -7,6 +7,7 @@ mod command_line;
 mod commands;
 mod controller_hazards;
 mod crashes;
+mod discovery;
 mod folder;
 mod health;
 mod layers;

@@ -6,6 +6,7 @@ use clap::{Args, Parser};
 
 use crate::cli::output::print_bytes;
 use crate::cli::{Cli, Failure, Folders, Outcome};
+use crate::folder::logical_path;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,7 +42,7 @@ impl Service {
         for (flag, folder) in
             [("--manifests", &folders.manifests), ("--controllers", &folders.controllers), ("--state", &folders.state)]
         {
-            words.extend([flag.into(), text(&std::path::absolute(folder)?)?]);
+            words.extend([flag.into(), text(&std::path::absolute(logical_path(folder))?)?]);
         }
         words.extend(self.flags.iter().filter(|flag| *flag != "--keep-pods").cloned());
         if let Err(error) = Cli::try_parse_from(&words) {

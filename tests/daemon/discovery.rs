@@ -1,0 +1,101 @@
+//! Which project a command acts on.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use crate::project::{Project, Signal, wait_until};
+use crate::samples::{assert_says, settle, sleepers, sleeping, yaml};
+
+/// The command as a shell that has changed to `folder` would start it.
+fn command_in(project: &Project, folder: &str, arguments: &[&str]) -> Command {
+    let mut command = project.command(arguments);
+    command.current_dir(project.path(folder)).env("PWD", project.path(folder));
+    command
+}
+
+fn outcome(mut command: Command) -> (i32, String) {
+    let output = command.output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
+}
+
+#[test]
+fn hazard_a_command_in_a_subfolder_acts_on_the_project_above() {
+    let mut project = Project::new();
+    project.write("manifests/web.yaml", yaml(&sleepers("web", 1, 1001)));
+    project.write("api/controllers/users.js", "");
+    project.write("api/src/main.py", "");
+    assert_says(&outcome(command_in(&project, "api/src", &["check"])).1, &["no errors in 1 manifest"]);
+    project.start_with(command_in(&project, "api/src", &["run"]));
+    assert_says(&project.log(), &["running the project in", "from web.yaml"]);
+    for folder in ["api", "api/src", "manifests"] {
+        assert_eq!(outcome(command_in(&project, folder, &["status", "--wait"])).0, 0, "{folder}");
+    }
+    wait_until("the Pod to start in the project", || !project.read("starts.log").is_empty());
+    assert_eq!(outcome(command_in(&project, "api", &["backup", "saved.db"])).0, 0);
+    assert!(project.path("api/saved.db").exists());
+
+    // A flag or a variable turns the search off, and `init` makes a project where it is.
+    let mut with_variable = command_in(&project, "api", &["status"]);
+    with_variable.env("SETPOINT_MANIFESTS", "manifests");
+    let with_flags = [["status", "--controllers", "controllers"], ["--controllers", "controllers", "status"]];
+    for command in with_flags.iter().map(|words| command_in(&project, "api", words)).chain([with_variable]) {
+        assert_says(&outcome(command).1, &["no daemon is running"]);
+    }
+    assert_eq!(outcome(command_in(&project, "api/src", &["init"])).0, 0);
+    assert_says(&outcome(command_in(&project, "api/src", &["status"])).1, &["no daemon is running"]);
+
+    assert_says(&outcome(command_in(&project, "api", &["down"])).1, &["stopped the daemon"]);
+    assert!(sleeping(&project, "1001").is_empty() && !project.path("api/.setpoint").exists());
+}
+
+#[test]
+fn hazard_a_copy_of_a_project_never_steers_the_original() {
+    let project = Project::running("local");
+    project.write("manifests/web.yaml", yaml(&sleepers("web", 1, 1002)));
+    settle(&project);
+    wait_until("the process", || sleeping(&project, "1002").len() == 1);
+    let before = sleeping(&project, "1002");
+    for entry in ["manifests", ".setpoint"].iter().flat_map(|name| walkdir::WalkDir::new(project.path(name))) {
+        let entry = entry.unwrap();
+        let copy = project.path("copy").join(entry.path().strip_prefix(project.path("")).unwrap());
+        // A file of the running daemon may go at any moment.
+        _ = if entry.file_type().is_dir() { fs::create_dir_all(copy) } else { fs::copy(entry.path(), copy).map(drop) };
+    }
+    for command in [&["scale", "deployment/web", "--replicas", "0"][..], &["delete", "pods", "--all"], &["confirm"]] {
+        let (code, said) = outcome(command_in(&project, "copy", command));
+        assert!(code == 1 && said.contains("no daemon is running"), "{said}");
+    }
+    assert_says(&outcome(command_in(&project, "copy", &["down"])).1, &["nothing was running"]);
+    assert_eq!(
+        (&project.get("deployment", "web")["spec"]["replicas"], sleeping(&project, "1002")),
+        (&1.into(), before)
+    );
+
+    // A kubeconfig alone is no copy of a project, but a way to reach one.
+    project.write("remote/kubeconfig", project.read(".setpoint/kubeconfig"));
+    project.run(&["get", "pods", "--state", "remote"]);
+}
+
+#[test]
+fn a_project_that_is_moved_or_reached_through_a_link_keeps_working() {
+    let mut project = Project::running("local");
+    project.write("manifests/web.yaml", yaml(&sleepers("web", 1, 1003)));
+    settle(&project);
+    let uid = project.get("deployment", "web")["metadata"]["uid"].clone();
+    project.stop(Signal::TERM);
+    fs::create_dir_all(project.path("moved/api")).unwrap();
+    for name in ["manifests", ".setpoint"] {
+        fs::rename(project.path(name), project.path("moved").join(name)).unwrap();
+    }
+    symlink("moved", project.path("current")).unwrap();
+    // Only so that this test's own helpers find the daemon.
+    symlink("moved/.setpoint", project.path(".setpoint")).unwrap();
+    project.start_with(command_in(&project, "current", &["run"]));
+    assert_eq!(outcome(command_in(&project, "current/api", &["status", "--wait"])).0, 0);
+    assert_eq!(project.get("deployment", "web")["metadata"]["uid"], uid);
+    for folder in ["current", "current/api"] {
+        let unit = outcome(command_in(&project, folder, &["service"])).1;
+        assert_says(&unit, &[&format!("--manifests {} ", project.path("current/manifests").display())]);
+    }
+}
