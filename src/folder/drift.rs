@@ -1,5 +1,6 @@
 //! Changes made through the API to what a file sets. Each holds until the file changes that field.
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::apply::is_autoscaled;
@@ -78,10 +79,11 @@ pub fn keeping_drift(new: &Value, last: &Value, live: &Value, shape: Option<&dyn
         }
         (Value::List(items), Some(rule @ (ListRule::Keyed(_) | ListRule::Set))) => {
             let shape = shape.and_then(Shape::item);
+            let [last, live] = [last, live].map(|list| by_identity(list, rule, shape));
             let kept = items.iter().map(|item| {
-                let [last, live] =
-                    [last, live].map(|list| counterpart(item, list, rule, shape).cloned().unwrap_or_default());
-                keeping_drift(item, &last, &live, shape)
+                let identity = identity(item, rule, shape);
+                let [last, live] = [&last, &live].map(|items| items.get(&identity).copied().unwrap_or(&Value::Null));
+                keeping_drift(item, last, live, shape)
             });
             kept.filter(|item| !item.is_null()).collect()
         }
@@ -91,15 +93,21 @@ pub fn keeping_drift(new: &Value, last: &Value, live: &Value, shape: Option<&dyn
     }
 }
 
-fn counterpart<'a>(item: &Value, list: &'a Value, rule: ListRule, shape: Option<&dyn Shape>) -> Option<&'a Value> {
-    let key_of = |item: &Value, key: &Str| match &item[key.as_str()] {
+/// What tells an item from the others of its list: the values of its keys, or in a set the item itself.
+fn identity(item: &Value, rule: ListRule, shape: Option<&dyn Shape>) -> Vec<Value> {
+    let value_of = |key: &Str| match &item[key.as_str()] {
         Value::Null => shape.and_then(|shape| shape.field(key)?.key_default()).unwrap_or_default(),
         value => value.clone(),
     };
-    list.items().iter().find(|other| match rule {
-        ListRule::Keyed(keys) => keys.iter().all(|key| key_of(item, key) == key_of(other, key)),
-        _ => *other == item,
-    })
+    match rule {
+        ListRule::Keyed(keys) => keys.iter().map(value_of).collect(),
+        _ => vec![item.clone()],
+    }
+}
+
+/// Of items with one identity, the first counts.
+fn by_identity<'a>(list: &'a Value, rule: ListRule, shape: Option<&dyn Shape>) -> HashMap<Vec<Value>, &'a Value> {
+    list.items().iter().rev().map(|item| (identity(item, rule, shape), item)).collect()
 }
 
 /// Whether `live` has all that `wanted` has.
@@ -131,8 +139,9 @@ fn differences(
         }
         (Value::List(items), Some(rule @ (ListRule::Keyed(_) | ListRule::Set))) => {
             let shape = shape.and_then(Shape::item);
+            let live = by_identity(live, rule, shape);
             for (index, item) in items.iter().enumerate() {
-                match counterpart(item, live, rule, shape) {
+                match live.get(&identity(item, rule, shape)) {
                     Some(live) => differences(&format!("{path}[{index}]"), item, live, shape, found),
                     None => found(&format!("{path}[{index}]"), item, &Value::Null),
                 }

@@ -1,6 +1,7 @@
 //! What is known of one manifest file, and reading it afresh.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -41,7 +42,7 @@ pub enum MayDefine {
     #[default]
     Nothing,
     /// Objects of these names, whose kind or Namespace may be misspelt.
-    Names(Vec<String>),
+    Names(BTreeSet<String>),
     /// It doesn't parse, and has had this text since this time.
     Unparsed { text: String, since: Duration },
     /// It can't be read.
@@ -54,7 +55,7 @@ impl FileState {
         let name = key.name.as_str();
         match &self.may_define {
             MayDefine::Nothing => false,
-            MayDefine::Names(names) => names.iter().any(|known| known == name),
+            MayDefine::Names(names) => names.contains(name),
             MayDefine::Unparsed { text, since } => {
                 // The name alone may be an ordinary word, in a file that is no manifest at all.
                 *since >= vanished
@@ -87,8 +88,8 @@ impl FileState {
     /// Notes an object that waits, and so may be a misspelling of one that has left the folder.
     pub fn note_unresolved(&mut self, name: &str) {
         match &mut self.may_define {
-            MayDefine::Names(names) => names.push(name.into()),
-            may_define => *may_define = MayDefine::Names(vec![name.into()]),
+            MayDefine::Names(names) => _ = names.insert(name.into()),
+            may_define => *may_define = MayDefine::Names([name.into()].into()),
         }
     }
 
@@ -150,6 +151,9 @@ impl ParsedFile {
         let file = &mut self.file;
         let Some(kind) = kinds.find(&document.api_version, &document.kind) else {
             file.note_unresolved(&document.name);
+            if file.errors.len() >= MOST_ERRORS {
+                return;
+            }
             match document.unknown_kind(&self.source, kinds) {
                 Some(error) => file.errors.push(error),
                 None => file.waiting.push(document.waiting_for_kind(&self.source, kinds)),

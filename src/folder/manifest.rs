@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::exported;
+use super::file::MOST_ERRORS;
 use super::removal::PRUNE_ANNOTATION;
 use super::report::Remark;
 use super::settings::{self, FROM_ENV_FILE, FROM_FILE, SettingsFile};
@@ -145,7 +146,12 @@ impl Document {
         exported::strip(&mut object, kind.id);
         let (Ok(errors) | Err(errors)) = kind.conform(&mut object, None);
         if !errors.is_empty() {
-            return Err(errors.iter().map(|error| source.field_error(&self.node, &key, error)).collect());
+            // Placing an error takes a pass over the text.
+            return Err(errors
+                .iter()
+                .take(MOST_ERRORS)
+                .map(|error| source.field_error(&self.node, &key, error))
+                .collect());
         }
         if object.annotation(PRUNE_ANNOTATION).is_some_and(|value| value != "never") {
             let at = locate(&self.node, &format!("metadata.annotations[{PRUNE_ANNOTATION}]"));

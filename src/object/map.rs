@@ -5,7 +5,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use super::value::NULL;
-use super::{Str, Value};
+use super::{Str, Value, work};
 
 #[derive(Clone, Default, Eq)]
 pub struct Map(pub(super) Arc<Vec<(Str, Value)>>);
@@ -54,6 +54,7 @@ impl Map {
 
     #[inline(always)]
     fn position(&self, key: &str) -> Option<usize> {
+        work::count(1);
         if self.len() <= LONGEST_SCANNED {
             self.0.iter().position(|(known, _)| known == key)
         } else {
@@ -90,6 +91,7 @@ impl Map {
                 copy.extend_from_slice(&self.0);
                 self.0 = Arc::new(copy);
             }
+            work::count(self.len() - at);
             Arc::make_mut(&mut self.0).insert(at, (key.into(), Value::Null));
             at
         });
@@ -135,7 +137,9 @@ impl Map {
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        self.position(key).map(|at| Arc::make_mut(&mut self.0).remove(at).1)
+        let at = self.position(key)?;
+        work::count(self.len() - at);
+        Some(Arc::make_mut(&mut self.0).remove(at).1)
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &Value) -> bool) {

@@ -6,6 +6,8 @@ mod literal;
 
 mod clock;
 pub mod condition;
+#[cfg(test)]
+mod costs;
 mod diagnostic;
 mod field_error;
 mod filter;
@@ -14,6 +16,7 @@ mod key;
 #[cfg(test)]
 mod laws;
 mod map;
+mod map_editor;
 mod metadata;
 pub mod ownership;
 pub mod patch;
@@ -30,6 +33,7 @@ mod text;
 mod text_set;
 pub mod time;
 mod value;
+pub mod work;
 pub mod yaml;
 
 pub use clock::Clock;
@@ -38,6 +42,7 @@ pub use field_error::{FieldError, Problem};
 pub use filter::{Filter, Test};
 pub use key::{KindId, ObjectKey, Uid, hash_of};
 pub use map::Map;
+pub use map_editor::MapEditor;
 pub use metadata::{OWNER_LABEL, Object};
 pub use path::Path;
 pub use quantity::Quantity;

@@ -1,6 +1,8 @@
 //! The three patch formats: JSON Patch, merge patch and strategic merge patch.
 
-use super::{ListRule, Map, Shape, Str, Value};
+use foldhash::{HashMap, HashSet};
+
+use super::{ListRule, Map, MapEditor, Shape, Str, Value, work};
 
 #[derive(Clone, Debug)]
 pub enum Patch {
@@ -21,7 +23,7 @@ pub enum PatchError {
 }
 
 const MOST_OPERATIONS: usize = 10_000;
-/// What one patch may copy in all, as each `copy` can double the object.
+/// What one patch may copy or move deeper, in all. Each `copy` can double the object, and both have to be measured.
 const MOST_COPIED_BYTES: usize = 4 << 20;
 
 impl Patch {
@@ -49,19 +51,22 @@ fn json(target: &Map, operations: &Value) -> Result<Map, PatchError> {
         let failed = |why: &dyn std::fmt::Display| {
             PatchError::Failed(format!("operation {number}, at {}: {why}", operation.path()))
         };
-        if let json_patch::PatchOperation::Copy(copy) = operation {
-            copied += document.pointer(copy.from.as_str()).map_or(0, |source| source.to_string().len());
-            if copied > MOST_COPIED_BYTES {
-                return Err(failed(&format_args!("the patch copies more than {MOST_COPIED_BYTES} bytes")));
+        let (given, source) = match operation {
+            json_patch::PatchOperation::Add(add) => (Some(&add.value), None),
+            json_patch::PatchOperation::Replace(replace) => (Some(&replace.value), None),
+            json_patch::PatchOperation::Copy(copy) => (None, document.pointer(copy.from.as_str())),
+            json_patch::PatchOperation::Move(moved) if moved.path.count() > moved.from.count() => {
+                (None, document.pointer(moved.from.as_str()))
             }
-        }
-        let placed = match operation {
-            json_patch::PatchOperation::Add(add) => depth(&add.value),
-            json_patch::PatchOperation::Replace(replace) => depth(&replace.value),
-            json_patch::PatchOperation::Copy(copy) => document.pointer(copy.from.as_str()).map_or(0, depth),
-            json_patch::PatchOperation::Move(moved) => document.pointer(moved.from.as_str()).map_or(0, depth),
-            _ => 0,
+            _ => (None, None),
         };
+        copied += source.map_or(0, |source| source.to_string().len());
+        if copied > MOST_COPIED_BYTES {
+            return Err(failed(&format_args!(
+                "the patch copies more than {MOST_COPIED_BYTES} bytes, or moves that many deeper"
+            )));
+        }
+        let placed = given.or(source).map_or(0, depth);
         if operation.path().count() + placed > super::size::DEEPEST {
             return Err(failed(&super::size::TooLarge::Depth));
         }
@@ -71,6 +76,7 @@ fn json(target: &Map, operations: &Value) -> Result<Map, PatchError> {
 }
 
 fn depth(value: &serde_json::Value) -> usize {
+    work::count(1);
     match value {
         serde_json::Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
         serde_json::Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),
@@ -79,7 +85,7 @@ fn depth(value: &serde_json::Value) -> usize {
 }
 
 pub fn merge(target: &Map, changes: &Map) -> Map {
-    let mut merged = target.clone();
+    let mut merged = MapEditor::new(target.clone());
     for (key, change) in changes {
         match (change, &target[key]) {
             (Value::Map(changes), Value::Map(inner)) => merged.set(key, merge(inner, changes)),
@@ -88,7 +94,7 @@ pub fn merge(target: &Map, changes: &Map) -> Map {
             (change, _) => merged.set_or_remove(key, change),
         }
     }
-    merged
+    merged.finish()
 }
 
 /// The merge patch that turns `before` into `after`.
@@ -110,16 +116,20 @@ fn strategic(target: &Map, changes: &Map, shape: Option<&dyn Shape>) -> Result<M
         Some(other) => return Err(PatchError::Malformed(format!("unknown $patch directive {other:?}"))),
     };
     if let Some(kept) = changes["$retainKeys"].as_list() {
-        merged.retain(|key, _| kept.iter().any(|kept| kept == key));
+        let kept: HashSet<&str> = kept.iter().filter_map(Value::as_str).collect();
+        merged.retain(|key, _| kept.contains(key));
     }
-    let mut orders = Vec::new();
+    let (mut editor, mut orders) = (MapEditor::new(merged), Vec::new());
     for (key, change) in changes {
-        let inner = shape.and_then(|shape| shape.field(key));
+        let (inner, merged) = (shape.and_then(|shape| shape.field(key)), editor.map());
         if let Some(list) = key.strip_prefix("$setElementOrder/") {
             orders.push((list, change.items()));
         } else if let Some(list) = key.strip_prefix("$deleteFromPrimitiveList/") {
-            let left: Value = merged[list].items().iter().filter(|item| !change.items().contains(item)).collect();
-            merged.set_or_remove(list, merged.contains(list).then_some(left));
+            let deleted: HashSet<&Value> = change.items().iter().collect();
+            let left: Value = merged[list].items().iter().filter(|item| !deleted.contains(item)).collect();
+            if merged.contains(list) {
+                editor.set(list, left);
+            }
         } else if key != "$patch" && key != "$retainKeys" {
             let value = match change {
                 Value::Map(changes) if changes["$patch"] == "delete" => Value::Null,
@@ -128,10 +138,11 @@ fn strategic(target: &Map, changes: &Map, shape: Option<&dyn Shape>) -> Result<M
                 scalar => scalar.clone(),
             };
             if value.is_null() || value != merged[key] {
-                merged.set_or_remove(key, value);
+                editor.set_or_remove(key, value);
             }
         }
     }
+    let mut merged = editor.finish();
     for (list, order) in orders {
         if merged.contains(list) {
             let key = merge_key(shape.and_then(|shape| shape.field(list)));
@@ -154,32 +165,37 @@ fn strategic_list(held: &[Value], changes: &[Value], list: Option<&dyn Shape>) -
     if rule == ListRule::Atomic || changes.iter().any(|item| is_marker(&item)) {
         return Ok(given());
     }
-    let mut merged = held.to_vec();
     let Some(key) = merge_key(list).map(Str::as_str) else {
-        for item in changes {
-            if !merged.contains(item) {
-                merged.push(item.clone());
-            }
-        }
+        let mut seen: HashSet<&Value> = held.iter().collect();
+        let merged = held.iter().chain(changes.iter().filter(|item| seen.insert(item))).cloned().collect();
         return Ok(arrange(merged, changes, held, Value::clone));
     };
-    let shape = list.and_then(Shape::item);
+    // A deleted item leaves a gap, so that the positions of the others hold.
+    let mut merged: Vec<Option<Value>> = held.iter().cloned().map(Some).collect();
+    let mut positions: HashMap<&Value, Vec<usize>> = HashMap::default();
+    held.iter().enumerate().for_each(|(at, item)| positions.entry(&item[key]).or_default().push(at));
     for change in changes {
         let Some(change) = change.as_map().filter(|change| !change[key].is_null()) else {
             return Err(PatchError::Malformed(format!("an item of a list that merges by `{key}` has no `{key}`")));
         };
-        match merged.iter().position(|item| item[key] == change[key]) {
-            _ if change["$patch"] == "delete" => merged.retain(|item| item[key] != change[key]),
-            Some(at) => merged[at] = strategic(merged[at].as_map().unwrap_or(&Map::new()), change, shape)?.into(),
-            None => merged.push(strategic(&Map::new(), change, shape)?.into()),
+        let positions = positions.entry(&change[key]).or_default();
+        if change["$patch"] == "delete" {
+            positions.drain(..).for_each(|at| merged[at] = None);
+            continue;
         }
+        if positions.is_empty() {
+            positions.push(merged.len());
+            merged.push(None);
+        }
+        let item = merged[positions[0]].as_ref().and_then(Value::as_map).cloned().unwrap_or_default();
+        merged[positions[0]] = Some(strategic(&item, change, list.and_then(Shape::item))?.into());
     }
-    Ok(arrange(merged, changes, held, |item| item[key].clone()))
+    Ok(arrange(merged.into_iter().flatten().collect(), changes, held, |item| item[key].clone()))
 }
 
 /// Puts the items that `order` names in that order. Each other item stays ahead of those that it came before in `held`.
 fn arrange(items: Vec<Value>, order: &[Value], held: &[Value], identify: impl Fn(&Value) -> Value) -> Vec<Value> {
-    let ranks = |list: &[Value]| -> foldhash::HashMap<Value, usize> {
+    let ranks = |list: &[Value]| -> HashMap<Value, usize> {
         list.iter().enumerate().rev().map(|(rank, item)| (identify(item), rank)).collect()
     };
     let (wanted, former) = (ranks(order), ranks(held));

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Index};
 use std::sync::Arc;
 
-use super::{Map, Str};
+use super::{Map, Str, work};
 
 #[derive(Clone, Default)]
 pub enum Value {
@@ -143,6 +143,7 @@ impl Value {
 
 impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
+        work::count(1);
         match (self, other) {
             (Self::Null, Self::Null) => true,
             (Self::Bool(a), Self::Bool(b)) => a == b,
@@ -175,12 +176,14 @@ impl Hash for Value {
 
 impl PartialEq<str> for Value {
     fn eq(&self, other: &str) -> bool {
+        work::count(1);
         self.as_str() == Some(other)
     }
 }
 
 impl PartialEq<&str> for Value {
     fn eq(&self, other: &&str) -> bool {
+        work::count(1);
         self.as_str() == Some(other)
     }
 }

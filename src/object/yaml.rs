@@ -9,9 +9,10 @@ mod tests;
 mod tree;
 mod write;
 
+use foldhash::HashSet;
 use serde::de::DeserializeSeed;
 
-use super::{Map, Value};
+use super::{Map, Value, work};
 pub use scalar::Meaning;
 pub use tree::{Content, Node};
 use tree::{ParseState, SpellingSeed};
@@ -113,6 +114,7 @@ impl YamlError {
 
 /// Both count from one.
 pub fn line_and_column(text: &str, at: usize) -> (usize, usize) {
+    work::count(at);
     let before = &text[..text.floor_char_boundary(at)];
     let start = before.rfind('\n').map_or(0, |newline| newline + 1);
     (before.matches('\n').count() + 1, before[start..].chars().count() + 1)
@@ -139,6 +141,7 @@ fn without_bom(text: &str) -> &str {
 
 /// Every document that isn't empty, as typed.
 pub fn documents(text: &str) -> Result<Vec<Node>, YamlError> {
+    work::count(text.len());
     let read = || {
         let mut documents = json::documents(text).map_or_else(|| yaml_documents(text), Ok)?;
         documents.retain(|document| !matches!(document.content, Content::Null));
@@ -162,6 +165,7 @@ fn yaml_documents(text: &str) -> Result<Vec<Node>, YamlError> {
 }
 
 fn parse_trees(text: &str) -> Result<Vec<Node>, YamlError> {
+    work::count(text.len());
     let reading = ParseState::new(text);
     // Collecting stops at the first error, which the iterator would repeat for ever.
     let documents = serde_yaml::Deserializer::from_str(text).map(|parser| reading.root().deserialize(parser));
@@ -237,29 +241,39 @@ fn refuse_deep_brackets(text: &str) -> Result<(), YamlError> {
 
 /// serde_yaml gives a redefined anchor and the next new one the same number, so that aliases get the wrong value.
 fn refuse_redefined_anchors(text: &str) -> Result<(), YamlError> {
-    let (mut defined, mut start) = (foldhash::HashSet::default(), 0);
+    // Each `&name` that is repeated and has a `*name`. Most of them are in strings, such as source code.
+    let (mut suspects, mut start) = (Vec::new(), 0);
     for document in text.split_inclusive("\n---") {
-        defined.clear();
-        for (at, _) in document.match_indices('&') {
-            let name = document[at + 1..].split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_').next();
-            let Some(name) = name.filter(|name| !name.is_empty()) else { continue };
-            let may_be_anchor = document[..at].ends_with([' ', '\t', '\n', '[', '{', ',']);
-            if may_be_anchor
-                && !defined.insert(name)
-                && document.contains(&format!("*{name}"))
-                && starts_token(text, start + at)
-            {
-                return Err(YamlError::new(Fault::RedefinedAnchor(name.to_owned()), start + at));
-            }
+        let mut defined = HashSet::default();
+        let anchors =
+            names_after('&', document).filter(|(at, _)| document[..*at].ends_with([' ', '\t', '\n', '[', '{', ',']));
+        let repeated: Vec<_> = anchors.filter(|(_, name)| !defined.insert(*name)).collect();
+        if !repeated.is_empty() {
+            let aliased: HashSet<&str> = names_after('*', document).map(|(_, name)| name).collect();
+            suspects.extend(
+                repeated.into_iter().filter(|(_, name)| aliased.contains(name)).map(|(at, name)| (start + at, name)),
+            );
         }
         start += document.len();
     }
-    Ok(())
+    if suspects.is_empty() {
+        return Ok(());
+    }
+    // No token can start with `@`, while strings and comments may hold one. So with an `@` for each suspect's `&`, one
+    // more parse fails at the first that really is an anchor.
+    let mut probe = text.to_owned();
+    suspects.iter().for_each(|(at, _)| probe.replace_range(*at..=*at, "@"));
+    let Err(error) = parse_trees(&probe) else { return Ok(()) };
+    let (at, name) = suspects[suspects.partition_point(|(at, _)| *at <= error.at).saturating_sub(1)];
+    Err(YamlError::new(Fault::RedefinedAnchor(name.to_owned()), at))
 }
 
-/// No token can start with `@`, while strings and comments may hold one.
-fn starts_token(text: &str, at: usize) -> bool {
-    parse_trees(&format!("{}@{}", &text[..at], &text[at + 1..])).is_err()
+/// Each place of `sign` that a name follows, with that name.
+fn names_after(sign: char, text: &str) -> impl Iterator<Item = (usize, &str)> {
+    text.match_indices(sign).filter_map(|(at, _)| {
+        let name = text[at + 1..].split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_').next()?;
+        (!name.is_empty()).then_some((at, name))
+    })
 }
 
 impl Node {

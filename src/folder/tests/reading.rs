@@ -1,6 +1,7 @@
 use super::*;
 use crate::folder::{apply_text, dotenv, text};
 use crate::object::seeds::{for_seeds, jumble, pick};
+use crate::object::work::assert_linear;
 
 #[test]
 fn hazard_where_the_schema_wants_a_string_the_text_is_as_typed() {
@@ -136,5 +137,35 @@ fn fuzzed_bytes_and_env_files_give_text_or_an_error() {
         assert!(
             dotenv::parse(&text).unwrap_or_default().iter().all(|(name, _)| !name.is_empty() && text.contains(name))
         );
+    });
+}
+
+#[test]
+fn hazard_a_manifest_costs_what_its_size_does_even_if_it_is_all_errors() {
+    let repeated = |size: usize, line: &str| (0..size).map(|n| line.replace('#', &n.to_string())).collect::<String>();
+    let faults = [
+        (config_map("a", "1"), "field#: 1\n"),
+        (String::new(), "---\n{apiVersion: v1, kind: Nope, metadata: {name: n#}}\n"),
+    ];
+    for (start, line) in faults {
+        assert_linear(line, |size| {
+            let errors =
+                Fixture::with(&[("a.yaml", &(start.clone() + repeated(size, line).as_str()))]).folder.report().errors;
+            assert_eq!(errors.len(), crate::folder::file::MOST_ERRORS);
+        });
+    }
+    assert_linear("a long list is edited and compared", |size| {
+        let env = format!("', env: [{}], args: ['", repeated(size, "{name: V#, value: a},"));
+        let manifest = deployment(1, &format!("web{env}")).replace("'}]}", "']}]}");
+        let mut fixture = Fixture::with(&[("a.yaml", &manifest)]);
+        assert_eq!(fixture.save("a.yaml", manifest.replace("value: a", "value: b")).errors, []);
+        let change = |web: &mut Object| {
+            web.child("spec")
+                .child("template")
+                .child("spec")
+                .update_each("containers", |it| it.entry("env").list_mut().reverse());
+        };
+        fixture.store.update(&fixture.web().key(KindId::DEPLOYMENT), Default::default(), "kubectl", change).unwrap();
+        assert_eq!(crate::folder::drift(&fixture.store), []);
     });
 }

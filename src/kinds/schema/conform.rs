@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::{Form, Record, Schema};
 use crate::kinds::check::{FieldPath, Step};
-use crate::object::{FieldError, Map, Problem, Quantity, Value, nearest, time};
+use crate::object::{FieldError, Map, MapEditor, Problem, Quantity, Value, nearest, time};
 
 /// What one pass over an object found.
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Findings {
     }
 
     fn map(&mut self, schema: &Schema, map: &Map, old: Option<&Map>, field_path: &FieldPath) -> Option<Map> {
-        let mut changed: Option<Map> = None;
+        let (mut changed, edit) = (None, || MapEditor::new(map.clone()));
         for (key, value) in map {
             let before = old.map_or(&Value::Null, |old| &old[key]);
             if value.ptr_eq(before) && !value.is_null() {
@@ -71,7 +71,7 @@ impl Findings {
                     None if record.keeps_unknown() => continue,
                     None => {
                         self.unknown.push(unknown(record, key, field_path));
-                        changed.get_or_insert_with(|| map.clone()).remove(key);
+                        changed.get_or_insert_with(edit).remove(key);
                         continue;
                     }
                 },
@@ -79,18 +79,18 @@ impl Findings {
             };
             if value.is_null() {
                 if !inner.constraints.as_ref().is_some_and(|constraints| constraints.nullable) {
-                    changed.get_or_insert_with(|| map.clone()).remove(key);
+                    changed.get_or_insert_with(edit).remove(key);
                 }
                 continue;
             }
             let replacement = self.value(inner, value, before, &field_path.to(step));
             if field.is_some_and(|field| field.omits(replacement.as_ref().unwrap_or(value))) {
-                changed.get_or_insert_with(|| map.clone()).remove(key);
+                changed.get_or_insert_with(edit).remove(key);
             } else if let Some(replacement) = replacement {
-                *changed.get_or_insert_with(|| map.clone()).entry(key) = replacement;
+                changed.get_or_insert_with(edit).replace(key, replacement);
             }
         }
-        changed
+        changed.map(MapEditor::finish)
     }
 }
 

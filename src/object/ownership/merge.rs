@@ -2,7 +2,7 @@
 
 use super::Fields;
 use super::fields::{field_step, item_step};
-use crate::object::{ListRule, Map, Shape, Str, Value};
+use crate::object::{ListRule, Map, MapEditor, Shape, Str, Value};
 
 /// `given` is what this manager gave last time; `kept` is what it gives now, with all that others own.
 pub fn apply(live: &Map, config: &Map, given: &Fields, kept: &Fields, shape: Option<&dyn Shape>) -> Map {
@@ -16,6 +16,7 @@ fn overlay_map(live: &Map, config: &Map, kept: &Value, shape: Option<&dyn Shape>
     if !config["type"].is_null() && config["type"] != live["type"] && !live.contains("metadata") {
         merged.retain(|key, value| value.as_map().is_none() || !kept[field_step(key).as_str()].is_null());
     }
+    let mut merged = MapEditor::new(merged);
     for (key, value) in config.iter().filter(|(_, value)| !value.is_null()) {
         let inner = shape.and_then(|shape| shape.field(key));
         merged.set(key, overlay(&live[key], value, || &kept[field_step(key).as_str()], inner));
@@ -24,7 +25,7 @@ fn overlay_map(live: &Map, config: &Map, kept: &Value, shape: Option<&dyn Shape>
     for (key, _) in config.iter().filter(|(key, value)| value.is_null() && !live.contains(key)) {
         merged.set(key, Value::Null);
     }
-    merged
+    merged.finish()
 }
 
 fn overlay<'a>(live: &Value, config: &Value, kept: impl Fn() -> &'a Value, shape: Option<&dyn Shape>) -> Value {
@@ -79,7 +80,7 @@ enum Place {
 }
 
 fn prune_map(live: &Map, given: &Map, kept: &Value, shape: Option<&dyn Shape>, place: Place) -> Map {
-    let mut pruned = live.clone();
+    let mut pruned = MapEditor::new(live.clone());
     for (step, given) in given {
         let (Some(key), Some(given)) = (step.strip_prefix("f:"), given.as_map()) else { continue };
         let place = match place {
@@ -92,7 +93,7 @@ fn prune_map(live: &Map, given: &Map, kept: &Value, shape: Option<&dyn Shape>, p
             pruned.set_or_remove(key, prune(&live[key], given, &kept[step.as_str()], inner, place));
         }
     }
-    pruned
+    pruned.finish()
 }
 
 fn prune(live: &Value, given: &Map, kept: &Value, shape: Option<&dyn Shape>, place: Place) -> Option<Value> {

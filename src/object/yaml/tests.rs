@@ -67,6 +67,14 @@ fn a_redefined_anchor_is_refused_rather_than_misread() {
 }
 
 #[test]
+fn a_redefined_anchor_is_found_among_many_that_are_only_text() {
+    let text = "s: é &s &s *s\na: &a 1\nt: |\n  x &s\nb: &a 2\nu: x &s\nc: *a\n";
+    let error = refusal(text);
+    assert_eq!((error.fault, error.line, error.column), (Fault::RedefinedAnchor("a".into()), 5, 4));
+    assert_eq!(read(&text.replace("&a 2", "2"))["s"], "é &s &s *s");
+}
+
+#[test]
 fn keys_and_scalars_keep_their_spelling() {
     assert_eq!(read("{on: a, 1.10: b, 0644: c}"), json!({"on": "a", "1.10": "b", "0644": "c"}));
     for text in ["a: &n 1.10\nb: !tag [true, *n, 1e3]", r#"{"a": "7 \" t", "c": null, "b": [true, 1.10, 1e3]}"#] {
