@@ -15,6 +15,7 @@ pub use resource::Resource;
 
 use super::output::warn;
 use crate::daemon::cluster::Contact;
+use crate::node;
 use crate::object::{Object, Str, Value, json, yaml};
 use crate::store::disk;
 
@@ -26,8 +27,12 @@ pub type Parameters<'a> = &'a [(&'a str, &'a str)];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
-    #[error("no daemon is running on {}; start one with `setpoint run`, or name its folder with --state", state.display())]
-    NotRunning { state: PathBuf },
+    #[error("no daemon is running on {}{}", state.display(), what_to_do(*pods))]
+    NotRunning {
+        state: PathBuf,
+        /// How many Pods have outlived the last daemon.
+        pods: usize,
+    },
     #[error("cannot use {}: {why}; the daemon writes it anew when it starts", path.display())]
     Kubeconfig { path: PathBuf, why: String },
     #[error("lost the connection to the daemon: {0}")]
@@ -38,9 +43,19 @@ pub enum ClientError {
     UnknownKind { name: String, meant: Option<String> },
 }
 
+fn what_to_do(running_pods: usize) -> String {
+    match running_pods {
+        0 => "; start one with `setpoint run`, or name its folder with --state".into(),
+        1 => ", but 1 Pod is still running; `setpoint run` adopts it, and `setpoint down` stops it".into(),
+        pods => {
+            format!(", but {pods} Pods are still running; `setpoint run` adopts them, and `setpoint down` stops them")
+        }
+    }
+}
+
 impl ClientError {
     fn not_running(state: &Path) -> Self {
-        Self::NotRunning { state: state.into() }
+        Self::NotRunning { state: state.into(), pods: node::running_pods(state) }
     }
 
     pub fn is_not_found(&self) -> bool {

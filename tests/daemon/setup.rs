@@ -33,6 +33,24 @@ fn down_stops_pods_that_outlived_their_daemon() {
 }
 
 #[test]
+fn hazard_commands_say_that_pods_are_running_with_no_daemon() {
+    let mut project = Project::new();
+    project.run(&["init"]);
+    project.start(&[]);
+    project.run(&["status", "--wait"]);
+    project.stop(Signal::KILL);
+    for command in [&["status"][..], &["get", "pods"], &["logs"], &["tree"]] {
+        let (code, said) = project.outcome(command);
+        assert!(
+            code == 1 && said.contains("but 2 Pods are still running") && said.contains("`setpoint down`"),
+            "{said}"
+        );
+    }
+    project.run(&["down"]);
+    assert!(!project.outcome(&["status"]).1.contains("still running"));
+}
+
+#[test]
 fn init_overwrites_nothing() {
     let project = Project::new();
     let files = ["manifests/hello.yaml", ".gitignore"];
