@@ -18,13 +18,13 @@ from kube import Cluster
 from usage import until
 from workloads import node
 
-DEFAULT_BINARY = Path(__file__).resolve().parent.parent / "target/release/setpoint"
+DEFAULT_BINARY = Path(__file__).resolve().parent.parent / "target/dist/setpoint"
 
 
 def binary() -> Path:
     path = Path(os.environ.get("SETPOINT_BIN", DEFAULT_BINARY)).resolve()
     if not path.exists():
-        sys.exit(f"{path} is missing; run `cargo build --release` or set SETPOINT_BIN")
+        sys.exit(f"{path} is missing; run `cargo build --profile dist` or set SETPOINT_BIN")
     return path
 
 

@@ -1,5 +1,6 @@
 // Reports in each ResourceQuota's status how much of it is in use.
-// Refusing what would exceed it is the work of admission, which raises the figures as it lets objects in.
+// Refusing what would exceed it is the work of admission, which keeps a count of its own.
+// A table of cases in resourcequota.test.rhai holds the two to the same figures.
 
 import "lib/pods" as pods;
 
@@ -14,6 +15,7 @@ const COUNTED = #{
     replicationcontrollers: "ReplicationController",
 };
 const STORAGE_CLASS = ".storageclass.storage.k8s.io/";
+const OLD_CLASS_NAME = "volume.beta.kubernetes.io/storage-class";
 
 fn reconcile(quota) {
     let hard = quota.spec?.hard ?? #{};
@@ -39,35 +41,47 @@ fn has_settled(reported) {
     has_come(recall().since + SETTLING_TIME)
 }
 
-// As a quantity, or `()` for the count of a kind that does not exist.
+// As a quantity, or `()` for what can't be counted, such as a kind that does not exist.
 fn usage(quota, resource) {
+    if resource == "pods" {
+        quantity(pods_in_scope(quota).count(pods::UNFINISHED))
+    } else if resource == "count/pods" {
+        quantity(pods_in_scope(quota).len())
+    } else if resource in ["persistentvolumeclaims", "count/persistentvolumeclaims", "requests.storage"] {
+        claim_usage(claims_in_scope(quota), resource)
+    } else if STORAGE_CLASS in resource {
+        let parts = resource.split(STORAGE_CLASS);
+        claim_usage(claims_in_scope(quota).filter(|claim| storage_class(claim) == parts[0]), parts[1])
+    } else if resource in COUNTED || resource.starts_with("count/") || resource.starts_with("services.") {
+        // Only Pods and claims are ever in a scope.
+        if scopes(quota).is_empty() { object_count(resource) } else { quantity(0) }
+    } else {
+        compute_usage(quota, resource)
+    }
+}
+
+fn object_count(resource) {
     if resource in COUNTED {
         return quantity(count(COUNTED[resource], #{ wake: "existence" }));
     }
     switch resource {
-        "pods" => quantity(pods_in_scope(quota).count(pods::UNFINISHED)),
-        "count/pods" => quantity(pods_in_scope(quota).len()),
-        "persistentvolumeclaims" | "requests.storage" => claim_usage(#{}, resource),
         "services.loadbalancers" => quantity(count("Service", #{ fields: #{ "spec.type": "LoadBalancer" } })),
         "services.nodeports" => quantity(list("Service", #{ wake: ["spec.ports"] }).pluck("spec.ports.nodePort").len()),
-        _ => usage_by_pattern(quota, resource),
+        _ => {
+            let kind = kinds().find(|kind| counter_name(kind) == resource);
+            if kind != () { quantity(count(kind.kind, #{ apiVersion: kind.apiVersion, wake: "existence" })) }
+        }
     }
 }
 
-fn usage_by_pattern(quota, resource) {
-    if resource.starts_with("count/") {
-        let kind = kinds().find(|kind| counter_name(kind) == resource);
-        return if kind != () { quantity(count(kind.kind, #{ apiVersion: kind.apiVersion, wake: "existence" })) };
-    }
-    if STORAGE_CLASS in resource {
-        let parts = resource.split(STORAGE_CLASS);
-        return claim_usage(#{ "spec.storageClassName": parts[0] }, parts[1]);
-    }
-    // Plain "cpu" means "requests.cpu".
-    let running = pods_in_scope(quota).where(pods::UNFINISHED);
+// Plain "cpu" means "requests.cpu". A name with a domain, such as a GPU's, counts only with "requests." before it.
+fn compute_usage(quota, resource) {
     let side = if resource.starts_with("limits.") { "limits" } else { "requests" };
     let name = if resource.starts_with(`${side}.`) { resource.sub_string(side.len() + 1) } else { resource };
-    quantity(running.total_resources(side)[name] ?? 0)
+    if name == resource && "/" in name {
+        return;
+    }
+    quantity(pods_in_scope(quota).where(pods::UNFINISHED).total_resources(side)[name] ?? 0)
 }
 
 fn counter_name(kind) {
@@ -75,16 +89,32 @@ fn counter_name(kind) {
     `count/${kind.plural}${group}`
 }
 
-fn claim_usage(fields, resource) {
-    let claims = list("PersistentVolumeClaim", #{ fields: fields, wake: ["spec.resources"] });
+fn claim_usage(claims, resource) {
     let size = claims.total_quantity("spec.resources.requests.storage");
     if resource == "requests.storage" { size } else { quantity(claims.len()) }
 }
 
+fn storage_class(claim) { claim.metadata.annotations?.get(OLD_CLASS_NAME) ?? claim.spec.storageClassName }
+
+// Both spellings, as expressions. An object counts only if it is in all of them.
+fn scopes(quota) {
+    let plain = (quota.spec.scopes ?? []).map(|scope| #{ scopeName: scope, operator: "Exists" });
+    plain + (quota.spec.scopeSelector?.matchExpressions ?? [])
+}
+
+fn claims_in_scope(quota) {
+    let claims = list("PersistentVolumeClaim", #{ wake: ["spec", "metadata.annotations"] });
+    for scope in scopes(quota) {
+        let is_for_claims = scope.scopeName == "VolumeAttributesClass";
+        claims = if is_for_claims { of_class(claims, "spec.volumeAttributesClassName", scope) } else { [] };
+    }
+    claims
+}
+
 fn pods_in_scope(quota) {
-    let scopes = (quota.spec.scopes ?? []).map(|scope| #{ scopeName: scope, operator: "Exists" });
-    let selected = list("Pod", #{ wake: ["status.phase", "spec.containers", "spec.activeDeadlineSeconds"] });
-    for scope in scopes + (quota.spec.scopeSelector?.matchExpressions ?? []) {
+    let wake = ["status.phase", "spec.containers", "spec.initContainers", "spec.resources", "spec.activeDeadlineSeconds"];
+    let selected = list("Pod", #{ wake: wake });
+    for scope in scopes(quota) {
         selected = within(selected, scope);
     }
     selected
@@ -97,13 +127,18 @@ fn within(selected, scope) {
         "BestEffort" => selected.where("status.qosClass", "BestEffort"),
         "NotBestEffort" => selected.without("status.qosClass", "BestEffort"),
         "CrossNamespacePodAffinity" => selected.without("spec.affinity", ()).filter(|pod| looks_across(pod)),
-        "PriorityClass" => switch scope.operator {
-            "In" => selected.where("spec.priorityClassName", scope.values),
-            "NotIn" => selected.without("spec.priorityClassName", scope.values),
-            "Exists" => selected.without("spec.priorityClassName", ()),
-            _ => selected.where("spec.priorityClassName", ()),
-        },
+        "PriorityClass" => of_class(selected, "spec.priorityClassName", scope),
         _ => [],
+    }
+}
+
+// Those whose class, which is named at `path`, meets the scope's expression.
+fn of_class(objects, path, scope) {
+    switch scope.operator {
+        "In" => objects.where(path, scope.values),
+        "NotIn" => objects.without(path, scope.values),
+        "Exists" => objects.without(path, ()),
+        _ => objects.where(path, ()),
     }
 }
 

@@ -177,28 +177,17 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::store::{Reason, Upstream, Write, Written};
+    use crate::store::{Reason, Write, Writer, Written};
 
     struct Unreachable;
 
-    impl Upstream for Unreachable {
+    impl Writer for Unreachable {
         fn write(&self, _: &Store, _: Write) -> Result<Written, Refusal> {
             Err(Refusal::new(Reason::ServiceUnavailable, "no server"))
         }
-        fn follow(&self, _: &Store, _: KindId) -> Result<(), Refusal> {
+        fn record(&self, _: &Store, _: Map) -> Result<(), Refusal> {
             Ok(())
         }
-        fn follow_all(&self, _: &Store) {}
-        fn covers(&self, _: &str) -> Result<(), Refusal> {
-            Ok(())
-        }
-        fn fetch(&self, _: &Store, _: &ObjectKey) -> Result<Option<Object>, Refusal> {
-            Ok(None)
-        }
-        fn fetch_all(&self, _: &Store, _: &Query) -> Result<Vec<Object>, Refusal> {
-            Ok(Vec::new())
-        }
-        fn record(&self, _: Map) {}
     }
 
     /// One Pod's life on the server is versions 1 to 3 and then its deletion. Whatever mix of late events, lists and

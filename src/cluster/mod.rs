@@ -1,4 +1,4 @@
-//! The store's interface over a real Kubernetes: reads come from watches, and writes go to the API server.
+//! The store's `Writer` for a real Kubernetes: watches fill the cache, and writes go to the API server.
 //! Depends on `store`.
 
 mod cache;
@@ -23,7 +23,7 @@ pub use lease::{Election, Term};
 use self::cache::Cache;
 use self::request::Request;
 use crate::object::{KindId, Map, Object, ObjectKey, Str};
-use crate::store::{Author, Outcome, Query, Reason, Refusal, Store, Upstream, Write, Written};
+use crate::store::{Author, Outcome, Query, Reason, Refusal, Store, Write, Writer, Written, unchanged_by};
 
 pub struct Cluster {
     connection: Connection,
@@ -157,9 +157,13 @@ impl Cluster {
     }
 }
 
-impl Upstream for Cluster {
+impl Writer for Cluster {
+    fn is_remote(&self) -> bool {
+        true
+    }
+
     fn write(&self, store: &Store, write: Write) -> Result<Written, Refusal> {
-        if let Some(object) = store.unchanged_by(&write) {
+        if let Some(object) = unchanged_by(store, &write) {
             return Ok(Written { object, outcome: Outcome::Unchanged, warnings: Vec::new() });
         }
         self.connection.block_on(self.send(store, write))
@@ -214,7 +218,8 @@ impl Upstream for Cluster {
         Ok(found)
     }
 
-    fn record(&self, event: Map) {
+    fn record(&self, _: &Store, event: Map) -> Result<(), Refusal> {
         self.events.record(event);
+        Ok(())
     }
 }

@@ -109,8 +109,7 @@ impl Controllers {
         let mut script_set =
             loaded.script_set.updated(&self.store, &sources, |name| self.choice.includes(&sources, name));
         let has_errors = !script_set.errors().is_empty();
-        loaded.must_retry =
-            self.switch(&loaded.script_set, &mut script_set) || (has_errors && self.store.has_upstream());
+        loaded.must_retry = self.switch(&loaded.script_set, &mut script_set) || (has_errors && self.store.is_remote());
         (loaded.sources, loaded.script_set) = (Some(sources), script_set);
     }
 

@@ -76,7 +76,7 @@ pub struct Narrator {
 impl Narrator {
     pub fn new(store: &Store) -> Self {
         let verbose = tracing::enabled!(Level::DEBUG);
-        let kinds = store.kinds().stored().into_iter().filter(|kind| kind.is_inert && !store.has_upstream());
+        let kinds = store.kinds().stored().into_iter().filter(|kind| kind.is_inert && !store.is_remote());
         let inert: HashSet<_> = kinds.map(|kind| kind.id).collect();
         let told: HashSet<_> = inert.iter().copied().chain([KindId::EVENT]).collect();
         let feed = store.future_changes(move |change| verbose || told.contains(&change.key.kind));

@@ -2,7 +2,7 @@
 
 use crate::object::{KindId, Object, ObjectKey, Value, condition};
 use crate::script::Script;
-use crate::script::pass::Ending;
+use crate::script::pass::PassOutcome;
 use crate::store::{Event, Store, Subresource};
 
 const CONDITION: &str = "ReconcileFailed";
@@ -16,14 +16,14 @@ pub fn warn(store: &Store, script: &Script, about: &Object, reason: &str, messag
     }
 }
 
-pub fn show(store: &Store, script: &Script, key: &ObjectKey, object: &Object, ending: &Ending) {
+pub fn show(store: &Store, script: &Script, key: &ObjectKey, object: &Object, outcome: &PassOutcome) {
     let is_ours = |condition: &Value| {
         condition["type"] == CONDITION
             && condition["message"].str().split_once(": ").is_some_and(|(name, _)| script.name == name)
     };
-    let message = match ending {
-        Ending::Failed(error) => Some(error.diagnostic.to_string()),
-        Ending::Done if is_ours(object.condition(CONDITION)) => None,
+    let message = match outcome {
+        PassOutcome::Failed(error) => Some(error.diagnostic.to_string()),
+        PassOutcome::Done if is_ours(object.condition(CONDITION)) => None,
         _ => return,
     };
     if let Some(message) = &message {

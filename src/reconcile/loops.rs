@@ -10,7 +10,7 @@ use crate::store::Change;
 
 /// This many writes in a row, each caused by the one before, are a loop if they go to one field.
 pub const DEEP: u32 = 100;
-/// This many are a loop wherever they go. The gap spares controllers that only follow a loop of others.
+/// This many are a loop wherever they go. It is higher, so that a controller that only reacts to others' loop isn't blamed.
 const ENDLESS: u32 = 2 * DEEP;
 const MOST_NOTED: usize = 32;
 const LONGEST_DELAY_SECONDS: i64 = 30;
@@ -20,14 +20,15 @@ pub fn with_consequence(warning: &str) -> String {
 }
 
 #[derive(Default)]
-pub struct Suspicion {
+pub struct LoopDetector {
     /// The deep changes that have woken the task of late: object, field and writer.
     wakers: Vec<(ObjectKey, Str, Str)>,
-    strikes: u32,
+    /// The delay doubles with each.
+    times_throttled: u32,
     pub warning: Option<String>,
 }
 
-impl Suspicion {
+impl LoopDetector {
     pub fn note(&mut self, change: &Change) {
         let fields = change.old.as_ref().zip(change.new.as_ref()).map(|(old, new)| changed_fields(old, new));
         for field in fields.unwrap_or_else(|| [Str::default()].into()) {
@@ -39,11 +40,11 @@ impl Suspicion {
     }
 
     /// After a pass, how long the next must wait, if this one went round a loop.
-    pub fn judge(
+    pub fn delay_after_pass(
         &mut self,
         controller: &Str,
         depth: u32,
-        write_log: &[WriteRecord],
+        writes: &[WriteRecord],
         timer_is_past: bool,
     ) -> Option<SignedDuration> {
         self.warning = None;
@@ -54,14 +55,14 @@ impl Suspicion {
         let writers_of = |key: &ObjectKey, field: &Str| -> BTreeSet<&str> {
             self.wakers.iter().filter(|waker| waker.0 == *key && waker.1 == *field).map(|waker| &*waker.2).collect()
         };
-        let written = write_log.iter().flat_map(|record| record.fields.iter().map(move |field| (&record.key, field)));
+        let written = writes.iter().flat_map(|record| record.fields.iter().map(move |field| (&record.key, field)));
         let contested =
             written.map(|(key, field)| (key, field, writers_of(key, field))).max_by_key(|(.., writers)| writers.len());
         let named = |writers: BTreeSet<&str>| {
             let all: BTreeSet<&str> = writers.into_iter().chain([controller.as_str()]).collect();
             Vec::from_iter(all).join(" and ")
         };
-        let what = match (contested, write_log.first()) {
+        let what = match (contested, writes.first()) {
             (Some((key, field, writers)), _) if !writers.is_empty() => {
                 format!("{field} of {key} is written again and again, by {}", named(writers))
             }
@@ -75,7 +76,7 @@ impl Suspicion {
             _ => return None,
         };
         self.warning = Some(what);
-        self.strikes += 1;
-        Some(SignedDuration::from_secs((1 << (self.strikes - 1).min(8)).min(LONGEST_DELAY_SECONDS)))
+        self.times_throttled += 1;
+        Some(SignedDuration::from_secs((1 << (self.times_throttled - 1).min(8)).min(LONGEST_DELAY_SECONDS)))
     }
 }

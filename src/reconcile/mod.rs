@@ -1,4 +1,4 @@
-//! Decides which pass runs when: queues, subscriptions, timers and back-off, and the trail that `why` shows.
+//! Decides which pass runs when: queues, subscriptions, timers and back-off, and the history that `why` shows.
 //! Depends on `script`. It has no thread of its own, so tests drive it step by step; `workers` drives it in the daemon.
 
 mod declaring;
@@ -8,11 +8,13 @@ mod queue;
 mod report;
 mod subscriptions;
 mod task;
+#[cfg(test)]
+mod tests;
 mod workers;
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -22,9 +24,9 @@ pub use workers::Workers;
 use self::declaring::Declaring;
 use self::queue::Queue;
 use self::task::{Cause, TaskId};
-use crate::object::{Clock, ObjectKey};
-use crate::script::pass::{Ending, Memory, Pass, Tracker, World};
-use crate::script::{Script, Wake, limits};
+use crate::object::{Object, ObjectKey};
+use crate::script::pass::{Interceptor, Memory, Pass, PassOutcome, ReadTracker};
+use crate::script::{Script, Wake, run_pass};
 use crate::store::{Activity, Feed, Query, Refusal, Store};
 
 #[derive(Clone)]
@@ -37,30 +39,51 @@ struct Shared {
     declaring: Arc<Declaring>,
 }
 
-/// A pass that is due. Its task stays busy until it has been `run`.
+/// A pass that is due. Its task stays busy until it has been run and finished.
 pub struct Job {
     task: TaskId,
     pub script: Arc<Script>,
     pub key: ObjectKey,
     cause: Cause,
+    /// These three go to the `Pass`.
     depth: u32,
-    made: usize,
+    objects_made: usize,
     memory: Memory,
-    /// It may wait on the outside world, or has run away before.
+    /// It has effects, which may block, or its script has hit a limit before.
     is_slow: bool,
 }
 
-/// What came of a job whose object was still there.
+/// What a pass took. It is passed in, as time is, so that the queue can be tested with any cost.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Cost {
+    pub cpu: Duration,
+    /// By the wall clock.
+    pub elapsed: Duration,
+}
+
+impl Cost {
+    /// A pass that takes no time needs no pacing, so scripts' tests don't depend on the machine.
+    pub const ZERO: Self = Self { cpu: Duration::ZERO, elapsed: Duration::ZERO };
+}
+
+/// A pass that has run, and is to be handed to `finish`.
+#[must_use = "its task stays busy until it is finished"]
+pub struct Completed {
+    job: Job,
+    /// `None` if the object was gone, or is no longer the controller's.
+    ran: Option<(Object, Box<Pass>, PassOutcome)>,
+}
+
+/// What the queue learns of a pass.
 struct Ran {
     pass: Box<Pass>,
-    ending: Ending,
-    cost: Duration,
-    elapsed: Duration,
+    outcome: PassOutcome,
+    cost: Cost,
 }
 
 struct Subscriber(Reconciler, TaskId);
 
-impl Tracker for Subscriber {
+impl ReadTracker for Subscriber {
     fn subscribe(&self, query: &Query, wake: &Wake) {
         self.0.0.queue.lock().subscribe(self.1, query, wake);
     }
@@ -68,8 +91,7 @@ impl Tracker for Subscriber {
 
 impl Reconciler {
     pub fn new(store: &Store) -> Self {
-        // Pacing goes by what passes cost, which would make a test depend on the machine.
-        let queue = Mutex::new(Queue::new(matches!(store.clock(), Clock::System)));
+        let queue = Mutex::default();
         let declaring = Arc::new(Declaring::default());
         let noting = declaring.clone();
         let feed = store.future_changes(move |change| {
@@ -129,8 +151,7 @@ impl Reconciler {
         job
     }
 
-    /// Returns how the pass ended.
-    pub fn run(&self, mut job: Job, world: Option<Rc<dyn World>>) -> Ending {
+    pub fn run(&self, mut job: Job, interceptor: Option<Rc<dyn Interceptor>>) -> Completed {
         let (store, script) = (&self.0.store, &job.script);
         let kinds = store.kinds();
         let kind = kinds.find(&script.controls.api_version, job.key.kind.name()).or_else(|| kinds.by_id(job.key.kind));
@@ -138,24 +159,30 @@ impl Reconciler {
         let Some((kind, object)) =
             kind.zip(store.get(&job.key)).filter(|(_, object)| is_its_own && script.is_for(object))
         else {
-            self.0.queue.lock().finish(job, None, store.now());
-            return Ending::Done;
+            return Completed { job, ran: None };
         };
         let mut pass = Pass::new(store, script.name.clone());
-        (pass.depth, pass.made, pass.world) = (job.depth, job.made, world);
+        (pass.depth, pass.objects_made, pass.interceptor) = (job.depth, job.objects_made, interceptor);
         pass.memory = std::mem::take(&mut job.memory);
         pass.tracker = Some(Box::new(Subscriber(self.clone(), job.task)));
-        let (started, cpu_before) = (Instant::now(), limits::cpu_time());
-        let (pass, ending) = pass.run(script, kind, &job.key, object.clone());
-        let (elapsed, cost) = (started.elapsed(), limits::cpu_time() - cpu_before);
+        let (pass, outcome) = run_pass(pass, script, kind, &job.key, object.clone());
+        Completed { job, ran: Some((object, pass, outcome)) }
+    }
 
-        failure::show(store, script, &job.key, &object, &ending);
-        let (script, ended) = (script.clone(), ending.clone());
-        let warning = self.0.queue.lock().finish(job, Some(Ran { pass, ending, cost, elapsed }), store.now());
+    /// Reports a failure on its object, and decides when the task runs next. Returns how the pass ended.
+    pub fn finish(&self, Completed { job, ran }: Completed, cost: Cost) -> PassOutcome {
+        let store = &self.0.store;
+        let Some((object, pass, outcome)) = ran else {
+            self.0.queue.lock().finish(job, None, store.now());
+            return PassOutcome::Done;
+        };
+        failure::show(store, &job.script, &job.key, &object, &outcome);
+        let (script, ran) = (job.script.clone(), Ran { pass, outcome: outcome.clone(), cost });
+        let warning = self.0.queue.lock().finish(job, Some(ran), store.now());
         if let Some(warning) = warning {
             failure::warn(store, &script, &object, "NeverSettles", &loops::with_consequence(&warning));
         }
-        ended
+        outcome
     }
 
     /// Why a pass was throttled, if one has been since the last call.

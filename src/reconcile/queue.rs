@@ -1,6 +1,6 @@
 //! The state of all tasks, and how changes and timers move them from stage to stage.
 
-mod ending;
+mod requeue;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::subscriptions::Subscriptions;
-use super::task::{Cause, ControllerId, Stage, Task, TaskId, Wakening};
+use super::task::{Cause, ControllerId, Stage, Task, TaskId, Trigger};
 use super::{Job, loops};
 use crate::object::{KindId, ObjectKey, Str, hash_of};
 use crate::script::{Script, Wake};
@@ -28,28 +28,35 @@ pub struct Totals {
 
 pub struct Controller {
     pub script: Arc<Script>,
+    /// A stopped controller keeps its place, so that ids and totals outlast a reload.
     pub is_stopped: bool,
+    /// One for each object that it controls.
     pub tasks: HashMap<ObjectKey, TaskId>,
+    /// Its tasks in `Stage::Queued`, in the order in which they will run.
     pub ready: VecDeque<TaskId>,
-    pub held: usize,
+    /// How many of its tasks are in `Stage::Delayed`, and in `Stage::Running`. `set_stage` keeps both.
+    pub delayed: usize,
     pub running: usize,
     pub totals: Totals,
-    /// Of controllers with work, the one that has had the least time goes first.
-    served: Duration,
-    made: usize,
-    has_run_away: bool,
+    /// The CPU time that it is charged with, as in fair queuing: of controllers with work, the one with the least runs
+    /// next. It is raised to `Queue::current_virtual_time` when work arrives, so idle time earns no credit.
+    virtual_time: Duration,
+    /// How many objects that it created still exist, for `max_objects`.
+    objects_made: usize,
+    /// A pass of this script has been stopped at a limit, so its passes run one at a time and off the workers.
+    has_hit_limit: bool,
     /// Whether its passes count for `Reconciler::declaring`.
     declares: bool,
 }
 
 impl Controller {
     fn is_slow(&self) -> bool {
-        self.has_run_away || !self.script.controls.effects.is_empty()
+        self.has_hit_limit || !self.script.controls.effects.is_empty()
     }
 
     fn can_run(&self) -> bool {
         let most = || match () {
-            () if self.script.controls.serial || self.has_run_away => 1,
+            () if self.script.controls.serial || self.has_hit_limit => 1,
             () if self.is_slow() => MOST_SLOW_PASSES,
             () => usize::MAX,
         };
@@ -59,32 +66,32 @@ impl Controller {
 
 #[derive(Default)]
 pub struct Queue {
+    /// By `ControllerId`.
     pub controllers: Vec<Controller>,
     by_name: HashMap<Str, ControllerId>,
+    /// By `TaskId`. A task's `stage` and `timer` are the truth; `ready`, the counts and `timers` follow them.
     tasks: Vec<Option<Task>>,
+    /// The ids at which `tasks` holds `None`.
     free: Vec<TaskId>,
     pub subscriptions: Subscriptions,
-    /// The reads of the passes that are running.
+    /// What each running pass has read so far. When it ends, these replace the task's `reads`.
     reading: HashMap<TaskId, Vec<InterestId>>,
     timers: BTreeSet<(Timestamp, TaskId)>,
+    /// Whether a timer has been set that is earlier than the one for which idle workers sleep.
     has_new_first_timer: bool,
-    /// Who made each object that a script made, by a hash of its key.
-    makers: HashMap<u64, u32>,
-    /// `served` of the controller that ran last.
-    front: Duration,
+    /// The controller that created each object, by a hash of the object's key.
+    creators: HashMap<u64, u32>,
+    /// `virtual_time` of the controller whose pass began last.
+    current_virtual_time: Duration,
+    /// The time at the last look at the timers, by which a clock that was set back is noticed.
     last_now: Timestamp,
-    is_paced: bool,
     /// The version of the latest change that has been dispatched.
     pub dispatched: u64,
-    /// The latest, of any task.
+    /// Why a task was last throttled as a loop, until someone takes it.
     pub loop_warning: Option<String>,
 }
 
 impl Queue {
-    pub fn new(is_paced: bool) -> Self {
-        Self { is_paced, ..Self::default() }
-    }
-
     pub fn task(&self, id: TaskId) -> &Task {
         self.tasks[id as usize].as_ref().expect("a task is forgotten everywhere as it is removed")
     }
@@ -109,20 +116,20 @@ impl Queue {
                 is_stopped: false,
                 tasks: HashMap::default(),
                 ready: VecDeque::new(),
-                held: 0,
+                delayed: 0,
                 running: 0,
                 totals: Totals::default(),
-                served: self.front,
-                made: 0,
-                has_run_away: false,
+                virtual_time: self.current_virtual_time,
+                objects_made: 0,
+                has_hit_limit: false,
                 declares,
             });
         }
         let controller = &mut self.controllers[id];
-        (controller.script, controller.is_stopped, controller.has_run_away) = (script.clone(), false, false);
+        (controller.script, controller.is_stopped, controller.has_hit_limit) = (script.clone(), false, false);
         controller.declares = declares;
         for key in keys {
-            let task = self.adopt(id, &key);
+            let task = self.task_for(id, &key);
             self.wake(task, || if is_new { Cause::Start } else { Cause::Reload }, 0, true, now);
         }
     }
@@ -131,7 +138,7 @@ impl Queue {
         let Some(controller) = self.by_name.get(name).map(|id| &mut self.controllers[*id]) else { return };
         controller.is_stopped = true;
         for task in controller.tasks.values().copied().collect::<Vec<_>>() {
-            self.abandon(task);
+            self.forget(task);
         }
     }
 
@@ -142,7 +149,7 @@ impl Queue {
     }
 
     /// The controller's task for this object, made if there is none.
-    fn adopt(&mut self, controller: ControllerId, key: &ObjectKey) -> TaskId {
+    fn task_for(&mut self, controller: ControllerId, key: &ObjectKey) -> TaskId {
         if let Some(&known) = self.controllers[controller].tasks.get(key) {
             return known;
         }
@@ -155,14 +162,15 @@ impl Queue {
         id
     }
 
-    /// A task that is queued or running stays until its turn ends, so that a namesake's pass can't overlap with it.
-    fn abandon(&mut self, id: TaskId) {
+    /// Removes a task. One that is queued or running stays until its turn ends, so that its pass can't overlap with one
+    /// for a new object of the same name.
+    fn forget(&mut self, id: TaskId) {
         let task = self.task_mut(id);
-        (task.woken, task.extra, task.is_orphaned) = (None, None, true);
+        (task.trigger, task.extra, task.is_gone) = (None, None, true);
         if matches!(task.stage, Stage::Queued | Stage::Running) {
             return self.set_reads(id, Vec::new());
         }
-        self.set_stage(id, Stage::Asleep);
+        self.set_stage(id, Stage::Idle);
         self.set_timer(id, None);
         self.set_reads(id, Vec::new());
         if let Some(task) = self.tasks[id as usize].take() {
@@ -176,7 +184,7 @@ impl Queue {
         self.reading.entry(task).or_default().push(read);
     }
 
-    /// `reads` is sorted. What a running pass has read so far stays too.
+    /// Replaces the task's subscriptions with `reads`, which is sorted. Those of a pass that is running are kept too.
     fn set_reads(&mut self, id: TaskId, reads: Vec<InterestId>) {
         let before = std::mem::take(&mut self.task_mut(id).reads);
         let is_current = |read: &InterestId| self.reading.get(&id).is_some_and(|current| current.contains(read));
@@ -200,18 +208,20 @@ impl Queue {
         let task = self.task_mut(id);
         let (before, controller) = (std::mem::replace(&mut task.stage, stage), task.controller);
         let controller = &mut self.controllers[controller];
-        controller.held = controller.held + usize::from(stage == Stage::Held) - usize::from(before == Stage::Held);
+        controller.delayed =
+            controller.delayed + usize::from(stage == Stage::Delayed) - usize::from(before == Stage::Delayed);
         controller.running =
             controller.running + usize::from(stage == Stage::Running) - usize::from(before == Stage::Running);
         if stage == Stage::Queued {
-            controller.served = controller.served.max(self.front);
+            controller.virtual_time = controller.virtual_time.max(self.current_virtual_time);
             controller.ready.push_back(id);
         }
     }
 
+    /// Wakes the tasks that a change concerns: those of the object itself, and those that have read it.
     pub fn dispatch(&mut self, change: &Change, now: Timestamp) {
         self.dispatched = change.version;
-        self.count_makers(change);
+        self.count_created(change);
         let mut woken = Vec::new();
         for id in 0..self.controllers.len() {
             let Controller { script, is_stopped, tasks, .. } = &self.controllers[id];
@@ -221,14 +231,14 @@ impl Queue {
             let known = tasks.get(&change.key).copied();
             match (change.new.as_ref().filter(|new| script.is_for(new)), known) {
                 (None, None) => {}
-                (None, Some(task)) => self.abandon(task),
-                (Some(new), Some(task)) if !self.task(task).is_orphaned => {
+                (None, Some(task)) => self.forget(task),
+                (Some(new), Some(task)) if !self.task(task).is_gone => {
                     let matters =
                         |old| script.controls.wake.is_for(old, new) || new.is_terminating() != old.is_terminating();
                     woken.extend(change.old.as_ref().is_none_or(matters).then_some(task));
                 }
                 (Some(_), _) => {
-                    let task = self.adopt(id, &change.key);
+                    let task = self.task_for(id, &change.key);
                     self.wake(task, || Cause::of(change), change.depth, true, now);
                 }
             }
@@ -238,53 +248,53 @@ impl Queue {
             let task = self.task(id);
             let by_others = self.controllers[task.controller].script.name != change.writer;
             // A pass that failed waits out its back-off, whatever it wrote on the way.
-            if task.is_orphaned
-                || change.version <= task.seen
+            if task.is_gone
+                || change.version <= task.seen_version
                 || (!by_others && task.stage != Stage::Running && task.error().is_some())
             {
                 continue;
             }
             if change.depth >= loops::DEEP - 2 {
-                self.task_mut(id).extra_mut().suspicion.note(change);
+                self.task_mut(id).extra_mut().loop_detector.note(change);
             }
             self.wake(id, || Cause::of(change), change.depth, by_others, now);
         }
     }
 
-    fn count_makers(&mut self, change: &Change) {
+    fn count_created(&mut self, change: &Change) {
         let hash = || hash_of(&change.key);
         if change.new.is_none() {
-            if let Some(maker) = self.makers.remove(&hash()) {
-                self.controllers[maker as usize].made -= 1;
+            if let Some(creator) = self.creators.remove(&hash()) {
+                self.controllers[creator as usize].objects_made -= 1;
             }
         } else if change.old.is_none()
             && change.key.kind != KindId::EVENT
-            && let Some(&maker) = self.by_name.get(&change.writer)
+            && let Some(&creator) = self.by_name.get(&change.writer)
         {
-            self.makers.insert(hash(), maker as u32);
-            self.controllers[maker].made += 1;
+            self.creators.insert(hash(), creator as u32);
+            self.controllers[creator].objects_made += 1;
         }
     }
 
     fn wake(&mut self, id: TaskId, cause: impl FnOnce() -> Cause, depth: u32, by_others: bool, now: Timestamp) {
         let task = self.task_mut(id);
-        task.is_orphaned = false;
-        let woken = task.woken.get_or_insert_with(|| Box::new(Wakening { cause: cause(), depth, by_others }));
+        task.is_gone = false;
+        let woken = task.trigger.get_or_insert_with(|| Box::new(Trigger { cause: cause(), depth, by_others }));
         (woken.depth, woken.by_others) = (woken.depth.min(depth), woken.by_others || by_others);
         // A change from outside may be what ends a loop, so it doesn't wait for the throttle.
         let is_released = depth == 0 && task.loop_warning().is_some();
         if is_released {
-            task.free_at = now;
+            task.not_before = now;
         }
-        if task.stage == Stage::Asleep || (task.stage == Stage::Held && is_released) {
-            self.line_up(id, now);
+        if task.stage == Stage::Idle || (task.stage == Stage::Delayed && is_released) {
+            self.enqueue(id, now);
         }
     }
 
-    fn line_up(&mut self, id: TaskId, now: Timestamp) {
-        let turn = Some(self.task(id).free_at).filter(|free_at| *free_at > now);
+    fn enqueue(&mut self, id: TaskId, now: Timestamp) {
+        let turn = Some(self.task(id).not_before).filter(|not_before| *not_before > now);
         self.set_timer(id, turn);
-        self.set_stage(id, if turn.is_some() { Stage::Held } else { Stage::Queued });
+        self.set_stage(id, if turn.is_some() { Stage::Delayed } else { Stage::Queued });
     }
 
     pub fn next_timer(&self) -> Option<Timestamp> {
@@ -295,14 +305,14 @@ impl Queue {
         // After the clock has been set back, no timer means what it did.
         let went_back = now < std::mem::replace(&mut self.last_now, now) - SignedDuration::from_secs(1);
         if went_back {
-            self.tasks.iter_mut().flatten().for_each(|task| task.free_at = now);
+            self.tasks.iter_mut().flatten().for_each(|task| task.not_before = now);
         }
         while let Some(&(_, id)) = self.timers.first().filter(|(time, _)| went_back || *time <= now) {
             self.set_timer(id, None);
             let task = self.task(id);
             let cause =
-                if task.extra.as_ref().is_some_and(|extra| extra.setbacks > 0) { Cause::Retry } else { Cause::Timer };
-            if task.stage == Stage::Held { self.line_up(id, now) } else { self.wake(id, || cause, 0, true, now) }
+                if task.extra.as_ref().is_some_and(|extra| extra.failures > 0) { Cause::Retry } else { Cause::Timer };
+            if task.stage == Stage::Delayed { self.enqueue(id, now) } else { self.wake(id, || cause, 0, true, now) }
         }
     }
 
@@ -315,6 +325,7 @@ impl Queue {
         std::mem::take(&mut self.has_new_first_timer) || self.controllers.iter().any(Controller::can_run)
     }
 
+    /// The next pass to run. `version` is the store's, from before the changes that have just been dispatched.
     pub fn take(&mut self, version: u64, mut shuffle: Option<&mut fastrand::Rng>) -> Option<Job> {
         loop {
             let able = self.controllers.iter_mut().filter(|controller| controller.can_run());
@@ -323,22 +334,32 @@ impl Queue {
                     let ready = &mut random.choice(able.collect::<Vec<_>>())?.ready;
                     ready.remove(random.usize(..ready.len()))?
                 }
-                None => able.min_by_key(|controller| controller.served)?.ready.pop_front()?,
+                None => able.min_by_key(|controller| controller.virtual_time)?.ready.pop_front()?,
             };
             self.set_stage(id, Stage::Running);
             let task = self.task_mut(id);
-            let Some(woken) = task.woken.take() else {
-                self.set_stage(id, Stage::Asleep);
-                self.abandon(id);
+            let Some(woken) = task.trigger.take() else {
+                self.set_stage(id, Stage::Idle);
+                self.forget(id);
                 continue;
             };
-            task.seen = version;
+            task.seen_version = version;
             let memory = task.extra.as_mut().map(|extra| std::mem::take(&mut extra.memory)).unwrap_or_default();
             let (key, controller) = (task.key.clone(), task.controller);
             let controller = &self.controllers[controller];
-            self.front = controller.served;
-            let (script, made, is_slow) = (controller.script.clone(), controller.made, controller.is_slow());
-            return Some(Job { task: id, script, key, cause: woken.cause, depth: woken.depth, made, memory, is_slow });
+            self.current_virtual_time = controller.virtual_time;
+            let (script, objects_made, is_slow) =
+                (controller.script.clone(), controller.objects_made, controller.is_slow());
+            return Some(Job {
+                task: id,
+                script,
+                key,
+                cause: woken.cause,
+                depth: woken.depth,
+                objects_made,
+                memory,
+                is_slow,
+            });
         }
     }
 }

@@ -4,12 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Reconciler;
 use super::queue::{Controller, Queue};
-use super::task::{Record, Stage, Task};
+use super::task::{PassRecord, Stage, Task};
 use crate::object::{ObjectKey, time};
 use crate::script::{Script, WriteRecord};
 
 const MOST_READS: usize = 20;
 
+/// One controller's present load, and its totals since the daemon started.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ControllerStats {
@@ -38,7 +39,7 @@ impl std::fmt::Display for Failing {
     }
 }
 
-/// One controller's dealings with one object.
+/// What one controller has done for one object, and what it waits for.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TaskReport {
     pub controller: String,
@@ -94,10 +95,10 @@ fn write_report(script: &Script, record: &WriteRecord) -> WriteReport {
 }
 
 fn task_report(queue: &Queue, controller: &Controller, task: &Task) -> TaskReport {
-    let mut records: Vec<Record> = task.extra.iter().flat_map(|extra| extra.trail.iter().cloned()).collect();
+    let mut records: Vec<PassRecord> = task.extra.iter().flat_map(|extra| extra.history.iter().cloned()).collect();
     let quiet = task.last.clone().filter(|(at, _)| records.last().is_none_or(|last| last.at != *at));
-    records.extend(quiet.map(|(at, cause)| Record { at, cause, write_log: Default::default(), error: None }));
-    let pass = |record: Record| PassReport {
+    records.extend(quiet.map(|(at, cause)| PassRecord { at, cause, write_log: Default::default(), error: None }));
+    let pass = |record: PassRecord| PassReport {
         at: time::format(record.at).to_string(),
         woken_by: record.cause.to_string(),
         writes: record.write_log.records.iter().map(|record| write_report(&controller.script, record)).collect(),
@@ -113,30 +114,30 @@ fn task_report(queue: &Queue, controller: &Controller, task: &Task) -> TaskRepor
         controller: controller.script.name.to_string(),
         passes: records.into_iter().map(pass).collect(),
         reads,
-        timer: task.timer.filter(|_| task.stage == Stage::Asleep).map(|at| time::format(at).to_string()),
+        timer: task.timer.filter(|_| task.stage == Stage::Idle).map(|at| time::format(at).to_string()),
         problem: problem(task),
     }
 }
 
 impl Reconciler {
     pub fn stats(&self) -> Vec<ControllerStats> {
-        let load = |controller: &Controller| ControllerStats {
+        let stats = |controller: &Controller| ControllerStats {
             name: controller.script.name.to_string(),
             objects: controller.tasks.len(),
-            queued: controller.ready.len() + controller.held,
+            queued: controller.ready.len() + controller.delayed,
             running: controller.running,
             passes: controller.totals.passes,
             errors: controller.totals.errors,
             writes: controller.totals.writes,
             cpu_seconds: controller.totals.cpu.as_secs_f64(),
         };
-        self.0.queue.lock().controllers.iter().filter(|it| !it.is_stopped || it.running > 0).map(load).collect()
+        self.0.queue.lock().controllers.iter().filter(|it| !it.is_stopped || it.running > 0).map(stats).collect()
     }
 
     /// How many passes are due or running; timers and back-off don't count.
     pub fn busy(&self) -> usize {
         let queue = self.0.queue.lock();
-        let due = queue.controllers.iter().map(|it| it.ready.len() + it.held + it.running).sum::<usize>();
+        let due = queue.controllers.iter().map(|it| it.ready.len() + it.delayed + it.running).sum::<usize>();
         due + usize::from(!self.0.feed.is_empty())
     }
 

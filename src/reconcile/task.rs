@@ -1,11 +1,11 @@
-//! One controller's standing with one object.
+//! A task: what the queue knows about one controller and one object.
 
 use std::collections::VecDeque;
 use std::fmt;
 
 use jiff::Timestamp;
 
-use super::loops::Suspicion;
+use super::loops::LoopDetector;
 use crate::object::{ObjectKey, Str};
 use crate::script::pass::Memory;
 use crate::script::{ScriptError, WriteLog};
@@ -14,7 +14,7 @@ use crate::store::{Change, InterestId};
 pub type TaskId = u32;
 pub type ControllerId = usize;
 
-const TRAIL_LENGTH: usize = 5;
+const HISTORY_LENGTH: usize = 5;
 
 /// What woke a pass; of several things, the first.
 #[derive(Clone, Debug)]
@@ -46,24 +46,26 @@ impl fmt::Display for Cause {
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Stage {
-    /// Until a change or its timer.
-    Asleep,
-    /// Woken, but made to wait for its turn.
-    Held,
+    /// Waits for a change or its timer.
+    Idle,
+    /// Woken, but may not run before `not_before`.
+    Delayed,
+    /// In its controller's `ready` list.
     Queued,
     Running,
 }
 
 /// The changes that have come since the last pass began.
-pub struct Wakening {
+pub struct Trigger {
     pub cause: Cause,
-    /// The least among them: one change from outside shows that this is no closed loop.
+    /// The least `Change::depth` among them: one change from outside shows that this is no closed loop.
     pub depth: u32,
+    /// Whether any of them was another's write, a timer or a restart.
     pub by_others: bool,
 }
 
 #[derive(Clone)]
-pub struct Record {
+pub struct PassRecord {
     pub at: Timestamp,
     pub cause: Cause,
     pub write_log: WriteLog,
@@ -75,20 +77,21 @@ pub struct Record {
 pub struct Extra {
     pub memory: Memory,
     /// The last passes that wrote or failed, oldest first.
-    pub trail: VecDeque<Record>,
-    /// Passes in a row that did not come to their end.
-    pub setbacks: u32,
+    pub history: VecDeque<PassRecord>,
+    /// Passes in a row that failed or met a conflict. The back-off doubles with each.
+    pub failures: u32,
+    /// Why the last pass failed.
     pub error: Option<Box<ScriptError>>,
-    pub suspicion: Suspicion,
+    pub loop_detector: LoopDetector,
 }
 
 impl Extra {
-    pub fn remember(&mut self, record: Record) {
-        if self.trail.len() == TRAIL_LENGTH {
-            self.trail.pop_front();
+    pub fn remember(&mut self, record: PassRecord) {
+        if self.history.len() == HISTORY_LENGTH {
+            self.history.pop_front();
         }
-        self.trail.reserve_exact(1);
-        self.trail.push_back(record);
+        self.history.reserve_exact(1);
+        self.history.push_back(record);
     }
 }
 
@@ -96,17 +99,21 @@ pub struct Task {
     pub controller: ControllerId,
     pub key: ObjectKey,
     pub stage: Stage,
-    pub woken: Option<Box<Wakening>>,
+    /// Set while a pass is owed: from the first change after its last pass began, until the next begins.
+    pub trigger: Option<Box<Trigger>>,
+    /// When it is next looked at. `Queue::timers` has the same time.
     pub timer: Option<Timestamp>,
-    /// Its next pass starts no sooner.
-    pub free_at: Timestamp,
+    /// Its next pass starts no sooner, because of pacing or a loop.
+    pub not_before: Timestamp,
     /// The store's version as its last pass began, which has therefore seen all changes up to that.
-    pub seen: u64,
+    pub seen_version: u64,
+    /// The subscriptions of its last pass, sorted.
     pub reads: Vec<InterestId>,
+    /// When its last pass ended, and what had woken it.
     pub last: Option<(Timestamp, Cause)>,
     pub extra: Option<Box<Extra>>,
-    /// Its object went while it was queued or running.
-    pub is_orphaned: bool,
+    /// Its object was deleted while it was queued or running. It is removed when that turn ends.
+    pub is_gone: bool,
 }
 
 impl Task {
@@ -114,15 +121,15 @@ impl Task {
         Self {
             controller,
             key,
-            stage: Stage::Asleep,
-            woken: None,
+            stage: Stage::Idle,
+            trigger: None,
             timer: None,
-            free_at: Timestamp::UNIX_EPOCH,
-            seen: 0,
+            not_before: Timestamp::UNIX_EPOCH,
+            seen_version: 0,
             reads: Vec::new(),
             last: None,
             extra: None,
-            is_orphaned: false,
+            is_gone: false,
         }
     }
 
@@ -136,6 +143,6 @@ impl Task {
 
     /// Why it is throttled, if it is.
     pub fn loop_warning(&self) -> Option<&str> {
-        self.extra.as_ref()?.suspicion.warning.as_deref()
+        self.extra.as_ref()?.loop_detector.warning.as_deref()
     }
 }

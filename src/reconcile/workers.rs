@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Job, Reconciler};
+use super::{Cost, Job, Reconciler};
 use crate::script::limits;
 
 /// How long a stop waits for passes that wait on the outside world.
-const PATIENCE: Duration = Duration::from_secs(15);
+const LONGEST_STOP: Duration = Duration::from_secs(15);
 
 pub struct Workers {
     reconciler: Reconciler,
@@ -39,7 +39,7 @@ impl Workers {
         self.reconciler.0.feed.nudge();
         self.threads.into_iter().for_each(|thread| drop(thread.join()));
         let started = Instant::now();
-        while self.reconciler.stats().iter().any(|stats| stats.running > 0) && started.elapsed() < PATIENCE {
+        while self.reconciler.stats().iter().any(|stats| stats.running > 0) && started.elapsed() < LONGEST_STOP {
             self.reconciler.0.feed.drain();
             self.reconciler.0.feed.wait(Some(Duration::from_secs(1)));
         }
@@ -50,9 +50,16 @@ impl Reconciler {
     fn work_or_wait(&self) {
         match self.next(None) {
             Ok(job) if job.is_slow => self.run_aside(job),
-            Ok(job) => drop(self.run(job, None)),
+            Ok(job) => self.run_measured(job),
             Err(due) => self.0.feed.wait_until(due, self.0.store.clock()),
         }
+    }
+
+    fn run_measured(&self, job: Job) {
+        let (started, cpu_before) = (Instant::now(), limits::cpu_time());
+        let completed = self.run(job, None);
+        let cpu = limits::cpu_time() - cpu_before;
+        self.finish(completed, Cost { cpu, elapsed: started.elapsed() });
     }
 
     /// On a thread of its own, so that it holds up no other controller.
@@ -60,7 +67,7 @@ impl Reconciler {
         let (own, job) = (self.clone(), Arc::new(Mutex::new(Some(job))));
         let work = move || {
             let job = job.lock().take();
-            drop(job.map(|job| own.run(job, None)));
+            job.into_iter().for_each(|job| own.run_measured(job));
             own.0.feed.nudge();
         };
         if limits::spawn("slow-pass", work.clone()).is_err() {

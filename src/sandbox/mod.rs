@@ -3,8 +3,8 @@
 
 mod faults;
 mod history;
+mod injector;
 pub mod plan;
-mod surroundings;
 pub mod testing;
 #[cfg(test)]
 mod work;
@@ -14,13 +14,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use self::surroundings::Surroundings;
+use self::injector::FaultInjector;
 use crate::node::simulated::Simulator;
 use crate::object::Diagnostic;
-use crate::reconcile::{Job, Reconciler};
+use crate::reconcile::{Cost, Job, Reconciler};
 use crate::scheduler::Scheduler;
-use crate::script::pass::Ending;
-use crate::script::{Blame, Script};
+use crate::script::pass::PassOutcome;
+use crate::script::{ErrorClass, Script};
 use crate::store::{Actor, Store};
 
 /// Far above what any test needs, and reached within seconds by one that would never end.
@@ -34,20 +34,20 @@ const SIMULATOR: Part = ("simulator", |store| Box::new(Simulator::new(store)));
 
 /// Why the sandbox can't go on.
 #[derive(Debug)]
-pub enum Trouble {
+pub enum SandboxError {
     /// A script made a mistake or reached a limit, or a test's own check failed.
     At(Box<Diagnostic>),
     NeverSettles(String),
 }
 
-impl From<Diagnostic> for Trouble {
+impl From<Diagnostic> for SandboxError {
     fn from(diagnostic: Diagnostic) -> Self {
         Self::At(Box::new(diagnostic))
     }
 }
 
 /// Called after each pass, and after each step of another part.
-type Check<'a> = &'a dyn Fn() -> Result<(), Trouble>;
+type Check<'a> = &'a dyn Fn() -> Result<(), SandboxError>;
 
 struct Running {
     name: &'static str,
@@ -57,7 +57,7 @@ struct Running {
 
 struct Sandbox {
     store: Store,
-    surroundings: Rc<Surroundings>,
+    injector: Rc<FaultInjector>,
     scripts: Vec<Arc<Script>>,
     parts: Vec<Part>,
     reconciler: Reconciler,
@@ -68,10 +68,10 @@ struct Sandbox {
 
 impl Sandbox {
     /// The scripts' kinds must be defined already.
-    fn start(surroundings: Rc<Surroundings>, scripts: &[Arc<Script>], parts: &[Part], is_strict: bool) -> Self {
-        let store = surroundings.store.clone();
+    fn start(injector: Rc<FaultInjector>, scripts: &[Arc<Script>], parts: &[Part], is_strict: bool) -> Self {
+        let store = injector.store.clone();
         let (scripts, parts, reconciler) = (scripts.to_vec(), parts.to_vec(), Reconciler::new(&store));
-        let mut sandbox = Self { store, surroundings, scripts, parts, reconciler, running: Vec::new(), is_strict };
+        let mut sandbox = Self { store, injector, scripts, parts, reconciler, running: Vec::new(), is_strict };
         sandbox.restart();
         sandbox
     }
@@ -98,29 +98,29 @@ impl Sandbox {
     }
 
     /// Does all that is due up to `end`, each thing at its time, and leaves the clock there.
-    fn run_until(&mut self, end: Timestamp, check: Check) -> Result<(), Trouble> {
+    fn run_until(&mut self, end: Timestamp, check: Check) -> Result<(), SandboxError> {
         check()?;
         for _ in 0..MOST_STEPS {
             let Err(next) = self.step(check)? else { continue };
-            self.surroundings.rest();
+            self.injector.note_idle();
             if let Some(warning) = self.reconciler.take_loop_warning().filter(|_| self.is_strict) {
-                return Err(Trouble::NeverSettles(warning));
+                return Err(SandboxError::NeverSettles(warning));
             }
             if self.store.now() >= end {
                 return Ok(());
             }
             self.store.clock().set(next.map_or(end, |next| next.min(end)));
         }
-        Err(Trouble::NeverSettles(format!("there is still work after {MOST_STEPS} passes")))
+        Err(SandboxError::NeverSettles(format!("there is still work after {MOST_STEPS} passes")))
     }
 
     /// Does one thing that is due, or else says when the next is.
-    fn step(&mut self, check: Check) -> Result<Result<(), Option<Timestamp>>, Trouble> {
+    fn step(&mut self, check: Check) -> Result<Result<(), Option<Timestamp>>, SandboxError> {
         let now = self.store.now();
         let has_work = |part: &Running| !part.actor.feed().is_empty() || part.due.is_some_and(|due| due <= now);
         let busy: Vec<usize> = (0..self.running.len()).filter(|at| has_work(&self.running[*at])).collect();
         let (part, job) = {
-            let mut faults = self.surroundings.faults.borrow_mut();
+            let mut faults = self.injector.faults.borrow_mut();
             let mut random = faults.as_mut().map(|faults| &mut faults.random);
             let part = random.as_mut().map_or(busy.first(), |random| random.choice(&busy)).copied();
             let goes_first = part.is_some() && random.as_mut().is_none_or(|random| random.bool());
@@ -134,18 +134,19 @@ impl Sandbox {
         check().map(Ok)
     }
 
-    fn run(&mut self, job: Job) -> Result<(), Trouble> {
+    fn run(&mut self, job: Job) -> Result<(), SandboxError> {
         let (script, key) = (job.script.clone(), job.key.clone());
-        self.surroundings.begin_pass(&script.name, &key);
-        let ending = self.reconciler.run(job, Some(self.surroundings.clone()));
-        let was_hindered = self.surroundings.end_pass();
-        match ending {
-            Ending::Crash => self.restart(),
-            Ending::Failed(error) if self.is_strict && error.blame != Blame::Thrown => {
+        self.injector.begin_pass(&script.name, &key);
+        let completed = self.reconciler.run(job, Some(self.injector.clone()));
+        let outcome = self.reconciler.finish(completed, Cost::ZERO);
+        let met_fault = self.injector.end_pass();
+        match outcome {
+            PassOutcome::Crash => self.restart(),
+            PassOutcome::Failed(error) if self.is_strict && error.class != ErrorClass::Thrown => {
                 return Err(error.diagnostic.note(format!("in {}'s pass on {key}", script.name)).into());
             }
             // A fault costs no time, so that a test's times mean the same with faults as without.
-            _ if was_hindered || matches!(ending, Ending::Conflict) => self.reconciler.again(&script.name, &key),
+            _ if met_fault || matches!(outcome, PassOutcome::Conflict) => self.reconciler.again(&script.name, &key),
             _ => {}
         }
         Ok(())

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::history::edits;
-use super::surroundings::Surroundings;
+use super::injector::FaultInjector;
 use super::{Part, SIMULATOR, Sandbox};
 use crate::folder::{self, Drift, FILE_ANNOTATION, Remark};
 use crate::object::{Clock, Diagnostic, KindId, Object, ObjectKey, condition, time};
@@ -20,7 +20,7 @@ use crate::store::{Actor, Change, DeleteOptions, Environment, Feed, Query, Store
 
 /// An object may wait for what a controller makes of another, as a replaced Job waits for its Pods to go.
 const MOST_ROUNDS: usize = 5;
-const AGENT: Part = ("plan", |store| Box::new(Optimist::new(store)));
+const AGENT: Part = ("plan", |store| Box::new(FakeKubelet::new(store)));
 
 #[derive(Serialize)]
 pub struct Plan {
@@ -47,8 +47,8 @@ pub struct Step {
 pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Plan {
     let environment = Environment { clock: Clock::starting_at(Timestamp::now()), seed: None };
     let store = Store::from_snapshot(state.unwrap_or_default(), environment);
-    let surroundings =
-        Rc::new(Surroundings::new(&store, |effect| Err(format!("it would {effect}, which a plan doesn't do").into())));
+    let injector =
+        Rc::new(FaultInjector::new(&store, |effect| Err(format!("it would {effect}, which a plan doesn't do").into())));
     let script_set = ScriptSet::default().updated(&store, sources, |_| true);
     let scripts = script_set.scripts();
     let settle = |sandbox: &mut Sandbox| drop(sandbox.run_until(store.now(), &|| Ok(())));
@@ -56,10 +56,10 @@ pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Pla
     // What the built-in controllers would do in any case is no part of the plan.
     let built_in: Vec<_> = scripts.iter().filter(|script| is_built_in(script)).cloned().collect();
     let parts = if store.count(&Query::all(KindId::NODE)) == 0 { [SIMULATOR] } else { [AGENT] };
-    settle(&mut Sandbox::start(surroundings.clone(), &built_in, &parts, false));
-    surroundings.history.borrow_mut().clear();
+    settle(&mut Sandbox::start(injector.clone(), &built_in, &parts, false));
+    injector.history.borrow_mut().clear();
 
-    let mut sandbox = Sandbox::start(surroundings.clone(), &scripts, &[AGENT], false);
+    let mut sandbox = Sandbox::start(injector.clone(), &scripts, &[AGENT], false);
     let mut report = folder::Report::default();
     for round in 0..MOST_ROUNDS {
         let changes;
@@ -72,7 +72,7 @@ pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Pla
     let errors = [script_set.errors(), report.errors].concat();
     let mut unknown = sandbox.reconciler.failing(usize::MAX);
     unknown.retain(|failing| !built_in.iter().any(|script| script.name == failing.controller.as_str()));
-    let changes = surroundings.history.borrow_mut().changes_after(0);
+    let changes = injector.history.borrow_mut().changes_after(0);
     let steps = steps(&changes, &scripts);
     Plan { steps, drift: folder::drift(&store), errors, waiting: report.waiting, held: report.held, unknown }
 }
@@ -120,12 +120,12 @@ fn intent(object: &Object) -> Object {
 }
 
 /// Stands in for the Nodes: they are alive, each new Pod becomes ready, and each deleted one goes.
-struct Optimist {
+struct FakeKubelet {
     store: Store,
     feed: Feed,
 }
 
-impl Optimist {
+impl FakeKubelet {
     fn new(store: &Store) -> Self {
         let renew = |lease: &mut Object| lease.set_at(&["spec", "renewTime"], time::format_micro(store.now()));
         for lease in store.list(&Query::all(KindId::LEASE).in_namespace("kube-node-lease")) {
@@ -135,7 +135,7 @@ impl Optimist {
     }
 }
 
-impl Actor for Optimist {
+impl Actor for FakeKubelet {
     fn feed(&self) -> &Feed {
         &self.feed
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::surroundings::Surroundings;
+use super::injector::FaultInjector;
 use super::{SCHEDULER, SIMULATOR, Sandbox};
 use crate::folder::apply_text;
 use crate::object::{Clock, KindId};
@@ -32,18 +32,18 @@ fn nodes(count: usize, pods: usize) -> String {
     (0..count).map(node).collect()
 }
 
-struct Bench(Sandbox);
+struct WorkCounter(Sandbox);
 
-impl Bench {
+impl WorkCounter {
     fn new() -> Self {
         let store =
             Store::in_memory(Environment { clock: Clock::starting_at(Timestamp::constant(1 << 30, 0)), seed: Some(1) });
         let scripts: Vec<_> = load(&Sources::default(), |_| true).into_iter().map(|(_, it)| it.unwrap()).collect();
         assert!(define_kinds(&store, &scripts).is_empty());
-        let surroundings = Rc::new(Surroundings::new(&store, |_| unreachable!("no built-in has effects")));
-        let mut bench = Self(Sandbox::start(surroundings, &scripts, &[SCHEDULER, SIMULATOR], true));
-        bench.apply("", 0);
-        bench
+        let injector = Rc::new(FaultInjector::new(&store, |_| unreachable!("no built-in has effects")));
+        let mut counter = Self(Sandbox::start(injector, &scripts, &[SCHEDULER, SIMULATOR], true));
+        counter.apply("", 0);
+        counter
     }
 
     fn totals(&self) -> [u64; 3] {
@@ -70,8 +70,8 @@ impl Bench {
 
 /// `shape` sets up a load of the given size, and returns the work of its last step.
 #[track_caller]
-fn grows_in_proportion(shape: impl Fn(&mut Bench, usize) -> [u64; 3]) {
-    let [small, large] = [SIZE, 10 * SIZE].map(|size| shape(&mut Bench::new(), size));
+fn grows_in_proportion(shape: impl Fn(&mut WorkCounter, usize) -> [u64; 3]) {
+    let [small, large] = [SIZE, 10 * SIZE].map(|size| shape(&mut WorkCounter::new(), size));
     for (at, measure) in MEASURES.iter().enumerate() {
         assert!(
             small[at] > 0 && large[at] <= 12 * small[at],
@@ -84,21 +84,21 @@ fn grows_in_proportion(shape: impl Fn(&mut Bench, usize) -> [u64; 3]) {
 
 #[test]
 fn a_pod_has_a_fixed_budget_and_a_settled_system_does_nothing() {
-    let mut bench = Bench::new();
-    bench.apply(&nodes(5, 110), 0);
+    let mut counter = WorkCounter::new();
+    counter.apply(&nodes(5, 110), 0);
     let pods = 500;
-    let made = bench.apply(
+    let made = counter.apply(
         &(0..5).map(|at| workload("Deployment", &format!("d{at}"), "a:1", "replicas: 100")).collect::<String>(),
         0,
     );
-    assert_eq!(bench.count(KindId::POD), pods);
-    let idle = bench.work(0, |_| ());
-    let deleted = bench.work(0, |store| {
+    assert_eq!(counter.count(KindId::POD), pods);
+    let idle = counter.work(0, |_| ());
+    let deleted = counter.work(0, |store| {
         for deployment in store.list(&Query::all(KindId::DEPLOYMENT)) {
             store.delete(&deployment.key(KindId::DEPLOYMENT), DeleteOptions::default(), "test").unwrap();
         }
     });
-    assert_eq!((bench.count(KindId::POD), idle), (0, [0; 3]));
+    assert_eq!((counter.count(KindId::POD), idle), (0, [0; 3]));
     for (work, budget) in [(made, [1.4, 3.5, 30.0]), (deleted, [1.3, 2.3, 1.0])] {
         assert!(
             work.iter().zip(budget).all(|(work, each)| *work as f64 <= each * pods as f64),
@@ -109,22 +109,22 @@ fn a_pod_has_a_fixed_budget_and_a_settled_system_does_nothing() {
 
 #[test]
 fn one_large_replica_set_with_a_service_over_it() {
-    grows_in_proportion(|bench, size| {
-        bench.apply(&nodes(10, 110), 0);
+    grows_in_proportion(|counter, size| {
+        counter.apply(&nodes(10, 110), 0);
         let service = "---\n{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {selector: {app: a}, ports: [{port: 80}]}}";
-        let work = bench.apply(&(workload("ReplicaSet", "a", "a:1", &format!("replicas: {size}")) + service), 0);
-        assert_eq!(bench.count(KindId::POD), size);
+        let work = counter.apply(&(workload("ReplicaSet", "a", "a:1", &format!("replicas: {size}")) + service), 0);
+        assert_eq!(counter.count(KindId::POD), size);
         work
     });
 }
 
 #[test]
 fn a_rollout() {
-    grows_in_proportion(|bench, size| {
+    grows_in_proportion(|counter, size| {
         let version = |image| workload("Deployment", "a", image, &format!("replicas: {size}"));
-        bench.apply(&[nodes(10, 110), version("a:1")].concat(), 0);
-        let work = bench.apply(&version("a:2"), 0);
-        let pods = bench.0.store.list(&Query::all(KindId::POD));
+        counter.apply(&[nodes(10, 110), version("a:1")].concat(), 0);
+        let work = counter.apply(&version("a:2"), 0);
+        let pods = counter.0.store.list(&Query::all(KindId::POD));
         assert!(pods.len() == size && pods.iter().all(|pod| pod["spec"]["containers"][0]["image"] == "a:2"));
         work
     });
@@ -132,36 +132,36 @@ fn a_rollout() {
 
 #[test]
 fn a_long_job() {
-    grows_in_proportion(|bench, size| {
-        bench.apply(&nodes(10, 110), 0);
+    grows_in_proportion(|counter, size| {
+        counter.apply(&nodes(10, 110), 0);
         let template = "{spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}";
         let job = format!(
             "{{apiVersion: batch/v1, kind: Job, metadata: {{name: a}}, spec: {{completions: {size}, parallelism: 5, template: {template}}}}}"
         );
-        let work = bench.apply(&job, size as i64);
-        assert!(bench.0.store.list(&Query::all(KindId::JOB))[0].condition_is_true("Complete"));
+        let work = counter.apply(&job, size as i64);
+        assert!(counter.0.store.list(&Query::all(KindId::JOB))[0].condition_is_true("Complete"));
         work
     });
 }
 
 #[test]
 fn a_daemon_set_on_many_nodes() {
-    grows_in_proportion(|bench, size| {
-        bench.apply(&nodes(size, 110), 0);
-        let work = bench.apply(&workload("DaemonSet", "a", "a:1", ""), 0);
-        assert_eq!(bench.count(KindId::POD), size);
+    grows_in_proportion(|counter, size| {
+        counter.apply(&nodes(size, 110), 0);
+        let work = counter.apply(&workload("DaemonSet", "a", "a:1", ""), 0);
+        assert_eq!(counter.count(KindId::POD), size);
         work
     });
 }
 
 #[test]
 fn many_namespaces_with_quotas() {
-    grows_in_proportion(|bench, size| {
+    grows_in_proportion(|counter, size| {
         let namespace = |at| {
             format!(
                 "---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: n{at}}}}}\n---\n{{apiVersion: v1, kind: ResourceQuota, metadata: {{name: q, namespace: n{at}}}, spec: {{hard: {{pods: '9'}}}}}}\n"
             )
         };
-        bench.apply(&(0..size).map(namespace).collect::<String>(), 0)
+        counter.apply(&(0..size).map(namespace).collect::<String>(), 0)
     });
 }

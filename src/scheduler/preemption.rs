@@ -12,14 +12,14 @@ use crate::store::{DeleteOptions, Event, Query, Reason, Refusal, Store, Subresou
 /// How many Nodes on which it would work are compared.
 const SAMPLE: usize = 32;
 
-pub struct Plan {
+pub struct Candidate {
     pub node: NodeId,
     pub victims: Vec<Resident>,
     /// How many of the victims a disruption budget would have spared.
     over_budget: usize,
 }
 
-pub fn plan(pod: &Resident, volumes: &Volumes, fleet: &mut Fleet, store: &Store) -> Option<Plan> {
+pub fn plan(pod: &Resident, volumes: &Volumes, fleet: &mut Fleet, store: &Store) -> Option<Candidate> {
     if pod.spec["preemptionPolicy"] == "Never" || !fleet.has_priority_below(pod.priority) {
         return None;
     }
@@ -27,7 +27,7 @@ pub fn plan(pod: &Resident, volumes: &Volumes, fleet: &mut Fleet, store: &Store)
     if let Some(node) = fleet.nomination(&pod.uid)
         && fleet.node(node).residents.values().any(|other| other.is_terminating && other.priority < pod.priority)
     {
-        return Some(Plan { node, victims: Vec::new(), over_budget: 0 });
+        return Some(Candidate { node, victims: Vec::new(), over_budget: 0 });
     }
     let search = Search::new(pod, volumes, fleet);
     let is_crowded = |id: &NodeId| search.check(fleet.node(*id)).is_err_and(|misfit| misfit.is_crowding());
@@ -42,7 +42,13 @@ pub fn plan(pod: &Resident, volumes: &Volumes, fleet: &mut Fleet, store: &Store)
 }
 
 /// Takes every lesser Pod off the Node, then puts back as many as leave room, the most deserving first.
-fn plan_on(node: NodeId, pod: &Resident, volumes: &Volumes, budgets: &[Object], fleet: &mut Fleet) -> Option<Plan> {
+fn plan_on(
+    node: NodeId,
+    pod: &Resident,
+    volumes: &Volumes,
+    budgets: &[Object],
+    fleet: &mut Fleet,
+) -> Option<Candidate> {
     let lesser = fleet.node(node).residents.values().filter(|other| other.priority < pod.priority);
     let mut lesser: Vec<Resident> = lesser.cloned().collect();
     if lesser.is_empty() {
@@ -59,7 +65,7 @@ fn plan_on(node: NodeId, pod: &Resident, volumes: &Volumes, budgets: &[Object], 
         fleet.remove(&other.uid);
     }
     let is_possible = fits(fleet);
-    let mut plan = Plan { node, victims: Vec::new(), over_budget: 0 };
+    let mut plan = Candidate { node, victims: Vec::new(), over_budget: 0 };
     for (is_protected, other) in lesser {
         let uid = other.uid.clone();
         fleet.add(node, other);

@@ -1,33 +1,33 @@
 //! From a file's text to a unit that can be called: imports resolved, constants worked out.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rhai::{AST, ASTNode, Caches, Dynamic, Engine, EvalAltResult, EvalContext, Expr, FnAccess, FnCallExpr};
-use rhai::{
-    FnPtr, GlobalRuntimeState, Module, ModuleResolver, NativeCallContext, Position, Scope, ScriptFuncDef, Stmt,
-};
+use rhai::{AST, ASTNode, Caches, Dynamic, EvalAltResult, EvalContext, Expr, FnAccess, FnCallExpr};
+use rhai::{FnPtr, GlobalRuntimeState, Module, NativeCallContext, Position, Scope, ScriptFuncDef, Stmt};
 
 use super::engine::ENGINE;
 use super::limits::{self, Halt};
 use super::sources::{Origin, Sources};
 use super::value::ScriptResult;
-use super::{error, shared_map};
+use super::{error, imports, shared_map};
 use crate::object::{Diagnostic, nearest};
 
 /// One compiled file.
 pub struct Unit {
+    /// From the controllers folder, as in `lib/pods.rhai`.
     pub path: String,
     /// The file as messages name it.
     pub label: String,
     pub text: Cow<'static, str>,
     pub origin: Origin,
+    /// As written, for checks and messages. What runs is `module`.
     pub ast: AST,
     /// By the name that each is imported as.
     pub imports: Vec<(String, Arc<Unit>)>,
     pub module: Arc<Module>,
+    /// Quick getters and setters for the field names that scripts use.
     fields: Arc<Module>,
 }
 
@@ -64,6 +64,10 @@ impl Unit {
         let function = self.ast.iter_fn_def().find(|function| function.name == name);
         let line = function.and_then(|function| function.body.start_position().line()?.try_into().ok());
         self.at(None, line.map_or(Position::NONE, |line| Position::new(line, 1)), message)
+    }
+
+    pub fn at_controls(&self, message: String) -> Diagnostic {
+        self.at(None, declaration(&self.ast, "CONTROLS").unwrap_or_default(), message)
     }
 
     pub fn explain(&self, error: EvalAltResult) -> error::ScriptError {
@@ -103,23 +107,6 @@ pub fn for_each_call(ast: &AST, mut visit: impl FnMut(&FnCallExpr, Position, boo
         }
         true
     });
-}
-
-thread_local! {
-    /// The modules that the file being evaluated imports, by the paths that it gives.
-    static IMPORTS: RefCell<Vec<(String, Arc<Module>)>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Rhai's own resolver would read any path, and remember it for ever.
-pub struct Imports;
-
-impl ModuleResolver for Imports {
-    fn resolve(&self, _: &Engine, _: Option<&str>, path: &str, at: Position) -> ScriptResult<Arc<Module>> {
-        let found =
-            IMPORTS.with_borrow(|all| all.iter().find(|(known, _)| known == path).map(|(_, module)| module.clone()));
-        let remedy = "write each `import` at the top of the file, with its path in quotes";
-        found.ok_or_else(|| EvalAltResult::ErrorRuntime(remedy.into(), at).into())
-    }
 }
 
 /// Compiles each file once, however many import it.
@@ -220,10 +207,8 @@ impl<'a> Compiler<'a> {
     ) -> Result<Arc<Module>, Diagnostic> {
         let mut global = ENGINE.new_global_runtime_state();
         global.lib.push(self.fields.clone());
-        IMPORTS.set(imports);
-        let (module, halt) =
-            limits::metered(|| Module::eval_ast_as_new_raw(&ENGINE, &mut Scope::new(), &mut global, ast));
-        IMPORTS.take();
+        let run = || Module::eval_ast_as_new_raw(&ENGINE, &mut Scope::new(), &mut global, ast);
+        let (module, halt) = imports::offering(imports, || limits::metered(run));
         match (module, halt) {
             (_, Some(Halt::Limit(limit))) => Err(error::ScriptError::at_limit(label, limit).diagnostic),
             (Err(error), _) => Err(error::from_run(label, *error, |file| (file == label).then_some(text)).diagnostic),
@@ -233,7 +218,7 @@ impl<'a> Compiler<'a> {
 }
 
 /// Where a file declares this variable or constant at its top.
-pub fn declaration(ast: &AST, name: &str) -> Option<Position> {
+fn declaration(ast: &AST, name: &str) -> Option<Position> {
     ast.statements().iter().find_map(|statement| match statement {
         Stmt::Var(variable, ..) if variable.0.name == name => Some(variable.0.pos),
         _ => None,

@@ -1,6 +1,6 @@
 //! A script that is ready to run as a controller, and loading all of a folder's.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -8,11 +8,13 @@ use rhai::{Caches, Dynamic, GlobalRuntimeState};
 
 use super::compile::{self, Compiler, Unit};
 use super::controls::Controls;
-use super::needs::{self, Need};
+use super::engine;
+use super::needs::{self, Act, Need};
+use super::pass::Controller;
 use super::sources::Sources;
 use super::value::{ScriptResult, to_map};
-use super::{engine, error};
-use crate::object::{Diagnostic, Object, Str};
+use crate::kinds::Registry;
+use crate::object::{Diagnostic, KindId, Object, Str};
 
 pub struct Script {
     pub name: Str,
@@ -24,9 +26,9 @@ pub struct Script {
     /// Holds an object until its children in other namespaces are gone.
     pub children_finalizer: Str,
     /// Where its effects' relative paths start.
-    pub(super) project: PathBuf,
+    project: PathBuf,
     needs: OnceLock<Vec<Need>>,
-    /// Left by earlier passes, with the functions that they looked up.
+    /// Rhai's state from earlier passes, used again because it remembers which function each call meant.
     runtimes: Mutex<Vec<(GlobalRuntimeState, Caches)>>,
 }
 
@@ -70,7 +72,7 @@ impl Script {
             );
         };
         let controls = to_map(&declared).map_err(|_| "CONTROLS must be a map of plain values".into());
-        let controls = controls.and_then(|map| Controls::parse(&map)).map_err(|message| at_controls(&unit, message))?;
+        let controls = controls.and_then(|map| Controls::parse(&map)).map_err(|message| unit.at_controls(message))?;
         let has_finalize = unit.has_function("finalize", 1);
         if !unit.has_function("reconcile", 1) {
             return Err(fault("the script has no `reconcile` with one parameter", "add: fn reconcile(object) { … }"));
@@ -96,7 +98,7 @@ impl Script {
     }
 
     pub fn at_controls(&self, message: String) -> Diagnostic {
-        at_controls(&self.unit, message)
+        self.unit.at_controls(message)
     }
 
     /// Whether the object, which is of its kind, gets passes.
@@ -113,7 +115,7 @@ impl Script {
     }
 
     pub fn needs(&self) -> &[Need] {
-        self.needs.get_or_init(|| needs::of(self))
+        self.needs.get_or_init(|| needs::of(&self.unit, &self.controls))
     }
 
     pub(super) fn call(&self, function: &str, object: Object) -> ScriptResult<Dynamic> {
@@ -125,7 +127,25 @@ impl Script {
     }
 }
 
-fn at_controls(unit: &Unit, message: String) -> Diagnostic {
-    let position = compile::declaration(&unit.ast, "CONTROLS").unwrap_or_default();
-    error::located(&unit.label, Some(&unit.text), position, message)
+impl Controller for Script {
+    fn controls(&self) -> &Controls {
+        &self.controls
+    }
+
+    fn children_finalizer(&self) -> &Str {
+        &self.children_finalizer
+    }
+
+    fn project(&self) -> &Path {
+        &self.project
+    }
+
+    fn ensured_kinds(&self, kinds: &Registry) -> Vec<Option<KindId>> {
+        let ensured = self.needs().iter().filter(|need| need.act == Act::Ensure);
+        let kind_of = |need: &Need| match need.kind {
+            Some(_) => need.resolve(kinds).map(|kind| Some(kind.id)),
+            None => Some(None),
+        };
+        ensured.filter_map(kind_of).collect()
+    }
 }

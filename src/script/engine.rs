@@ -6,7 +6,7 @@ use rhai::plugin::*;
 use rhai::{Array, Blob, Engine, EvalContext, Shared};
 
 use super::value::ScriptResult;
-use super::{compile, host, library, limits, pass, shared_map};
+use super::{host, imports, library, limits, pass, shared_map};
 use crate::object::{Map, Quantity};
 
 pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
@@ -16,7 +16,7 @@ pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
         .set_max_expr_depths(128, 128)
         // The interner is one lock for all threads.
         .set_max_strings_interned(0)
-        .set_module_resolver(compile::Imports)
+        .set_module_resolver(imports::Imports)
         .disable_symbol("eval")
         .on_progress(|_| limits::step())
         .on_print(pass::print)
@@ -66,7 +66,7 @@ mod guarded {
     #[rhai_fn(return_raw, name = "pad")]
     pub fn pad_array(array: &mut Array, length: i64, item: Dynamic) -> ScriptResult<()> {
         while (array.len() as i64) < length {
-            limits::afford(size_of::<Dynamic>())?;
+            limits::reserve_memory(size_of::<Dynamic>())?;
             array.push(item.clone());
         }
         Ok(())
@@ -75,7 +75,7 @@ mod guarded {
     #[rhai_fn(return_raw, name = "pad")]
     pub fn pad_text(text: &mut ImmutableString, length: i64, padding: &str) -> ScriptResult<()> {
         let missing = count(length).saturating_sub(text.chars().count());
-        limits::afford(missing.saturating_mul(size_of::<char>()))?;
+        limits::reserve_memory(missing.saturating_mul(size_of::<char>()))?;
         text.make_mut().extend(padding.chars().cycle().take(missing));
         Ok(())
     }
@@ -87,14 +87,14 @@ mod guarded {
 
     #[rhai_fn(return_raw, name = "pad")]
     pub fn pad_blob(blob: &mut Blob, length: i64, byte: i64) -> ScriptResult<()> {
-        limits::afford(count(length))?;
+        limits::reserve_memory(count(length))?;
         blob.resize(count(length).max(blob.len()), byte as u8);
         Ok(())
     }
 
     #[rhai_fn(return_raw, name = "blob")]
     pub fn filled_blob(length: i64, byte: i64) -> ScriptResult<Blob> {
-        limits::afford(count(length)).map(|()| vec![byte as u8; count(length)])
+        limits::reserve_memory(count(length)).map(|()| vec![byte as u8; count(length)])
     }
 
     #[rhai_fn(return_raw)]
@@ -104,7 +104,7 @@ mod guarded {
 
     #[rhai_fn(return_raw)]
     pub fn replace(text: &mut ImmutableString, old: &str, new: &str) -> ScriptResult<()> {
-        limits::afford(text.matches(old).count().saturating_mul(new.len()))?;
+        limits::reserve_memory(text.matches(old).count().saturating_mul(new.len()))?;
         *text = text.as_str().replace(old, new).into();
         Ok(())
     }

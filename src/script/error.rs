@@ -7,7 +7,7 @@ use super::value::to_value;
 use crate::object::{Diagnostic, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Blame {
+pub enum ErrorClass {
     /// The script threw, or let a refusal through. Trying again may help.
     Thrown,
     /// A mistake in the script.
@@ -17,7 +17,7 @@ pub enum Blame {
 
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct ScriptError {
-    pub blame: Blame,
+    pub class: ErrorClass,
     pub diagnostic: Diagnostic,
 }
 
@@ -59,7 +59,7 @@ pub fn from_parse(file: &str, text: &str, error: &ParseError) -> Diagnostic {
 impl ScriptError {
     pub fn at_limit(file: &str, limit: Limit) -> Self {
         let diagnostic = Diagnostic::new(file, format!("stopped at the limit of {limit}")).hint(limit.remedy());
-        Self { blame: Blame::Limit, diagnostic }
+        Self { class: ErrorClass::Limit, diagnostic }
     }
 }
 
@@ -75,17 +75,19 @@ pub fn from_run<'a>(file: &str, mut error: EvalAltResult, text_of: impl Fn(&str)
         error = *inner;
     }
     let position = error.take_position();
-    let (blame, message, hint) = match &error {
+    let (class, message, hint) = match &error {
         EvalAltResult::ErrorStackOverflow(_) => return ScriptError::at_limit(&file, Limit::Calls),
-        EvalAltResult::ErrorRuntime(thrown, _) => (Blame::Thrown, describe(to_value(thrown).unwrap_or_default()), None),
+        EvalAltResult::ErrorRuntime(thrown, _) => {
+            (ErrorClass::Thrown, describe(to_value(thrown).unwrap_or_default()), None)
+        }
         EvalAltResult::ErrorDotExpr(message, _) if message.contains("type '()'") => {
             let field = message.split('\'').nth(1).unwrap_or_default();
             let hint = format!("if it may be missing, write `?.{field}`, and give a default with `??`");
-            (Blame::Mistake, format!("there is no `{field}`, because what stands before it is ()"), Some(hint))
+            (ErrorClass::Mistake, format!("there is no `{field}`, because what stands before it is ()"), Some(hint))
         }
         EvalAltResult::ErrorIndexingType(what, _) if what.starts_with("()") => {
             let hint = "if it may be missing, write `?.get(key)` in place of `[key]`";
-            (Blame::Mistake, "what stands before `[` is ()".into(), Some(hint.into()))
+            (ErrorClass::Mistake, "what stands before `[` is ()".into(), Some(hint.into()))
         }
         EvalAltResult::ErrorFunctionNotFound(call, _) => {
             let call = call.replace("&str | ImmutableString | String", "string");
@@ -95,12 +97,12 @@ pub fn from_run<'a>(file: &str, mut error: EvalAltResult, text_of: impl Fn(&str)
             } else {
                 "`setpoint check` may say more"
             };
-            (Blame::Mistake, format!("there is no function {call}"), Some(hint.to_owned()))
+            (ErrorClass::Mistake, format!("there is no function {call}"), Some(hint.to_owned()))
         }
-        other => (Blame::Mistake, other.to_string(), None),
+        other => (ErrorClass::Mistake, other.to_string(), None),
     };
     let diagnostic = located(&file, text_of(&file), position, message);
-    ScriptError { blame, diagnostic: Diagnostic { hint, notes: callers.pop().into_iter().collect(), ..diagnostic } }
+    ScriptError { class, diagnostic: Diagnostic { hint, notes: callers.pop().into_iter().collect(), ..diagnostic } }
 }
 
 fn describe(thrown: Value) -> String {

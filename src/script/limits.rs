@@ -25,7 +25,7 @@ pub enum Halt {
     /// What the pass read is out of date, so it starts over.
     Conflict,
     /// The object is about to be deleted with its Namespace, so there is nothing more to do for it.
-    Moot,
+    NamespaceTerminating,
     /// A test's simulated crash.
     Crash,
     Limit(Limit),
@@ -119,7 +119,7 @@ pub fn halt(why: Halt) -> Box<EvalAltResult> {
 }
 
 /// For a function that could take any amount of memory in one call.
-pub fn afford(bytes: usize) -> ScriptResult<()> {
+pub fn reserve_memory(bytes: usize) -> ScriptResult<()> {
     let left = MEMORY - (allocator::held() - METER.get().held_before);
     if isize::try_from(bytes).is_ok_and(|bytes| bytes <= left) { Ok(()) } else { Err(halt(Halt::Limit(Limit::Memory))) }
 }

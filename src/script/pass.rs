@@ -1,33 +1,33 @@
-//! One run of one controller on one object: what the host's functions work on, and the steps around `reconcile`.
+//! One run of one controller on one object: the state that the host's functions work on.
 
 use std::cell::RefCell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use super::Script;
-use super::controls::Wake;
-use super::error::{Blame, ScriptError};
-use super::host::{self, Effect};
+use super::controls::Controls;
+use super::effect::Effect;
+use super::error::ScriptError;
 use super::limits::{self, Halt};
+use super::options::Wake;
 use super::secrets::Secrets;
 use super::value::ScriptResult;
 use super::write_log::{Line, WriteLog};
-use crate::kinds::Kind;
-use crate::object::{Diagnostic, Object, ObjectKey, Str, Value};
+use crate::kinds::{Kind, Registry};
+use crate::object::{KindId, Object, ObjectKey, Str, Value};
 use crate::store::{Query, Refusal, Store, Write, Written};
 
 /// Whoever runs the pass hears of its reads as it goes.
-pub trait Tracker {
+pub trait ReadTracker {
     /// Called before the read, so that no change slips between the two.
     fn subscribe(&self, query: &Query, wake: &Wake);
 }
 
-/// What a test or a plan puts between a script and everything else.
-pub trait World {
+/// What a test or a plan puts between a script and everything else, to fake it or to inject faults.
+pub trait Interceptor {
     /// Whether reads see the store as it is. If so, they may go around `list`.
     fn is_current(&self) -> bool;
 
@@ -44,6 +44,7 @@ pub trait World {
 /// What is kept for an object between passes. It may be lost at any time.
 #[derive(Default)]
 pub struct Memory {
+    /// What the script gave to `remember`.
     pub(super) scratch: Value,
     /// For each child, a hash of what was last ensured and of the version that came of it.
     pub(super) ensured: HashMap<ObjectKey, u64>,
@@ -55,8 +56,23 @@ impl Memory {
     }
 }
 
+/// What the host's functions need to know of the controller whose pass is running.
+pub trait Controller {
+    fn controls(&self) -> &Controls;
+
+    /// Holds an object until its children in other namespaces are gone.
+    fn children_finalizer(&self) -> &Str;
+
+    /// Where its effects' relative paths start.
+    fn project(&self) -> &Path;
+
+    /// The kinds that its script passes to `ensure`, with `None` for one that is only known as it runs.
+    fn ensured_kinds(&self, kinds: &Registry) -> Vec<Option<KindId>>;
+}
+
+/// The object that a pass is for.
 pub struct Subject {
-    pub script: Arc<Script>,
+    pub controller: Arc<dyn Controller>,
     /// In the version that the script asked for.
     pub kind: Arc<Kind>,
     pub key: ObjectKey,
@@ -64,33 +80,39 @@ pub struct Subject {
     pub object: Object,
     /// After this pass's own writes to it.
     pub(super) latest: Object,
-    /// The versions that it has moved on from through the host's writes alone, oldest first.
-    pub(super) outgrown: Vec<Value>,
+    /// Its resourceVersions, oldest first, over a run of writes by the host alone, such as `set_status`. A script's
+    /// write that names any of them counts as based on the last.
+    pub(super) own_versions: Vec<Value>,
 }
 
 pub struct Pass {
     pub store: Store,
     /// `None` in a test's own code.
     pub subject: Option<Subject>,
+    /// The field manager of its writes: the controller's name.
     pub writer: Str,
     /// How many scripts' writes in a row led to this pass.
     pub depth: u32,
     /// How many objects of the controller's making there were as the pass began.
-    pub made: usize,
-    pub tracker: Option<Box<dyn Tracker>>,
-    pub world: Option<Rc<dyn World>>,
+    pub objects_made: usize,
+    pub tracker: Option<Box<dyn ReadTracker>>,
+    /// `None` in the daemon.
+    pub interceptor: Option<Rc<dyn Interceptor>>,
     pub memory: Memory,
+    /// The earliest time for which the script has set its timer.
     pub wake: Option<Timestamp>,
     pub write_log: WriteLog,
-    /// The children that it tried to ensure.
-    pub(super) tried: HashSet<ObjectKey>,
+    /// The children that it has passed to `ensure`, which `prune` therefore spares.
+    pub(super) wanted_children: HashSet<ObjectKey>,
     pub(super) secrets: Secrets,
 }
 
 #[derive(Clone, Debug)]
-pub enum Ending {
+pub enum PassOutcome {
     Done,
+    /// It wrote to something that had changed since it was read, so it runs again.
     Conflict,
+    /// Only in a test, as a fault.
     Crash,
     Failed(Box<ScriptError>),
 }
@@ -110,8 +132,8 @@ pub fn with<T>(work: impl FnOnce(&mut Pass) -> ScriptResult<T>) -> ScriptResult<
 pub fn print(text: &str) {
     let printed = with(|pass| {
         let text = pass.secrets.hide(text);
-        match (&pass.world, &pass.subject) {
-            (Some(world), _) => world.print(&text),
+        match (&pass.interceptor, &pass.subject) {
+            (Some(interceptor), _) => interceptor.print(&text),
             (None, Some(subject)) => tracing::info!("{} on {}: {text}", pass.writer, subject.key),
             (None, None) => {}
         }
@@ -129,13 +151,13 @@ impl Pass {
             subject: None,
             writer,
             depth: 0,
-            made: 0,
+            objects_made: 0,
             tracker: None,
-            world: None,
+            interceptor: None,
             memory: Memory::default(),
             wake: None,
             write_log: WriteLog::default(),
-            tried: HashSet::default(),
+            wanted_children: HashSet::default(),
             secrets: Secrets::default(),
         })
     }
@@ -152,62 +174,4 @@ impl Pass {
         let (result, halt) = limits::metered(work);
         (CURRENT.replace(outer).expect("each pass that was entered inside has been left"), result, halt)
     }
-
-    /// `stored` is the object under `key`.
-    pub fn run(
-        mut self: Box<Self>,
-        script: &Arc<Script>,
-        kind: Arc<Kind>,
-        key: &ObjectKey,
-        stored: Object,
-    ) -> (Box<Self>, Ending) {
-        let object = kind.present(stored);
-        self.secrets.note(key.kind, std::slice::from_ref(&object));
-        let latest = object.clone();
-        self.subject = Some(Subject {
-            script: script.clone(),
-            kind,
-            key: key.clone(),
-            object: object.clone(),
-            latest,
-            outgrown: Vec::new(),
-        });
-        let (pass, result, halt) = self.enter(|| catch_unwind(AssertUnwindSafe(|| steps(script, object))));
-        let mut error = match (halt, result) {
-            (Some(Halt::Conflict), _) => return (pass, Ending::Conflict),
-            (Some(Halt::Crash), _) => return (pass, Ending::Crash),
-            (None, Ok(Ok(()))) | (Some(Halt::Moot), _) => return (pass, Ending::Done),
-            (Some(Halt::Limit(limit)), _) => ScriptError::at_limit(&script.unit.label, limit),
-            (None, Ok(Err(error))) => script.unit.explain(*error),
-            (None, Err(_)) => {
-                let diagnostic =
-                    Diagnostic::new(&script.unit.label, "Setpoint itself failed while running this script");
-                ScriptError { blame: Blame::Mistake, diagnostic: diagnostic.hint("please report it, with the log") }
-            }
-        };
-        error.diagnostic.message = pass.secrets.hide(&error.diagnostic.message);
-        (pass, Ending::Failed(Box::new(error)))
-    }
-}
-
-fn steps(script: &Script, object: Object) -> ScriptResult<()> {
-    if !object.is_terminating() {
-        let object = if script.has_finalize { with(|pass| pass.hold(&script.finalizer))? } else { object };
-        return script.call("reconcile", object).map(drop);
-    }
-    if !script.has_finalize {
-        if script.controls.selects(&object) {
-            drop(script.call("reconcile", object.clone())?);
-        }
-    } else if object.has_finalizer(&script.finalizer) && script.call("finalize", object.clone())?.as_bool() != Ok(true)
-    {
-        return Ok(());
-    }
-    with(|pass| {
-        // Whoever asks for orphans wants all of them kept.
-        if object.has_finalizer(&script.children_finalizer) && !object.has_finalizer("orphan") {
-            host::delete_distant_children(pass)?;
-        }
-        pass.release(&[&script.finalizer, &script.children_finalizer])
-    })
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Origin, Script, Sources, define_kinds, load};
+use super::controller::{Script, load};
+use super::definition::define_kinds;
+use super::sources::{Origin, Sources};
 use crate::object::{Diagnostic, Map, Str};
 use crate::store::Store;
 

@@ -11,12 +11,12 @@ use rhai::{Position, RhaiFunc};
 use super::value::{ScriptResult, is_unchanged, to_dynamic};
 use crate::object::Map;
 
-fn thawed(map: &Map) -> rhai::Map {
+fn to_native(map: &Map) -> rhai::Map {
     map.iter().map(|(key, value)| (key.as_str().into(), to_dynamic(value))).collect()
 }
 
-fn thaw(dynamic: &mut Dynamic) {
-    let native = dynamic.read_lock::<Map>().map(|map| thawed(&map));
+fn make_native(dynamic: &mut Dynamic) {
+    let native = dynamic.read_lock::<Map>().map(|map| to_native(&map));
     if let Some((native, mut slot)) = native.zip(dynamic.write_lock::<Dynamic>()) {
         *slot = native.into();
     }
@@ -34,7 +34,7 @@ fn set(map: &mut Dynamic, key: &str, value: Dynamic) -> ScriptResult<Dynamic> {
     if map.is_read_only() {
         return Err(EvalAltResult::ErrorAssignmentToConstant(key.into(), Position::NONE).into());
     }
-    thaw(map);
+    make_native(map);
     if let Ok(mut native) = map.as_map_mut() {
         native.insert(key.into(), value);
     }
@@ -122,27 +122,27 @@ pub fn functions() -> Module {
     for types in &pairs {
         register(&mut module, FuncRegistration::new("+"), types, false, |_, args| {
             let [mut sum, more] = [0, 1].map(|at| {
-                let native = args[at].read_lock::<Map>().map(|map| thawed(&map));
+                let native = args[at].read_lock::<Map>().map(|map| to_native(&map));
                 native.unwrap_or_else(|| args[at].flatten_clone().cast())
             });
             sum.extend(more);
             Ok(sum.into())
         });
-        ["+=", "mixin", "fill_with"].iter().for_each(|name| borrow(&mut module, name, types, true));
+        ["+=", "mixin", "fill_with"].iter().for_each(|name| forward(&mut module, name, types, true));
     }
     for types in &pairs[..2] {
-        ["==", "!="].iter().for_each(|name| borrow(&mut module, name, types, false));
+        ["==", "!="].iter().for_each(|name| forward(&mut module, name, types, false));
     }
-    ["to_string", "to_debug", "print", "debug"].iter().for_each(|name| borrow(&mut module, name, &[shared], false));
-    ["map", "filter"].iter().for_each(|name| borrow(&mut module, name, &[shared, function], false));
-    ["drain", "retain"].iter().for_each(|name| borrow(&mut module, name, &[shared, function], true));
-    borrow(&mut module, "clear", &[shared], true);
-    borrow(&mut module, "remove", &[shared, text], true);
+    ["to_string", "to_debug", "print", "debug"].iter().for_each(|name| forward(&mut module, name, &[shared], false));
+    ["map", "filter"].iter().for_each(|name| forward(&mut module, name, &[shared, function], false));
+    ["drain", "retain"].iter().for_each(|name| forward(&mut module, name, &[shared, function], true));
+    forward(&mut module, "clear", &[shared], true);
+    forward(&mut module, "remove", &[shared, text], true);
     module
 }
 
 /// Lends a shared map Rhai's own function of this name.
-fn borrow(module: &mut Module, name: &'static str, types: &[TypeId], changes_first: bool) {
+fn forward(module: &mut Module, name: &'static str, types: &[TypeId], changes_first: bool) {
     // Calling `print` itself would print twice.
     let native = match name {
         "print" => "to_string",
@@ -155,7 +155,7 @@ fn borrow(module: &mut Module, name: &'static str, types: &[TypeId], changes_fir
             return Err(EvalAltResult::ErrorNonPureMethodCallOnConstant(name.into(), Position::NONE).into());
         }
         let mut copies: Vec<Dynamic> = args.iter().map(|arg| arg.flatten_clone()).collect();
-        copies.iter_mut().for_each(thaw);
+        copies.iter_mut().for_each(make_native);
         let result = context.call_native_fn_raw(native, true, &mut copies.iter_mut().collect::<Vec<_>>())?;
         if let Some(mut first) = args[0].write_lock::<Dynamic>().filter(|_| changes_first) {
             *first = copies.swap_remove(0);

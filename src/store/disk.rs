@@ -17,7 +17,7 @@ use rustix::io::Errno;
 pub use backup::{Replacement, read_backup, read_state, replaced_states, write_backup};
 
 use self::database::{Database, FORMAT};
-use super::Change;
+use super::change::Change;
 use crate::object::{KindId, Object, Str, Value};
 
 const FILE: &str = "state.db";

@@ -9,7 +9,6 @@ use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use ring::hmac;
 
-use super::Store;
 use crate::object::{Str, Value, json};
 
 pub(super) const NOTES: &str = "identity";
@@ -32,7 +31,8 @@ pub struct ServiceAccount {
 pub struct Tokens(hmac::Key);
 
 pub(super) struct Identity {
-    network: Network,
+    pub network: Network,
+    /// The key that signs tokens.
     secret: String,
 }
 
@@ -54,10 +54,14 @@ impl Identity {
         Self { network, secret: saved("token-key").map_or_else(fresh, str::to_owned) }
     }
 
-    pub fn save(&self, store: &Store) {
-        store.set_note(NOTES, "pods", Some(self.network.pods.to_string().into()));
-        store.set_note(NOTES, "services", Some(self.network.services.to_string().into()));
-        store.set_note(NOTES, "token-key", Some(self.secret.as_str().into()));
+    /// What `load_or_make` reads back.
+    pub fn as_notes(&self) -> [(&'static str, String); 3] {
+        let Network { pods, services } = self.network;
+        [("pods", pods.to_string()), ("services", services.to_string()), ("token-key", self.secret.clone())]
+    }
+
+    pub fn tokens(&self) -> Tokens {
+        Tokens(hmac::Key::new(hmac::HMAC_SHA256, self.secret.as_bytes()))
     }
 }
 
@@ -88,15 +92,5 @@ impl Tokens {
         }
         let (namespace, account) = (&claims["kubernetes.io"]["namespace"], &claims["kubernetes.io"]["serviceaccount"]);
         Some(ServiceAccount { namespace: namespace.text(), name: account["name"].text(), uid: account["uid"].text() })
-    }
-}
-
-impl Store {
-    pub fn network(&self) -> Network {
-        self.0.identity.network
-    }
-
-    pub fn tokens(&self) -> Tokens {
-        Tokens(hmac::Key::new(hmac::HMAC_SHA256, self.0.identity.secret.as_bytes()))
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::query::{Term, term, terms_of};
-use super::{Change, Query};
+use super::change::Change;
+use super::query::{Query, Term, term, terms_of};
 use crate::object::{KindId, Path};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]

@@ -8,9 +8,10 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
+use super::change::Change;
 use super::disk::{Batch, Disk, DiskError};
+use super::refusal::{Reason, Refusal};
 use super::watch::Watchers;
-use super::{Change, Reason, Refusal};
 use crate::object::{Str, Value};
 
 /// Writers wait while this many changes are pending, which bounds the memory that a slow disk costs.
@@ -25,18 +26,23 @@ pub struct Journal {
     /// `None` for a store in memory.
     writer: Option<Mutex<Option<JoinHandle<()>>>>,
     progress: Mutex<Progress>,
-    /// Lets a writer pass without the lock while all is well.
+    /// Whether there is a fault or too much is pending. While it is false, a writer needn't take the lock to ask.
     troubled: AtomicBool,
+    /// Wakes the disk's thread when something is pending.
     work: Condvar,
+    /// Ends the thread's pause after a burst, once someone waits for the disk.
     hurry: Condvar,
+    /// Both are told after each attempt to save.
     done_for_threads: Condvar,
     done_for_tasks: Notify,
-    pub watchers: Mutex<Watchers>,
+    pub watchers: Arc<Mutex<Watchers>>,
 }
 
 #[derive(Default)]
 struct Progress {
+    /// Committed, and not yet taken by the disk's thread.
     pending: Batch,
+    /// Every change up to this version is on disk.
     durable: u64,
     /// Why new writes are refused.
     fault: Option<Refusal>,
@@ -63,7 +69,7 @@ impl Journal {
             hurry: Condvar::new(),
             done_for_threads: Condvar::new(),
             done_for_tasks: Notify::new(),
-            watchers: Mutex::default(),
+            watchers: Arc::default(),
         });
         journal.watchers.lock().publish(std::iter::empty(), version);
         if let (Some(disk), Some(writer)) = (disk, &journal.writer) {

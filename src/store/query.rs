@@ -1,9 +1,7 @@
-//! Asking for objects: what a query is, the terms that index it, and the reads that answer it.
+//! Asking for objects: what a query is, and the terms that index it.
 
 use std::fmt;
 
-use super::table::Table;
-use super::{Reason, Refusal, Store};
 use crate::object::{Filter, KindId, Object, ObjectKey, Operator, Path, Selector, Str, Uid, hash_of};
 
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
@@ -113,84 +111,5 @@ impl fmt::Display for Query {
         let mut tests = self.fields.0.iter().enumerate();
         tests
             .try_for_each(|(at, (path, test))| write!(f, " {} {path} is {test}", if at == 0 { "whose" } else { "and" }))
-    }
-}
-
-pub struct Page {
-    pub objects: Vec<Object>,
-    /// The version that the objects are as of.
-    pub version: u64,
-    /// Whether more objects follow.
-    pub more: bool,
-}
-
-impl Store {
-    /// In order of namespace and name.
-    pub fn list(&self, query: &Query) -> Vec<Object> {
-        match self.provider(query.kind) {
-            Some(provider) => provider.list(self, query).into_iter().filter(|object| query.matches(object)).collect(),
-            None => self.read_table(query, |table| table.list_again(query)).unwrap_or_default(),
-        }
-    }
-
-    pub fn count(&self, query: &Query) -> usize {
-        if self.is_computed(query.kind) {
-            return self.list(query).len();
-        }
-        self.read_table(query, |table| table.count(query)).unwrap_or(0)
-    }
-
-    /// Up to `limit` objects that sort after `after` (a namespace and a name), as of `version` or as of now.
-    pub fn page(
-        &self,
-        query: &Query,
-        version: Option<u64>,
-        after: Option<(&str, &str)>,
-        limit: Option<usize>,
-    ) -> Result<Page, Refusal> {
-        if self.is_computed(query.kind) {
-            return Ok(Page { objects: self.list(query), version: self.version(), more: false });
-        }
-        self.index_for(query);
-        let state = self.0.state.read();
-        let version = version.unwrap_or(self.version());
-        if version > self.version() {
-            return Err(Refusal::new(Reason::Timeout, format!("Too large resource version: {version}")));
-        }
-        let limit = limit.unwrap_or(usize::MAX);
-        let undone = state.changes_since(query.kind, version)?;
-        let list = |table: &Table| table.list_before(&undone, query, after, limit.saturating_add(1));
-        let mut objects = state.tables.get(&query.kind).map(list).unwrap_or_default();
-        let more = objects.len() > limit;
-        objects.truncate(limit);
-        Ok(Page { objects, version, more })
-    }
-
-    /// The kinds that have at least one object, in order.
-    pub fn kinds_in_use(&self) -> Vec<KindId> {
-        let state = self.0.state.read();
-        let mut kinds: Vec<_> =
-            state.tables.iter().filter(|(_, table)| table.len() > 0).map(|(kind, _)| *kind).collect();
-        kinds.sort();
-        kinds
-    }
-
-    /// How many objects reads have looked at so far: a measure of work that doesn't depend on the machine.
-    pub fn objects_visited(&self) -> u64 {
-        self.0.state.read().tables.values().map(Table::visited).sum()
-    }
-
-    pub(super) fn read_table<T>(&self, query: &Query, read: impl FnOnce(&Table) -> T) -> Option<T> {
-        self.index_for(query);
-        self.0.state.read().tables.get(&query.kind).map(read)
-    }
-
-    /// A field gets its index when a query first needs one.
-    fn index_for(&self, query: &Query) {
-        for (path, _) in query.fields.0.iter().filter(|(_, test)| test.required_text().is_some()) {
-            if self.0.state.read().tables.get(&query.kind).is_some_and(|table| table.wants_index(path)) {
-                self.0.state.write().tables.entry(query.kind).or_default().add_index(path);
-            }
-        }
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::journal::Journal;
-use super::{Change, InterestId, Interests, Query, Reason, Refusal, State, Store};
-use crate::object::{KindId, Object};
+use super::change::Change;
+use super::interest::{InterestId, Interests};
+use super::query::Query;
+use crate::object::Object;
 
 /// A watcher further behind than this is cut off, and resumes or lists again.
 const LONGEST_BACKLOG: usize = 100_000;
@@ -23,7 +24,8 @@ pub enum WatchError {
 pub struct Watch {
     query: Query,
     inbox: Arc<Inbox>,
-    journal: Arc<Journal>,
+    /// All of the store's watches, among which this one is entered as `id`.
+    watchers: Arc<Mutex<Watchers>>,
     id: InterestId,
 }
 
@@ -68,6 +70,17 @@ impl Inbox {
 }
 
 impl Watch {
+    /// Called under the cache's lock. `missed` are the changes to the kind after the version `start`.
+    pub(super) fn start(all: &Arc<Mutex<Watchers>>, query: Query, start: u64, missed: Vec<Arc<Change>>) -> Self {
+        let mut watchers = all.lock();
+        let concerns = |change: &Arc<Change>| change.old.iter().chain(&change.new).any(|object| query.matches(object));
+        // Those not yet published will come the usual way.
+        let backlog = missed.into_iter().filter(|change| change.version <= watchers.published && concerns(change));
+        let inbox = Arc::new(Inbox { start, backlog: Mutex::new(Ok(backlog.collect())), arrived: Notify::new() });
+        let id = watchers.interests.add(query.clone(), inbox.clone());
+        Self { query, inbox, watchers: all.clone(), id }
+    }
+
     /// The next events, at least one, each as its type and object. Safe to cancel.
     pub async fn next(&mut self) -> Result<Vec<(&'static str, Object)>, WatchError> {
         loop {
@@ -92,7 +105,7 @@ impl Watch {
 
     /// A version to resume from that skips nothing, if no events are waiting.
     pub fn bookmark(&self) -> Option<u64> {
-        let watchers = self.journal.watchers.lock();
+        let watchers = self.watchers.lock();
         let is_current = self.inbox.backlog.lock().as_ref().is_ok_and(VecDeque::is_empty);
         is_current.then_some(watchers.published.max(self.inbox.start))
     }
@@ -100,41 +113,6 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.journal.watchers.lock().interests.remove(self.id);
-    }
-}
-
-impl State {
-    pub(super) fn changes_since(&self, kind: KindId, version: u64) -> Result<Vec<Arc<Change>>, Refusal> {
-        let changes = self.tables.get(&kind).map_or(Some(Vec::new()), |table| table.changes_since(version));
-        let expired = || Refusal::new(Reason::Expired, format!("too old resource version: {version}"));
-        changes.filter(|_| version >= self.first_version).ok_or_else(expired)
-    }
-}
-
-impl Store {
-    /// The changes after `version`. Refused as `Expired` if they are no longer all known.
-    pub fn watch(&self, query: Query, version: u64) -> Result<Watch, Refusal> {
-        let state = self.0.state.read();
-        let missed = state.changes_since(query.kind, version)?;
-        Ok(self.start_watch(query, version, missed))
-    }
-
-    /// The present objects, their version and the changes after it. Await `durable` before sending the objects.
-    pub fn list_and_watch(&self, query: Query) -> (Vec<Object>, u64, Watch) {
-        let state = self.0.state.read();
-        let objects = state.tables.get(&query.kind).map(|table| table.list(&query, None, usize::MAX));
-        let version = self.version();
-        (objects.unwrap_or_default(), version, self.start_watch(query, version, Vec::new()))
-    }
-
-    fn start_watch(&self, query: Query, start: u64, missed: Vec<Arc<Change>>) -> Watch {
-        let mut watchers = self.0.journal.watchers.lock();
-        let concerns = |change: &Arc<Change>| change.old.iter().chain(&change.new).any(|object| query.matches(object));
-        // Those not yet published will come the usual way.
-        let backlog = missed.into_iter().filter(|change| change.version <= watchers.published && concerns(change));
-        let inbox = Arc::new(Inbox { start, backlog: Mutex::new(Ok(backlog.collect())), arrived: Notify::new() });
-        let id = watchers.interests.add(query.clone(), inbox.clone());
-        Watch { query, inbox, journal: self.0.journal.clone(), id }
+        self.watchers.lock().interests.remove(self.id);
     }
 }

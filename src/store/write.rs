@@ -1,11 +1,11 @@
-//! What a write is, and the one entry to the path that all writes take.
+//! What a write is, and what comes of one.
 
 use std::sync::Arc;
 
-use super::{Reason, Refusal, Store};
+use super::refusal::Refusal;
 use crate::kinds::{Kind, Part};
 use crate::object::patch::Patch;
-use crate::object::{KindId, Map, Object, ObjectKey, Str, Uid};
+use crate::object::{Map, Object, ObjectKey, Str, Uid};
 
 #[derive(Clone)]
 pub struct Write {
@@ -188,80 +188,5 @@ impl Write {
             return Ok(());
         };
         Err(Refusal::conflict(&self.resource(), &self.key, why))
-    }
-}
-
-impl Store {
-    pub fn write(&self, mut write: Write) -> Result<Written, Refusal> {
-        if let Some(upstream) = &self.0.upstream {
-            return upstream.write(self, write);
-        }
-        if self.is_computed(write.key.kind) {
-            return Err(Refusal::new(Reason::MethodNotAllowed, format!("{} can only be read", write.resource())));
-        }
-        self.0.journal.make_room()?;
-        // Admission runs outside the lock, so another write may come first. This one then starts over.
-        loop {
-            let attempt = match &write.op {
-                Op::Delete(options) => self.try_delete(&write, options)?,
-                Op::Evict(options) => self.try_evict(&write, options)?,
-                Op::Create(_) => self.try_create(&mut write)?,
-                _ => self.try_update(&write)?,
-            };
-            if let Some(written) = attempt {
-                return Ok(written);
-            }
-        }
-    }
-
-    /// Creates an object in the namespace that it names.
-    pub fn create(&self, kind: KindId, object: impl Into<Map>, writer: &str) -> Result<Object, Refusal> {
-        let object = object.into();
-        let namespace = object["metadata"]["namespace"].text();
-        Ok(self.write(Write::new(self.kind(kind)?, namespace, "", Op::Create(object), writer))?.object)
-    }
-
-    /// Writes what `change` makes of the present object, and starts over if another write comes first.
-    pub fn update(
-        &self,
-        key: &ObjectKey,
-        subresource: Subresource,
-        writer: &str,
-        mut change: impl FnMut(&mut Object),
-    ) -> Result<Object, Refusal> {
-        let mut write =
-            Write::new(self.kind(key.kind)?, &key.namespace, &key.name, Op::Delete(DeleteOptions::default()), writer);
-        write.subresource = subresource;
-        let mut held = self.get(key);
-        loop {
-            let before = held.ok_or_else(|| write.not_found())?;
-            let mut after = before.clone();
-            change(&mut after);
-            if after == before {
-                return Ok(before);
-            }
-            match self.write(Write { op: Op::Replace(after.0), ..write.clone() }) {
-                Err(refusal) if refusal.reason == Reason::Conflict => {
-                    held = self.fetch(key)?;
-                    if held.as_ref() == Some(&before) {
-                        return Err(refusal);
-                    }
-                }
-                outcome => return outcome.map(|written| written.object),
-            }
-        }
-    }
-
-    pub fn delete(&self, key: &ObjectKey, options: DeleteOptions, writer: &str) -> Result<Written, Refusal> {
-        self.write(Write::new(self.kind(key.kind)?, &key.namespace, &key.name, Op::Delete(options), writer))
-    }
-
-    /// `prefix` with five random characters, among which are no vowels, so that they spell nothing.
-    pub fn generate_name(&self, prefix: &str) -> Str {
-        const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-        let mut name = prefix[..prefix.floor_char_boundary(58)].to_owned();
-        let mut random = self.0.random.lock();
-        name.extend((0..5).map(|_| char::from(ALPHABET[random.usize(..ALPHABET.len())])));
-        Str::unique(&name)
     }
 }

@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use rhai::FnPtr;
 
-use super::rig::{Rig, Unhindered};
+use super::run::{TestRun, WithoutFaults};
 use crate::object::{Diagnostic, Map, Str, Value, json};
 use crate::script::value::{ScriptResult, to_dynamic, to_value};
-use crate::script::{Blame, Effect};
+use crate::script::{Effect, ErrorClass};
 
 #[derive(Default)]
 pub struct Fakes {
@@ -19,12 +19,12 @@ pub struct Fakes {
     files: RefCell<BTreeMap<PathBuf, Str>>,
 }
 
-impl Rig {
+impl TestRun {
     pub fn fake(&self, effect: &Effect) -> ScriptResult<Value> {
         let files = &self.fakes.files;
         if !matches!(effect, Effect::ReadFile(_) | Effect::ListFiles(_)) {
-            self.invariants.borrow().iter().for_each(|invariant| invariant.doubt());
-            self.surroundings.history.borrow_mut().remark(format!("effect: {effect}"));
+            self.invariants.borrow().iter().for_each(|invariant| invariant.mark_stale());
+            self.injector.history.borrow_mut().remark(format!("effect: {effect}"));
         }
         Ok(match effect {
             Effect::Http { method, url, headers, body, .. } => {
@@ -70,12 +70,12 @@ impl Rig {
         let Some(fake) = fake.borrow().clone() else {
             return fault(format!("a controller tried to {effect}, which the test must fake first"));
         };
-        match self.call(Rc::new(Unhindered(self.surroundings.clone())), &fake, args.iter().map(to_dynamic).collect()) {
+        match self.call(Rc::new(WithoutFaults(self.injector.clone())), &fake, args.iter().map(to_dynamic).collect()) {
             Ok(answer) => match to_value(&answer) {
                 Ok(Value::Map(answer)) => Ok(answer),
                 _ => fault(format!("the fake gave no map when a controller tried to {effect}")),
             },
-            Err(error) if error.blame == Blame::Thrown => Err(error.diagnostic.message.into()),
+            Err(error) if error.class == ErrorClass::Thrown => Err(error.diagnostic.message.into()),
             Err(error) => self.fail(error.diagnostic),
         }
     }

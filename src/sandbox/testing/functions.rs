@@ -6,16 +6,16 @@ use rhai::plugin::*;
 use rhai::{Array, FnPtr};
 
 use super::invariants::Invariant;
-use super::rig::Rig;
+use super::run::TestRun;
 use crate::folder;
 use crate::object::{Diagnostic, Filter, KindId, Object, ObjectKey, Value, nearest, yaml};
-use crate::sandbox::surroundings::REFUSED;
+use crate::sandbox::injector::REFUSED;
 use crate::script::value::{ScriptResult, from_object, to_duration, to_map, to_value};
 use crate::store::Query;
 
 const LONGEST_SHOWN: usize = 2000;
 
-impl Rig {
+impl TestRun {
     fn at(&self, call: &NativeCallContext, message: impl Into<String>) -> Diagnostic {
         self.unit.at(call.call_source(), call.call_position(), message)
     }
@@ -68,8 +68,8 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn apply(manifest: Dynamic) -> ScriptResult<Dynamic> {
         match to_value(&manifest)? {
-            Value::Str(text) => Rig::current()?.apply("applied.yaml", &text),
-            _ => Rig::current()?.apply("applied.yaml", &Value::from(to_map(&manifest)?).to_string()),
+            Value::Str(text) => TestRun::current()?.apply("applied.yaml", &text),
+            _ => TestRun::current()?.apply("applied.yaml", &Value::from(to_map(&manifest)?).to_string()),
         }
     }
 
@@ -77,10 +77,10 @@ pub mod functions {
     /// `"manifests/web.yaml"`.
     #[rhai_fn(return_raw, volatile)]
     pub fn apply_file(path: &str) -> ScriptResult<Dynamic> {
-        let rig = Rig::current()?;
-        let path = rig.project.join(path);
+        let run = TestRun::current()?;
+        let path = run.project.join(path);
         if path.is_dir() {
-            let (_, report) = folder::apply_folder(&rig.store, &path);
+            let (_, report) = folder::apply_folder(&run.store, &path);
             let waits = report
                 .waiting
                 .iter()
@@ -89,7 +89,7 @@ pub mod functions {
             return if errors.is_empty() { Ok(Dynamic::UNIT) } else { Err(refusal(&errors)) };
         }
         let text = std::fs::read_to_string(&path).map_err(|error| format!("can't read {}: {error}", path.display()))?;
-        rig.apply(&path.file_name().unwrap_or_default().to_string_lossy(), &text)
+        run.apply(&path.file_name().unwrap_or_default().to_string_lossy(), &text)
     }
 
     /// Runs the controllers, the scheduler and the simulated Nodes until none has anything to do. The clock stands still.
@@ -102,17 +102,17 @@ pub mod functions {
     /// starts at 2030-01-01T00:00:00Z.
     #[rhai_fn(return_raw, volatile)]
     pub fn advance(call: NativeCallContext, duration: Dynamic) -> ScriptResult<()> {
-        let (rig, duration) = (Rig::current()?, to_duration(&duration)?);
-        let end = rig.store.now().checked_add(duration).ok().filter(|_| !duration.is_negative());
-        rig.run_until(end.ok_or("the clock can only go forward, and not past the year 9999")?, |message| {
-            rig.at(&call, message)
+        let (run, duration) = (TestRun::current()?, to_duration(&duration)?);
+        let end = run.store.now().checked_add(duration).ok().filter(|_| !duration.is_negative());
+        run.run_until(end.ok_or("the clock can only go forward, and not past the year 9999")?, |message| {
+            run.at(&call, message)
         })
     }
 
     /// Moves the clock forward or back at a stroke, as when the machine sleeps or its time is set, and then settles.
     #[rhai_fn(return_raw, volatile)]
     pub fn jump_clock(call: NativeCallContext, duration: Dynamic) -> ScriptResult<()> {
-        let store = &Rig::current()?.store;
+        let store = &TestRun::current()?.store;
         store.clock().set(store.now().checked_add(to_duration(&duration)?).map_err(|error| error.to_string())?);
         settle(call)
     }
@@ -120,13 +120,13 @@ pub mod functions {
     /// Fails the test unless `ok` is true.
     #[rhai_fn(return_raw, volatile, name = "assert")]
     pub fn assert_with(call: NativeCallContext, ok: Dynamic, message: &str) -> ScriptResult<()> {
-        let rig = Rig::current()?;
+        let run = TestRun::current()?;
         let error =
-            || rig.at(&call, format!("assertion failed{}{message}", if message.is_empty() { "" } else { ": " }));
+            || run.at(&call, format!("assertion failed{}{message}", if message.is_empty() { "" } else { ": " }));
         match ok.as_bool() {
             Ok(true) => Ok(()),
-            Ok(false) => rig.fail(error()),
-            Err(_) => rig.fail(error().hint(format!("it needs true or false, but got {}", shown(&to_value(&ok)?)))),
+            Ok(false) => run.fail(error()),
+            Err(_) => run.fail(error().hint(format!("it needs true or false, but got {}", shown(&to_value(&ok)?)))),
         }
     }
 
@@ -138,11 +138,11 @@ pub mod functions {
     /// Fails the test, and shows both values, unless they are equal.
     #[rhai_fn(return_raw, volatile)]
     pub fn assert_eq(call: NativeCallContext, actual: Dynamic, expected: Dynamic) -> ScriptResult<()> {
-        let (rig, actual, expected) = (Rig::current()?, to_value(&actual)?, to_value(&expected)?);
+        let (run, actual, expected) = (TestRun::current()?, to_value(&actual)?, to_value(&expected)?);
         if is_equal(&actual, &expected) {
             return Ok(());
         }
-        rig.fail(rig.at(&call, format!("expected {}, but got {}", shown(&expected), shown(&actual))))
+        run.fail(run.at(&call, format!("expected {}, but got {}", shown(&expected), shown(&actual))))
     }
 
     /// From now on, `holds` must give true after every single write, whoever makes it.
@@ -152,9 +152,9 @@ pub mod functions {
     /// ```
     #[rhai_fn(return_raw, volatile)]
     pub fn invariant(call: NativeCallContext, name: &str, holds: FnPtr) -> ScriptResult<()> {
-        let rig = Rig::current()?;
-        let breach = rig.at(&call, format!("the invariant {name:?} is broken"));
-        rig.invariants.borrow_mut().push(Rc::new(Invariant::new(holds, breach, rig.store.version())));
+        let run = TestRun::current()?;
+        let breach = run.at(&call, format!("the invariant {name:?} is broken"));
+        run.invariants.borrow_mut().push(Rc::new(Invariant::new(holds, breach, run.store.version())));
         Ok(())
     }
 
@@ -163,7 +163,7 @@ pub mod functions {
     pub fn events(object: Dynamic) -> ScriptResult<Array> {
         let about = map! { "involvedObject.uid": &to_map(&object)?["metadata"]["uid"] };
         let fields = Filter::from_map(&about).map_err(|error| error.to_string())?;
-        let mut events = Rig::current()?.store.list(&Query::all(KindId::EVENT).filtered(fields));
+        let mut events = TestRun::current()?.store.list(&Query::all(KindId::EVENT).filtered(fields));
         events.retain(|event| !event["message"].str().contains(REFUSED));
         events.sort_by_key(Object::version);
         Ok(events.into_iter().map(from_object).collect())
@@ -172,14 +172,14 @@ pub mod functions {
     /// A line of text for each object whose last pass threw. Throwing fails no test; any other error in a script does.
     #[rhai_fn(return_raw, volatile)]
     pub fn errors() -> ScriptResult<Array> {
-        Ok(Rig::current()?.errors().into_iter().map(Dynamic::from).collect())
+        Ok(TestRun::current()?.errors().into_iter().map(Dynamic::from).collect())
     }
 
     /// Stops a controller, the `"scheduler"` or the `"simulator"` for the rest of the test, which can then play its part.
     #[rhai_fn(return_raw, volatile)]
     pub fn disable(name: &str) -> ScriptResult<()> {
-        let rig = Rig::current()?;
-        let mut sandbox = rig.sandbox()?;
+        let run = TestRun::current()?;
+        let mut sandbox = run.sandbox()?;
         if !sandbox.names().any(|known| known == name) {
             let hint = nearest(name, sandbox.names()).map(|meant| format!("; did you mean {meant:?}?"));
             return Err(format!("no controller {name:?} is running{}", hint.unwrap_or_default()).into());
@@ -191,9 +191,9 @@ pub mod functions {
     /// Restarts every controller, as a crash would: objects stay, and timers and remembered values go.
     #[rhai_fn(return_raw, volatile)]
     pub fn restart() -> ScriptResult<()> {
-        let rig = Rig::current()?;
-        rig.sandbox()?.restart();
-        rig.surroundings.history.borrow_mut().remark("the test restarted the controllers".into());
+        let run = TestRun::current()?;
+        run.sandbox()?.restart();
+        run.injector.history.borrow_mut().remark("the test restarted the controllers".into());
         Ok(())
     }
 
@@ -202,22 +202,22 @@ pub mod functions {
     /// fake: in a test they are kept in memory, where the test's own `read_file` and `write_file` reach them too.
     #[rhai_fn(return_raw, volatile)]
     pub fn fake_http(answer: FnPtr) -> ScriptResult<()> {
-        Rig::current().map(|rig| drop(rig.fakes.http.replace(Some(answer))))
+        TestRun::current().map(|run| drop(run.fakes.http.replace(Some(answer))))
     }
 
     /// Answers the controllers' `run` calls. `answer` gets the program and its arguments, and gives
     /// `#{ code, stdout, stderr }` or any part of it.
     #[rhai_fn(return_raw, volatile)]
     pub fn fake_run(answer: FnPtr) -> ScriptResult<()> {
-        Rig::current().map(|rig| drop(rig.fakes.run.replace(Some(answer))))
+        TestRun::current().map(|run| drop(run.fakes.run.replace(Some(answer))))
     }
 
     /// Under `--faults` a test must end with as many objects of each kind as it does without. This exempts one kind.
     #[rhai_fn(return_raw, volatile)]
     pub fn may_vary(kind: &str) -> ScriptResult<()> {
-        let rig = Rig::current()?;
-        let kind = rig.store.kinds().named(kind).ok_or_else(|| format!("there is no kind {kind:?}"))?;
-        rig.may_vary.borrow_mut().push(kind.id);
+        let run = TestRun::current()?;
+        let kind = run.store.kinds().named(kind).ok_or_else(|| format!("there is no kind {kind:?}"))?;
+        run.may_vary.borrow_mut().push(kind.id);
         Ok(())
     }
 }

@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use rhai::FnPtr;
 
-use super::rig::Rig;
+use super::run::TestRun;
 use crate::object::{Diagnostic, KindId, Object, Value};
-use crate::sandbox::Trouble;
-use crate::sandbox::surroundings::Surroundings;
+use crate::sandbox::SandboxError;
+use crate::sandbox::injector::FaultInjector;
 use crate::script::limits::Halt;
-use crate::script::pass::World;
+use crate::script::pass::Interceptor;
 use crate::script::value::ScriptResult;
 use crate::script::{Effect, Line};
 use crate::store::{Query, Reason, Refusal, Store, Write, Written};
@@ -23,17 +23,17 @@ pub struct Invariant {
     checked: Cell<u64>,
     /// The kinds that it read last time. A write to any other can't change its answer.
     kinds: RefCell<Option<Vec<KindId>>>,
-    is_in_doubt: Cell<bool>,
+    is_stale: Cell<bool>,
 }
 
 impl Invariant {
     pub fn new(holds: FnPtr, breach: Diagnostic, version: u64) -> Self {
-        Self { holds, breach, checked: version.into(), kinds: None.into(), is_in_doubt: false.into() }
+        Self { holds, breach, checked: version.into(), kinds: None.into(), is_stale: false.into() }
     }
 
     /// Has it checked again, since something outside the store may have changed.
-    pub fn doubt(&self) {
-        self.is_in_doubt.set(true);
+    pub fn mark_stale(&self) {
+        self.is_stale.set(true);
     }
 
     fn depends_on(&self, kind: KindId) -> bool {
@@ -41,26 +41,26 @@ impl Invariant {
     }
 }
 
-impl Rig {
-    pub fn check_invariants(&self) -> Result<(), Trouble> {
+impl TestRun {
+    pub fn check_invariants(&self) -> Result<(), SandboxError> {
         let (invariants, latest) = (self.invariants.borrow().clone(), self.store.version());
         let Some(oldest) = invariants.iter().map(|invariant| invariant.checked.get()).min() else { return Ok(()) };
-        let changes = self.surroundings.history.borrow_mut().changes_after(oldest);
+        let changes = self.injector.history.borrow_mut().changes_after(oldest);
         for change in changes {
             let is_due = |it: &&Rc<Invariant>| it.checked.get() < change.version && it.depends_on(change.key.kind);
             invariants.iter().filter(is_due).try_for_each(|invariant| self.check(invariant, change.version))?;
         }
         for invariant in &invariants {
             invariant.checked.set(latest);
-            if invariant.is_in_doubt.take() {
+            if invariant.is_stale.take() {
                 self.check(invariant, latest)?;
             }
         }
         Ok(())
     }
 
-    fn check(&self, invariant: &Invariant, version: u64) -> Result<(), Trouble> {
-        let past = Rc::new(Past { surroundings: self.surroundings.clone(), version, kinds: RefCell::default() });
+    fn check(&self, invariant: &Invariant, version: u64) -> Result<(), SandboxError> {
+        let past = Rc::new(AtVersion { injector: self.injector.clone(), version, kinds: RefCell::default() });
         let answer = self.call(past.clone(), &invariant.holds, Vec::new());
         invariant.kinds.replace(Some(past.kinds.take()));
         let error = match answer.map(|answer| answer.as_bool()) {
@@ -74,21 +74,21 @@ impl Rig {
     }
 }
 
-/// The world as it was at one version.
-struct Past {
-    surroundings: Rc<Surroundings>,
+/// Shows the store as it was at one version.
+struct AtVersion {
+    injector: Rc<FaultInjector>,
     version: u64,
     kinds: RefCell<Vec<KindId>>,
 }
 
-impl World for Past {
+impl Interceptor for AtVersion {
     fn is_current(&self) -> bool {
         false
     }
 
     fn list(&self, _: &Store, query: &Query) -> Vec<Object> {
         self.kinds.borrow_mut().push(query.kind);
-        self.surroundings.history.borrow_mut().list_at(query, self.version, |_| false)
+        self.injector.history.borrow_mut().list_at(query, self.version, |_| false)
     }
 
     fn write(&self, _: &Store, _: Write, _: Option<&Line>) -> Result<Result<Written, Refusal>, Halt> {
@@ -96,10 +96,10 @@ impl World for Past {
     }
 
     fn perform(&self, effect: &Effect) -> ScriptResult<Value> {
-        self.surroundings.perform(effect)
+        self.injector.perform(effect)
     }
 
     fn print(&self, text: &str) {
-        self.surroundings.print(text);
+        self.injector.print(text);
     }
 }

@@ -3,7 +3,7 @@
 mod fakes;
 mod functions;
 mod invariants;
-mod rig;
+mod run;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use rhai::{Module, exported_module};
 use serde::Serialize;
 
-use self::rig::Rig;
+use self::run::TestRun;
 use super::faults::Faults;
 use crate::object::{Diagnostic, KindId};
 use crate::script::compile::{Compiler, Unit};
@@ -43,7 +43,7 @@ pub struct Suite {
     /// Where `apply_file` starts.
     project: PathBuf,
     /// What every test begins with: the namespaces, the scripts' kinds and a Node.
-    opening: OnceLock<Result<Snapshot, Diagnostic>>,
+    initial_state: OnceLock<Result<Snapshot, Diagnostic>>,
     pub tests: Vec<Test>,
 }
 
@@ -111,25 +111,25 @@ impl Suite {
             return Err(Diagnostic::in_order(errors));
         }
         let project = sources.folder().parent().map(PathBuf::from).unwrap_or_default();
-        Ok(Self { scripts, project, opening: OnceLock::new(), tests })
+        Ok(Self { scripts, project, initial_state: OnceLock::new(), tests })
     }
 
     /// Runs a test without faults and then under each seed, until it fails.
     pub fn run(&self, test: &Test, seeds: impl IntoIterator<Item = u64>) -> TestResult {
         let (file, name) = (test.file().into(), test.name.clone());
-        let opening = match self.opening.get_or_init(|| Rig::opening(&self.scripts)) {
-            Ok(opening) => opening,
+        let initial_state = match self.initial_state.get_or_init(|| TestRun::initial_state(&self.scripts)) {
+            Ok(initial_state) => initial_state,
             Err(error) => {
                 let failure = Some(Failure { error: error.clone(), seed: None, story: Vec::new() });
                 return TestResult { file, name, printed: Vec::new(), failure };
             }
         };
-        let rig = Rig::new(self, test, opening, 0);
-        let (outcome, printed) = (rig.run(None), rig.printed());
+        let run = TestRun::new(self, test, initial_state, 0);
+        let (outcome, printed) = (run.run(None), run.printed());
         let under_faults = |baseline: Baseline| {
             seeds.into_iter().find_map(|seed| {
                 let faults = Faults::new(seed, baseline.writes);
-                let failure = Rig::new(self, test, opening, seed).run(Some((faults, &baseline))).err()?;
+                let failure = TestRun::new(self, test, initial_state, seed).run(Some((faults, &baseline))).err()?;
                 Some(Failure { seed: Some(seed), ..*failure })
             })
         };

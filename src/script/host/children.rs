@@ -7,8 +7,7 @@ use super::reads::LIST_OPTIONS;
 use super::writes::{retried_or_thrown, thrown};
 use crate::object::ownership::applied_by;
 use crate::object::{KindId, Map, Object, Selector, Str, Value, hash_of, patch};
-use crate::script::controls::Wake;
-use crate::script::needs::Act;
+use crate::script::options::{self, Wake};
 use crate::script::pass::{self, Pass, Subject};
 use crate::script::value::{ScriptResult, from_object, to_map};
 use crate::script::write_log::Line;
@@ -23,11 +22,11 @@ impl Subject {
         object.controller().is_some_and(|owner| owner["uid"] == *uid) || object.labels()[OWNER_LABEL] == *uid
     }
 
-    fn has_distant_children(&self) -> bool {
-        self.latest.has_finalizer(&self.script.children_finalizer)
+    fn has_cross_namespace_children(&self) -> bool {
+        self.latest.has_finalizer(self.controller.children_finalizer())
     }
 
-    fn distant_children(&self) -> Selector {
+    fn cross_namespace_children(&self) -> Selector {
         Selector::from_labels(&value!({ OWNER_LABEL: self.object.uid() }))
     }
 }
@@ -69,7 +68,7 @@ impl Pass {
     fn children(&mut self, kind: &str, filter: &Map) -> ScriptResult<Vec<Object>> {
         let subject = self.subject()?;
         let (distant, mut filter) =
-            (subject.has_distant_children().then(|| subject.distant_children()), filter.clone());
+            (subject.has_cross_namespace_children().then(|| subject.cross_namespace_children()), filter.clone());
         filter.set("owner", &subject.object.metadata()["uid"]);
         let mut found = self.list(kind, &filter)?;
         if let Some(mark) = distant {
@@ -88,7 +87,7 @@ impl Pass {
 
     fn count_children(&mut self, kind: &str, mut filter: Map) -> ScriptResult<usize> {
         let subject = self.subject()?;
-        if subject.has_distant_children() {
+        if subject.has_cross_namespace_children() {
             return Ok(self.children(kind, &filter)?.len());
         }
         let uid = subject.object.uid();
@@ -99,12 +98,12 @@ impl Pass {
 
     fn ensure(&mut self, child: Map, once: Option<&Map>, line: Option<Line>) -> ScriptResult<Object> {
         let mut config = without_nulls(&child.into()).map_mut().clone();
-        let mut write = self.aim(&config, &Map::new(), Op::Create(Map::new()))?;
+        let mut write = self.write_to(&config, &Map::new(), Op::Create(Map::new()))?;
         if write.key.name.is_empty() {
             return Err("`ensure` needs a `metadata.name`; for a generated name, use `create`".into());
         }
         let (kind, key) = (write.kind.clone(), write.key.clone());
-        self.tried.insert(key.clone());
+        self.wanted_children.insert(key.clone());
         let held = self.read(&kind, &Query::one(&key), Some(&Wake::Always), false)?.pop();
         let subject = self.subject()?;
         // What is being deleted gets no new children, or a deletion that waits for them would never end.
@@ -137,8 +136,8 @@ impl Pass {
         let (owner, metadata) = (&subject.object, child.child("metadata"));
         if subject.kind.namespaced && subject.key.namespace != namespace {
             metadata.child("labels").set(OWNER_LABEL, owner.uid());
-            let finalizer = subject.script.children_finalizer.clone();
-            return self.hold(&finalizer).map(drop);
+            let finalizer = subject.controller.children_finalizer().clone();
+            return self.add_finalizer(&finalizer).map(drop);
         }
         let references = metadata.entry("ownerReferences").list_mut();
         references.retain(|reference| reference["uid"] != owner.uid());
@@ -155,12 +154,11 @@ impl Pass {
 
     /// The kinds that may hold a child. A cluster has too many to follow, so there it is those that the script ensures.
     fn child_kinds(&self) -> ScriptResult<Vec<KindId>> {
-        if self.store.has_upstream() {
-            for need in self.subject()?.script.needs().iter().filter(|need| need.act == Act::Ensure) {
-                match need.resolve(self.store.kinds()) {
-                    Some(kind) => self.store.follow(kind.id).map_err(|refusal| thrown(&refusal))?,
-                    None if need.kind.is_none() => self.store.follow_all(),
-                    None => {}
+        if self.store.is_remote() {
+            for kind in self.subject()?.controller.ensured_kinds(self.store.kinds()) {
+                match kind {
+                    Some(kind) => self.store.follow(kind).map_err(|refusal| thrown(&refusal))?,
+                    None => self.store.follow_all(),
                 }
             }
         }
@@ -173,23 +171,23 @@ impl Pass {
         for kind in self.child_kinds()? {
             let near = near.then(|| Query::all(kind).owned_by(subject.object.metadata()["uid"].text()));
             let distant = subject
-                .has_distant_children()
-                .then(|| Query { labels: subject.distant_children(), ..Query::all(kind) });
+                .has_cross_namespace_children()
+                .then(|| Query { labels: subject.cross_namespace_children(), ..Query::all(kind) });
             let found = near.iter().chain(&distant).flat_map(|query| self.store.list(query));
             let is_ours =
                 |child: &Object| subject.owns(child) && applied_by(child, &self.writer) && !child.is_terminating();
-            unwanted.extend(found.filter(|child| !self.tried.contains(&child.key(kind)) && is_ours(child)));
+            unwanted.extend(found.filter(|child| !self.wanted_children.contains(&child.key(kind)) && is_ours(child)));
         }
         unwanted.iter().try_for_each(|child| self.delete(child, &Map::new(), Op::Delete, line.clone()))?;
-        let tried = &self.tried;
-        self.memory.ensured.retain(|key, _| tried.contains(key));
+        let wanted_children = &self.wanted_children;
+        self.memory.ensured.retain(|key, _| wanted_children.contains(key));
         Ok(())
     }
 }
 
 /// The garbage collector can't see that these are children.
-pub fn delete_distant_children(pass: &mut Pass) -> ScriptResult<()> {
-    pass.tried.clear();
+pub fn delete_cross_namespace_children(pass: &mut Pass) -> ScriptResult<()> {
+    pass.wanted_children.clear();
     pass.delete_ensured(false, None)
 }
 
@@ -198,7 +196,7 @@ pub mod functions {
     /// The objects of a kind that the controller's object controls. The filter is as for `list`.
     #[rhai_fn(return_raw, volatile, name = "children")]
     pub fn children_with(kind: &str, filter: Dynamic) -> ScriptResult<Array> {
-        let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
+        let filter = options::read(&filter, LIST_OPTIONS, "a filter")?;
         pass::with(|pass| Ok(pass.children(kind, &filter)?.into_iter().map(from_object).collect()))
     }
 
@@ -210,7 +208,7 @@ pub mod functions {
     /// How many objects `children` would give. Only their coming and going wakes the pass.
     #[rhai_fn(return_raw, volatile, name = "count_children")]
     pub fn count_children_with(kind: &str, filter: Dynamic) -> ScriptResult<i64> {
-        let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
+        let filter = options::read(&filter, LIST_OPTIONS, "a filter")?;
         pass::with(|pass| Ok(pass.count_children(kind, filter)? as i64))
     }
 
@@ -225,7 +223,7 @@ pub mod functions {
     /// child is created: `#{ once: #{ stringData: #{ password: random_secret(24) } } }`.
     #[rhai_fn(return_raw, volatile, name = "ensure")]
     pub fn ensure_with(call: NativeCallContext, child: Dynamic, options: Dynamic) -> ScriptResult<Dynamic> {
-        let (child, options) = (to_map(&child)?, super::super::options(&options, &["once"], "ensure")?);
+        let (child, options) = (to_map(&child)?, options::read(&options, &["once"], "ensure")?);
         pass::with(|pass| pass.ensure(child, options["once"].as_map(), Line::of(&call)).map(from_object))
     }
 

@@ -8,13 +8,8 @@ mod report;
 mod timers;
 mod writes;
 
-pub use children::{OWNER_LABEL, delete_distant_children};
-pub use effects::{Effect, Effects};
-use rhai::{Dynamic, Module, exported_module};
-
-use super::controls::only_keys;
-use super::value::{ScriptResult, to_map};
-use crate::object::Map;
+pub use children::{OWNER_LABEL, delete_cross_namespace_children};
+use rhai::{Module, exported_module};
 
 pub fn modules() -> Vec<(&'static str, Module)> {
     vec![
@@ -25,14 +20,4 @@ pub fn modules() -> Vec<(&'static str, Module)> {
         ("Timers and memory", exported_module!(timers::functions)),
         ("Effects", exported_module!(effects::functions)),
     ]
-}
-
-/// A call's last argument, of which `()` is the same as none.
-fn options(given: &Dynamic, known: &[&str], function: &str) -> ScriptResult<Map> {
-    if given.is_unit() {
-        return Ok(Map::new());
-    }
-    let options = to_map(given)?;
-    only_keys(&options, known, function)?;
-    Ok(options)
 }

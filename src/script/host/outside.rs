@@ -9,8 +9,8 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::{Effect, Effects};
 use crate::object::{Map, Str, Value};
+use crate::script::effect::{Effect, Effects};
 
 const LARGEST_REPLY: u64 = 8 << 20;
 const INHERITED: [&str; 7] = ["PATH", "HOME", "USER", "TZ", "TMPDIR", "LANG", "LC_ALL"];

@@ -8,7 +8,7 @@ use rhai::plugin::*;
 use super::writes::thrown;
 use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, Path, Str, Test, TextSet, Value, nearest};
-use crate::script::controls::{self, Wake};
+use crate::script::options::{self, Wake};
 use crate::script::pass::{self, Pass};
 use crate::script::value::{ScriptResult, from_object, to_map, to_value};
 use crate::store::Query;
@@ -59,7 +59,7 @@ impl Pass {
     }
 
     /// The namespace that calls mean unless they name one; `None` where the object is in none.
-    pub(super) fn home(&self) -> Option<Str> {
+    pub(super) fn default_namespace(&self) -> Option<Str> {
         match self.subject.as_ref().map(|subject| &subject.key) {
             None => Some("default".into()),
             Some(key) if key.kind == KindId::NAMESPACE => Some(key.name.clone()),
@@ -72,7 +72,7 @@ impl Pass {
         if !kind.namespaced {
             return Ok(Str::default());
         }
-        let found = given.as_text().filter(|name| !name.is_empty()).cloned().or_else(|| self.home());
+        let found = given.as_text().filter(|name| !name.is_empty()).cloned().or_else(|| self.default_namespace());
         found.ok_or_else(|| {
             format!("give the {}'s `namespace`, since this controller's object is in none", kind.name).into()
         })
@@ -93,9 +93,9 @@ impl Pass {
         fresh: bool,
     ) -> ScriptResult<Vec<Object>> {
         self.prepare(query, wake)?;
-        let found = match &self.world {
+        let found = match &self.interceptor {
             _ if fresh => self.store.fetch_all(query).map_err(|refusal| thrown(&refusal))?,
-            Some(world) => world.list(&self.store, query),
+            Some(interceptor) => interceptor.list(&self.store, query),
             None => self.store.list(query),
         };
         self.secrets.note(kind.id, &found);
@@ -139,12 +139,12 @@ impl Pass {
             Some(one) => Some(one.clone()),
             // What a Namespace owns can be anywhere.
             None if options.contains("owner") && self.subject.as_ref().is_some_and(|own| !own.kind.namespaced) => None,
-            None => self.home(),
+            None => self.default_namespace(),
         };
         let mut query = Query {
             owner: options["owner"].as_text().cloned(),
-            labels: controls::selector(&options["labels"])?,
-            fields: controls::filter(&options["fields"])?,
+            labels: options::selector(&options["labels"])?,
+            fields: options::filter(&options["fields"])?,
             ..Query::all(KindId::POD)
         };
         if options["orphans"].is_true() {
@@ -153,16 +153,16 @@ impl Pass {
         if options["admitting"].as_map().is_some() {
             query.fields.0.push((NAME.clone(), Test::Admits(options["admitting"].clone())));
         }
-        let aimed = |kind: Arc<Kind>, query: Query| {
+        let for_kind = |kind: Arc<Kind>, query: Query| {
             let query = Query { kind: kind.id, namespace: namespace.clone().filter(|_| kind.namespaced), ..query };
             (kind, query)
         };
         if name != "*" {
-            return Ok(vec![aimed(self.kind(name, &options["apiVersion"])?, query)]);
+            return Ok(vec![for_kind(self.kind(name, &options["apiVersion"])?, query)]);
         }
         self.subscribe_to_kinds();
         let in_reach = |kind: &Arc<Kind>| !kind.is_computed && (kind.namespaced || namespace.is_none());
-        Ok(self.store.kinds().stored().into_iter().filter(in_reach).map(|kind| aimed(kind, query.clone())).collect())
+        Ok(self.store.kinds().stored().into_iter().filter(in_reach).map(|kind| for_kind(kind, query.clone())).collect())
     }
 
     pub(super) fn list(&mut self, name: &str, options: &Map) -> ScriptResult<Vec<Object>> {
@@ -176,7 +176,7 @@ impl Pass {
 
     /// Whether the store's own counts and sets give the answer.
     fn can_use_views(&self, options: &Map) -> bool {
-        self.world.as_ref().is_none_or(|world| world.is_current()) && !options["fresh"].is_true()
+        self.interceptor.as_ref().is_none_or(|interceptor| interceptor.is_current()) && !options["fresh"].is_true()
     }
 
     pub(super) fn count(&mut self, name: &str, options: &Map) -> ScriptResult<usize> {
@@ -217,7 +217,7 @@ pub mod functions {
     /// `subresource: "scale"`.
     #[rhai_fn(return_raw, volatile, name = "lookup")]
     pub fn lookup_with(kind: &str, name: &str, options: Dynamic) -> ScriptResult<Dynamic> {
-        let options = super::super::options(&options, LOOKUP_OPTIONS, "lookup")?;
+        let options = options::read(&options, LOOKUP_OPTIONS, "lookup")?;
         pass::with(|pass| Ok(pass.lookup(kind, name, &options)?.map_or(Dynamic::UNIT, from_object)))
     }
 
@@ -231,7 +231,7 @@ pub mod functions {
     /// The one option is `wake`, as for `lookup`.
     #[rhai_fn(return_raw, volatile, name = "resolve")]
     pub fn resolve_with(reference: Dynamic, options: Dynamic) -> ScriptResult<Dynamic> {
-        let (reference, options) = (to_map(&reference)?, super::super::options(&options, &["wake"], "resolve")?);
+        let (reference, options) = (to_map(&reference)?, options::read(&options, &["wake"], "resolve")?);
         if reference["kind"].is_empty() || reference["name"].is_empty() {
             return Err("a reference needs a `kind` and a `name`".into());
         }
@@ -249,7 +249,7 @@ pub mod functions {
     /// `apiVersion`, `wake` and `fresh` as for `lookup`.
     #[rhai_fn(return_raw, volatile, name = "list")]
     pub fn list_with(kind: &str, filter: Dynamic) -> ScriptResult<Array> {
-        let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
+        let filter = options::read(&filter, LIST_OPTIONS, "a filter")?;
         pass::with(|pass| Ok(pass.list(kind, &filter)?.into_iter().map(from_object).collect()))
     }
 
@@ -261,7 +261,7 @@ pub mod functions {
     /// How many objects `list` would give. Only their coming and going wakes the pass.
     #[rhai_fn(return_raw, volatile, name = "count")]
     pub fn count_with(kind: &str, filter: Dynamic) -> ScriptResult<i64> {
-        let filter = super::super::options(&filter, LIST_OPTIONS, "a filter")?;
+        let filter = options::read(&filter, LIST_OPTIONS, "a filter")?;
         pass::with(|pass| Ok(pass.count(kind, &filter)? as i64))
     }
 
@@ -278,7 +278,7 @@ pub mod functions {
     /// ```
     #[rhai_fn(return_raw, volatile)]
     pub fn gather(kind: &str, path: Dynamic, filter: Dynamic) -> ScriptResult<TextSet> {
-        let (path, filter) = (to_value(&path)?, super::super::options(&filter, LIST_OPTIONS, "a filter")?);
+        let (path, filter) = (to_value(&path)?, options::read(&filter, LIST_OPTIONS, "a filter")?);
         let paths = path.as_list().map_or(std::slice::from_ref(&path), |paths| paths).iter();
         let paths = paths.map(|path| path.str().parse::<Path>().map_err(|error| error.to_string()));
         let paths = paths.collect::<Result<_, _>>()?;

@@ -8,6 +8,7 @@ use crate::kinds::Kind;
 use crate::object::patch::{self, Patch};
 use crate::object::{Map, Object, Problem, Str, Value};
 use crate::script::limits::{self, Halt, Limit};
+use crate::script::options;
 use crate::script::pass::{self, Pass};
 use crate::script::value::{ScriptResult, from_object, to_map};
 use crate::script::write_log::{Line, WriteRecord, changed_fields};
@@ -34,10 +35,10 @@ impl Pass {
         let before =
             (!is_delete && write.subresource != Subresource::Scale).then(|| self.store.get(&write.key)).flatten();
         if before.is_none() && !is_delete && !is_update {
-            self.check_room()?;
+            self.check_object_limits()?;
         }
-        let outcome = match &self.world {
-            Some(world) => world.write(&self.store, write, line.as_ref()).map_err(limits::halt)?,
+        let outcome = match &self.interceptor {
+            Some(interceptor) => interceptor.write(&self.store, write, line.as_ref()).map_err(limits::halt)?,
             None => self.store.write(write),
         };
         let written = match outcome {
@@ -45,7 +46,9 @@ impl Pass {
             Err(gone) if is_update && gone.reason == Reason::NotFound => {
                 return Ok(Err(Refusal { reason: Reason::Conflict, ..gone }));
             }
-            Err(refusal) if self.is_about_to_go(&namespace, &refusal) => return Err(limits::halt(Halt::Moot)),
+            Err(refusal) if self.is_about_to_go(&namespace, &refusal) => {
+                return Err(limits::halt(Halt::NamespaceTerminating));
+            }
             Err(refusal) => return Ok(Err(refusal)),
         };
         self.secrets.note(kind, std::slice::from_ref(&written.object));
@@ -79,9 +82,9 @@ impl Pass {
             && self.subject.as_ref().is_some_and(|own| own.key.namespace == *namespace && !own.latest.is_terminating())
     }
 
-    fn check_room(&self) -> ScriptResult<()> {
-        match self.subject.as_ref().map(|subject| subject.script.controls.max_objects) {
-            Some(most) if self.made + self.write_log.creates >= most => {
+    fn check_object_limits(&self) -> ScriptResult<()> {
+        match self.subject.as_ref().map(|subject| subject.controller.controls().max_objects) {
+            Some(most) if self.objects_made + self.write_log.creates >= most => {
                 Err(limits::halt(Halt::Limit(Limit::Objects(most))))
             }
             Some(_) if self.write_log.creates >= limits::CREATES => Err(limits::halt(Halt::Limit(Limit::Creates))),
@@ -90,7 +93,7 @@ impl Pass {
     }
 
     /// A write to `object`, or to the kind that `options` names in its place.
-    pub(super) fn aim(&self, object: &Map, options: &Map, op: Op) -> ScriptResult<Write> {
+    pub(super) fn write_to(&self, object: &Map, options: &Map, op: Op) -> ScriptResult<Write> {
         let field = |name: &str| if options[name].is_null() { &object[name] } else { &options[name] };
         let Some(name) = field("kind").as_str() else {
             return Err("the object needs an `apiVersion` and a `kind`".into());
@@ -100,20 +103,23 @@ impl Pass {
         Ok(Write::new(kind, namespace, object["metadata"]["name"].text(), op, &self.writer))
     }
 
-    /// The version that a write based on `object` holds for. The host's own writes to the subject don't outdate it.
+    /// The version that a write based on `object` holds for. If only the host has written to the subject
+    /// since, as `set_status` does, that is the newest version, so that the script meets no conflict of its own making.
     fn version_read(&self, object: &Map) -> Value {
         let version = &object["metadata"]["resourceVersion"];
         match &self.subject {
-            Some(own) if own.object.metadata()["uid"] == object["metadata"]["uid"] => match own.outgrown.split_last() {
-                Some((current, earlier)) if earlier.contains(version) => current.clone(),
-                _ => version.clone(),
-            },
+            Some(own) if own.object.metadata()["uid"] == object["metadata"]["uid"] => {
+                match own.own_versions.split_last() {
+                    Some((current, earlier)) if earlier.contains(version) => current.clone(),
+                    _ => version.clone(),
+                }
+            }
             _ => version.clone(),
         }
     }
 
     fn patch(&mut self, object: &Map, mut changes: Map, options: &Map, line: Option<Line>) -> ScriptResult<Object> {
-        let mut write = self.aim(object, options, Op::Patch(Patch::Merge(Map::new())))?;
+        let mut write = self.write_to(object, options, Op::Patch(Patch::Merge(Map::new())))?;
         write.subresource = match Subresource::named(options["subresource"].str()) {
             Some(Subresource::Status) if !write.kind.has_status => Subresource::None,
             Some(known) => known,
@@ -156,7 +162,7 @@ impl Pass {
             uid: object["metadata"]["uid"].as_text().cloned(),
             version: options["unchanged"].is_true().then(|| self.version_read(object).text()),
         };
-        let write = self.aim(object, &Map::new(), op(delete))?;
+        let write = self.write_to(object, &Map::new(), op(delete))?;
         match self.send(write, line)? {
             Err(refusal) if refusal.reason != Reason::NotFound => Err(retried_or_thrown(refusal)),
             _ => Ok(()),
@@ -179,10 +185,10 @@ impl Pass {
         if let (Ok(written), Some(subject)) = (&outcome, &mut self.subject)
             && base.metadata()["resourceVersion"] == seen
         {
-            if subject.outgrown.last() != Some(&seen) {
-                subject.outgrown = vec![seen];
+            if subject.own_versions.last() != Some(&seen) {
+                subject.own_versions = vec![seen];
             }
-            subject.outgrown.push(written.object.metadata()["resourceVersion"].clone());
+            subject.own_versions.push(written.object.metadata()["resourceVersion"].clone());
         }
         Ok(outcome.map(drop))
     }
@@ -200,11 +206,11 @@ impl Pass {
     }
 
     /// Puts a finalizer on the subject.
-    pub fn hold(&mut self, finalizer: &Str) -> ScriptResult<Object> {
+    pub fn add_finalizer(&mut self, finalizer: &Str) -> ScriptResult<Object> {
         self.set_finalizers(|names| names.extend(Some(finalizer.into()).filter(|name| !names.contains(name))))
     }
 
-    pub fn release(&mut self, finalizers: &[&Str]) -> ScriptResult<()> {
+    pub fn remove_finalizers(&mut self, finalizers: &[&Str]) -> ScriptResult<()> {
         self.set_finalizers(|names| names.retain(|name| !finalizers.iter().any(|ours| *name == ***ours))).map(drop)
     }
 }
@@ -217,7 +223,7 @@ pub mod functions {
     pub fn create(call: NativeCallContext, object: Dynamic) -> ScriptResult<Dynamic> {
         let object = to_map(&object)?;
         pass::with(|pass| {
-            let write = pass.aim(&object, &Map::new(), Op::Create(object.clone()))?;
+            let write = pass.write_to(&object, &Map::new(), Op::Create(object.clone()))?;
             Ok(from_object(pass.send(write, Line::of(&call))?.map_err(retried_or_thrown)?.object))
         })
     }
@@ -232,7 +238,7 @@ pub mod functions {
         changes: Dynamic,
         options: Dynamic,
     ) -> ScriptResult<Dynamic> {
-        let options = super::super::options(&options, &["subresource", "apiVersion", "kind"], "patch")?;
+        let options = options::read(&options, &["subresource", "apiVersion", "kind"], "patch")?;
         let (object, changes) = (to_map(&object)?, to_map(&changes)?);
         pass::with(|pass| pass.patch(&object, changes, &options, Line::of(&call)).map(from_object))
     }
@@ -247,7 +253,7 @@ pub mod functions {
     /// delete only the version that was read.
     #[rhai_fn(return_raw, volatile, name = "delete")]
     pub fn delete_with(call: NativeCallContext, object: Dynamic, options: Dynamic) -> ScriptResult<()> {
-        let options = super::super::options(&options, &["grace", "propagation", "unchanged"], "delete")?;
+        let options = options::read(&options, &["grace", "propagation", "unchanged"], "delete")?;
         let object = to_map(&object)?;
         pass::with(|pass| pass.delete(&object, &options, Op::Delete, Line::of(&call)))
     }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rhai::{Array, Dynamic};
 
 use crate::object::{Filter, Map, Path, Selector, Value};
-use crate::script::controls;
+use crate::script::options;
 use crate::script::value::{ScriptResult, to_map, to_value};
 
 /// The longest list that a function makes out of nothing but a number.
@@ -35,7 +35,7 @@ pub fn filter(tests: &Dynamic) -> ScriptResult<Filter> {
 
 /// From text, a plain map of labels, or `matchLabels` and `matchExpressions`.
 pub fn selector(selector: &Dynamic) -> ScriptResult<Selector> {
-    Ok(controls::selector(&to_value(selector)?)?)
+    Ok(options::selector(&to_value(selector)?)?)
 }
 
 /// Looks at an item as a map. `()` is one with no fields, so that a lookup that found nothing can be in a list.

@@ -59,9 +59,10 @@ impl<'a, H: FnMut(&Call) -> Option<Shape>> Flow<'a, H> {
 
     /// `None` if the file has no such function.
     pub fn enter(&mut self, unit: &'a Unit, name: &str, this: &Shape, arguments: &[Shape]) -> Option<Shape> {
-        let Body { function, statements, .. } = self.bodies.iter().find(|Body { unit: home, function, .. }| {
-            function.name == name && function.params.len() == arguments.len() && home.path == unit.path
-        })?;
+        let Body { function, statements, .. } =
+            self.bodies.iter().find(|Body { unit: default_namespace, function, .. }| {
+                function.name == name && function.params.len() == arguments.len() && default_namespace.path == unit.path
+            })?;
         let bound = arguments.iter().chain([this]).cloned().collect();
         let (key, place) =
             (Function { file: unit.path.clone(), name: name.into(), bound }, (&*unit.path, &*function.name));

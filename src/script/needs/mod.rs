@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use self::flow::{Call, Flow};
 use self::shape::Shape;
-use super::Script;
+use super::compile::Unit;
+use super::controls::Controls;
 use super::error::located;
 use crate::kinds::{Kind, Registry};
 use crate::object::Diagnostic;
@@ -54,17 +55,16 @@ impl Need {
     }
 }
 
-pub fn of(script: &Script) -> Vec<Need> {
-    let controls = &script.controls;
+pub fn of(unit: &Unit, controls: &Controls) -> Vec<Need> {
     let version = if controls.kind.is_some() { Shape::text(&controls.api_version) } else { Shape::default() };
     let subject = Shape::stored(Shape::text(controls.kind.map_or("*", |kind| kind.name())), version);
     let mut found = Found { needs: Vec::new(), subject: subject.clone() };
-    let whole = script.at_controls(String::new());
+    let whole = unit.at_controls(String::new());
     found.add(Act::Read, &subject, &whole);
-    let bodies = syntax::bodies(&script.unit);
+    let bodies = syntax::bodies(unit);
     let mut flow = Flow::new(&bodies, |call: &Call| found.note(call));
     for entry in ["reconcile", "finalize"] {
-        flow.enter(&script.unit, entry, &Shape::default(), std::slice::from_ref(&subject));
+        flow.enter(unit, entry, &Shape::default(), std::slice::from_ref(&subject));
     }
     if flow.is_cut_short {
         found.add(Act::Ensure, &Shape::unknown(), &whole);

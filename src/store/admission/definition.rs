@@ -2,7 +2,7 @@
 
 use super::Request;
 use crate::object::{FieldError, KindId, Object, Problem};
-use crate::store::Refusal;
+use crate::store::refusal::Refusal;
 
 pub fn check_served(request: &Request) -> Result<(), Refusal> {
     if !request.write.kind.is_custom {

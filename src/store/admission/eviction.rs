@@ -3,7 +3,9 @@
 use super::Request;
 use crate::kinds::pod::is_finished;
 use crate::object::{FieldError, KindId, Object, Problem, Selector, time};
-use crate::store::{Query, Reason, Refusal, Subresource};
+use crate::store::query::Query;
+use crate::store::refusal::{Reason, Refusal};
+use crate::store::write::Subresource;
 
 const WRITER: &str = "eviction";
 
@@ -32,7 +34,7 @@ fn selector_of(budget: &Object) -> Option<Selector> {
 }
 
 fn budget_of(request: &Request, pod: &Object) -> Result<Option<Object>, Refusal> {
-    let mut budgets = request.neighbours(KindId::POD_DISRUPTION_BUDGET);
+    let mut budgets = request.in_namespace(KindId::POD_DISRUPTION_BUDGET);
     budgets.retain(|budget| selector_of(budget).is_some_and(|selector| selector.matches(pod.labels())));
     if let [first, second, ..] = &budgets[..] {
         let (first, second) = (first.name(), second.name());

@@ -3,7 +3,7 @@
 use super::{Request, storage};
 use crate::kinds::pod::resources::{self, Amounts, amounts};
 use crate::object::{KindId, Map, Object, Quantity, Value};
-use crate::store::Refusal;
+use crate::store::refusal::Refusal;
 
 const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
 
@@ -12,7 +12,7 @@ fn limits_for<'a>(ranges: &'a [Object], sort: &'a str) -> impl Iterator<Item = &
 }
 
 pub fn fill_defaults(request: &Request, pod: &mut Object) {
-    let ranges = request.neighbours(KindId::LIMIT_RANGE);
+    let ranges = request.in_namespace(KindId::LIMIT_RANGE);
     let mut filled = Vec::new();
     for limit in limits_for(&ranges, "Container") {
         for list in CONTAINER_LISTS {
@@ -43,7 +43,7 @@ fn fill_container(container: &mut Map, limit: &Value, filled: &mut Vec<String>) 
 }
 
 pub fn check_pod(request: &Request, pod: &Object) -> Result<(), Refusal> {
-    let (ranges, spec) = (request.neighbours(KindId::LIMIT_RANGE), &pod["spec"]);
+    let (ranges, spec) = (request.in_namespace(KindId::LIMIT_RANGE), &pod["spec"]);
     let mut faults = Vec::new();
     for limit in limits_for(&ranges, "Container") {
         for container in CONTAINER_LISTS.iter().flat_map(|&list| spec[list].items()) {
@@ -64,7 +64,7 @@ pub fn check_claim(request: &Request, claim: &Object) -> Result<(), Refusal> {
     }
     let requests: Amounts = amounts(&claim["spec"]["resources"]["requests"]).collect();
     let mut faults = Vec::new();
-    for limit in limits_for(&request.neighbours(KindId::LIMIT_RANGE), "PersistentVolumeClaim") {
+    for limit in limits_for(&request.in_namespace(KindId::LIMIT_RANGE), "PersistentVolumeClaim") {
         bound(limit, &requests, &requests, &mut faults);
     }
     verdict(request, &faults)

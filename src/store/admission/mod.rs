@@ -1,5 +1,4 @@
 //! The rules of a write that depend on other objects. One file for each; this one says when each applies.
-//! None does in a store over another server, which has its own.
 
 mod definition;
 mod eviction;
@@ -18,7 +17,11 @@ use std::fmt::Display;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Change, Query, Refusal, Store, Subresource, Write};
+use super::change::Change;
+use super::client::Store;
+use super::query::Query;
+use super::refusal::Refusal;
+use super::write::{Subresource, Write};
 use crate::object::{KindId, Map, Object};
 
 /// One attempt at a write. The store's lock is not held, so rules may read and write the store.
@@ -26,7 +29,7 @@ pub struct Request<'a> {
     pub store: &'a Store,
     pub write: &'a Write,
     pub old: Option<&'a Object>,
-    /// Held until the write is committed, and so seen by `observe`, or given up.
+    /// Locks that rules have taken. They are held until the write has been committed and observed, or given up.
     pub locks: Vec<MutexGuard<'a, ()>>,
 }
 
@@ -36,7 +39,7 @@ impl Request<'_> {
     }
 
     /// The objects of a kind in the write's namespace.
-    fn neighbours(&self, kind: KindId) -> Vec<Object> {
+    fn in_namespace(&self, kind: KindId) -> Vec<Object> {
         self.store.list(&Query::all(kind).in_namespace(&self.write.key.namespace))
     }
 }
@@ -45,14 +48,16 @@ impl Request<'_> {
 pub struct Admission {
     services: service::Allocator,
     quotas: quota::Ledger,
+    /// Writes of definitions take turns, so that two can't claim one name.
     definitions: Mutex<()>,
+    /// Evictions take turns, so that two can't spend the same part of a budget.
     evictions: Mutex<()>,
 }
 
 impl Admission {
     /// Fills in `new`, after its defaults and before its validation. Also called for writes that change nothing.
     pub fn complete<'a>(&'a self, request: &mut Request<'a>, new: &mut Object) -> Result<(), Refusal> {
-        if request.write.subresource != Subresource::None || request.store.has_upstream() {
+        if request.write.subresource != Subresource::None {
             return Ok(());
         }
         let is_new = request.old.is_none();
@@ -74,7 +79,7 @@ impl Admission {
     /// Has the last word on a valid object.
     pub fn check<'a>(&'a self, request: &mut Request<'a>, new: &Object) -> Result<(), Refusal> {
         let subresource = request.write.subresource;
-        if !matches!(subresource, Subresource::None | Subresource::Resize) || request.store.has_upstream() {
+        if !matches!(subresource, Subresource::None | Subresource::Resize) {
             return Ok(());
         }
         match request.write.key.kind {
@@ -127,7 +132,7 @@ impl Admission {
 pub fn bootstrap(store: &Store) {
     let namespaces = namespace::built_in().map(|object| (KindId::NAMESPACE, object));
     let classes = priority::built_in().map(|object| (KindId::PRIORITY_CLASS, object));
-    for (kind, object) in namespaces.chain(classes).chain([(KindId::SERVICE, service::of_the_api(store))]) {
+    for (kind, object) in namespaces.chain(classes).chain([(KindId::SERVICE, service::for_api_server(store))]) {
         let key = Object(Map::clone(&object)).key(kind);
         if store.get(&key).is_none()
             && let Err(refusal) = store.create(kind, object, "setpoint")

@@ -2,7 +2,7 @@
 
 use super::Request;
 use crate::object::{FieldError, KindId, Map, ObjectKey, Problem};
-use crate::store::{Reason, Refusal};
+use crate::store::refusal::{Reason, Refusal};
 
 const PERMANENT: [&str; 3] = ["default", "kube-public", "kube-system"];
 

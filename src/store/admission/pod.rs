@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::{Request, limit_range, priority};
 use crate::object::{KindId, Map, Object, Value};
-use crate::store::Refusal;
+use crate::store::refusal::Refusal;
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";

@@ -3,7 +3,9 @@
 use super::Request;
 use crate::kinds::SYSTEM_PRIORITIES;
 use crate::object::{KindId, Map, Object, Value};
-use crate::store::{Query, Refusal, Store};
+use crate::store::client::Store;
+use crate::store::query::Query;
+use crate::store::refusal::Refusal;
 
 pub fn built_in() -> impl Iterator<Item = Map> {
     SYSTEM_PRIORITIES.into_iter().map(|(name, value)| map! { "metadata": { "name": name }, "value": value })

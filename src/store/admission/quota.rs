@@ -5,26 +5,31 @@
 
 use std::hash::BuildHasher;
 
+use dashmap::DashMap;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::Request;
-use super::usage::{self, Traits};
+use super::usage::{self, ScopeFacts};
 use crate::kinds::pod::resources::{Amounts, amounts};
 use crate::object::{KindId, Object, Quantity, Str};
-use crate::store::{Change, Query, Refusal};
+use crate::store::change::Change;
+use crate::store::query::Query;
+use crate::store::refusal::Refusal;
 
 #[derive(Default)]
 pub struct Ledger {
     /// Writers in a namespace that has a quota take turns.
     turns: [Mutex<()>; 16],
-    namespaces: Mutex<HashMap<Str, HashMap<KindId, Tally>>>,
+    /// Every change looks here, so the map is sharded: counting one namespace holds up few writes to others.
+    namespaces: DashMap<Str, HashMap<KindId, Tally>, foldhash::fast::RandomState>,
 }
 
 /// The usage of one kind in one namespace.
 #[derive(Default)]
 struct Tally {
-    totals: HashMap<Traits, Amounts>,
+    /// Kept apart by what quotas' scopes can ask about.
+    totals: HashMap<ScopeFacts, Amounts>,
     /// While the first count is being taken: each change meanwhile.
     backlog: Option<Vec<Missed>>,
 }
@@ -36,7 +41,7 @@ impl Tally {
     fn shift(&mut self, kind: KindId, old: Option<&Object>, new: Option<&Object>) {
         for (object, is_added) in [(old, false), (new, true)] {
             let Some(object) = object else { continue };
-            let total = self.totals.entry(Traits::of(kind, object)).or_default();
+            let total = self.totals.entry(ScopeFacts::of(kind, object)).or_default();
             for (name, amount) in usage::of(kind, object) {
                 let sum = total.entry(name).or_default();
                 *sum = if is_added { *sum + amount } else { *sum - amount };
@@ -45,7 +50,7 @@ impl Tally {
     }
 
     fn used(&self, kind: KindId, quota: &Object, name: &str) -> Quantity {
-        let in_scope = self.totals.iter().filter(|(traits, _)| traits.fall_under(kind, quota));
+        let in_scope = self.totals.iter().filter(|(facts, _)| facts.match_scopes(kind, quota));
         in_scope.filter_map(|(_, total)| total.get(name).copied()).sum()
     }
 }
@@ -53,11 +58,11 @@ impl Tally {
 impl Ledger {
     pub fn observe(&self, change: &Change) {
         let (key, old, new) = (&change.key, change.old.as_ref(), change.new.as_ref());
-        let mut namespaces = self.namespaces.lock();
         if key.kind == KindId::NAMESPACE && new.is_none() {
-            namespaces.remove(&key.name);
+            self.namespaces.remove(&key.name);
         }
-        let Some(tally) = namespaces.get_mut(&key.namespace).and_then(|kinds| kinds.get_mut(&key.kind)) else { return };
+        let Some(mut tallies) = self.namespaces.get_mut(&key.namespace) else { return };
+        let Some(tally) = tallies.get_mut(&key.kind) else { return };
         match &mut tally.backlog {
             _ if old.zip(new).is_some_and(|(old, new)| !usage::may_differ(key.kind, old, new)) => {}
             Some(backlog) => backlog.push((change.version, old.cloned(), new.cloned())),
@@ -70,8 +75,8 @@ impl Ledger {
         if key.namespace.is_empty() || old.is_some_and(|old| !usage::may_differ(key.kind, old, new)) {
             return Ok(());
         }
-        let mut quotas = request.neighbours(KindId::RESOURCE_QUOTA);
-        quotas.retain(|quota| Traits::of(key.kind, new).fall_under(key.kind, quota));
+        let mut quotas = request.in_namespace(KindId::RESOURCE_QUOTA);
+        quotas.retain(|quota| ScopeFacts::of(key.kind, new).match_scopes(key.kind, quota));
         if quotas.is_empty() {
             return Ok(());
         }
@@ -82,7 +87,7 @@ impl Ledger {
             if key.kind == KindId::POD && old.is_none() {
                 check_amounts_are_given(request, quota, new)?;
             }
-            let counted = old.filter(|old| Traits::of(key.kind, old).fall_under(key.kind, quota));
+            let counted = old.filter(|old| ScopeFacts::of(key.kind, old).match_scopes(key.kind, quota));
             let before = counted.map(|old| usage::of(key.kind, old)).unwrap_or_default();
             let mut excess = Vec::new();
             for (resource, hard) in amounts(&quota["spec"]["hard"]) {
@@ -108,8 +113,7 @@ impl Ledger {
     fn used(&self, request: &Request, quota: &Object, name: &str) -> Result<Quantity, Refusal> {
         let (kind, namespace) = (request.write.key.kind, &request.write.key.namespace);
         {
-            let mut namespaces = self.namespaces.lock();
-            let tallies = namespaces.entry(namespace.clone()).or_default();
+            let mut tallies = self.namespaces.entry(namespace.clone()).or_default();
             match tallies.get(&kind) {
                 Some(tally) if tally.backlog.is_none() => return Ok(tally.used(kind, quota, name)),
                 _ => tallies.insert(kind, Tally { backlog: Some(Vec::new()), ..Tally::default() }),
@@ -119,8 +123,8 @@ impl Ledger {
         let page = request.store.page(&Query::all(kind).in_namespace(namespace), None, None, None)?;
         let mut counted = Tally::default();
         page.objects.iter().for_each(|object| counted.shift(kind, None, Some(object)));
-        let mut namespaces = self.namespaces.lock();
-        let tally = namespaces.entry(namespace.clone()).or_default().entry(kind).or_default();
+        let mut tallies = self.namespaces.entry(namespace.clone()).or_default();
+        let tally = tallies.entry(kind).or_default();
         for (_, old, new) in tally.backlog.iter().flatten().filter(|(version, ..)| *version > page.version) {
             counted.shift(kind, old.as_ref(), new.as_ref());
         }

@@ -9,26 +9,30 @@ use parking_lot::Mutex;
 use super::Request;
 use crate::kinds::{has_health_port, has_node_ports};
 use crate::object::{FieldError, Map, Object, ObjectKey, Problem, Value};
-use crate::store::{Change, Reason, Refusal, Store};
+use crate::store::change::Change;
+use crate::store::client::Store;
+use crate::store::refusal::{Reason, Refusal};
 
 const NODE_PORTS: RangeInclusive<u32> = 30_000..=32_767;
 /// The start of each range is given out last, so that numbers which users choose there stay free.
 const SPARED_PORTS: u32 = 86;
 const SPARED_ADDRESSES: u32 = 256;
 
+/// What no two Services may share.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Held {
+enum Allocation {
     Address(u32),
     Port(u32),
 }
 
 #[derive(Default)]
 pub struct Allocator {
+    /// Writes that allocate take turns, from choosing a number until it is in `holders`.
     turn: Mutex<()>,
-    holders: Mutex<HashMap<Held, ObjectKey>>,
+    holders: Mutex<HashMap<Allocation, ObjectKey>>,
 }
 
-pub fn of_the_api(store: &Store) -> Map {
+pub fn for_api_server(store: &Store) -> Map {
     map! {
         "metadata": {
             "name": "kubernetes",
@@ -48,9 +52,9 @@ fn addresses(store: &Store) -> RangeInclusive<u32> {
 }
 
 /// What a Service holds, each with the field that names it.
-fn holdings(spec: &Value) -> Vec<(String, Held)> {
-    let port = |number: &Value| Some(Held::Port(u32::try_from(number.as_int()?).unwrap_or(u32::MAX)));
-    let address = spec["clusterIP"].str().parse::<Ipv4Addr>().ok().map(|address| Held::Address(address.into()));
+fn holdings(spec: &Value) -> Vec<(String, Allocation)> {
+    let port = |number: &Value| Some(Allocation::Port(u32::try_from(number.as_int()?).unwrap_or(u32::MAX)));
+    let address = spec["clusterIP"].str().parse::<Ipv4Addr>().ok().map(|address| Allocation::Address(address.into()));
     let ports = spec["ports"].items().iter().enumerate();
     let ports = ports.map(|(index, entry)| (format!("spec.ports[{index}].nodePort"), port(&entry["nodePort"])));
     let single = [("spec.clusterIPs", address), ("spec.healthCheckNodePort", port(&spec["healthCheckNodePort"]))];
@@ -75,14 +79,14 @@ impl Allocator {
         }
         request.locks.push(self.turn.lock());
         let (store, spec) = (request.store, service["spec"].clone());
-        let mut own: Vec<Held> = holdings(&spec).into_iter().map(|(_, held)| held).collect();
+        let mut own: Vec<Allocation> = holdings(&spec).into_iter().map(|(_, held)| held).collect();
         if spec["type"] != "ExternalName" && spec["clusterIP"].is_empty() && spec["clusterIPs"].is_empty() {
-            let address = self.pick(store, addresses(store), SPARED_ADDRESSES, Held::Address, &mut own)?;
+            let address = self.pick(store, addresses(store), SPARED_ADDRESSES, Allocation::Address, &mut own)?;
             let address = Value::from(Ipv4Addr::from(address).to_string());
             service.child("spec").set("clusterIPs", vec![address.clone()]);
             service.child("spec").set("clusterIP", address);
         }
-        let mut free_port = || self.pick(store, NODE_PORTS, SPARED_PORTS, Held::Port, &mut own).map(i64::from);
+        let mut free_port = || self.pick(store, NODE_PORTS, SPARED_PORTS, Allocation::Port, &mut own).map(i64::from);
         if has_node_ports(&spec) && spec["allocateLoadBalancerNodePorts"].as_bool() != Some(false) {
             let mut ports = spec["ports"].items().to_vec();
             for index in 0..ports.len() {
@@ -107,8 +111,8 @@ impl Allocator {
         store: &Store,
         range: RangeInclusive<u32>,
         spared: u32,
-        sort: fn(u32) -> Held,
-        own: &mut Vec<Held>,
+        sort: fn(u32) -> Allocation,
+        own: &mut Vec<Allocation>,
     ) -> Result<u32, Refusal> {
         let (first, last) = (range.start() + spared, *range.end());
         let start = first + (store.random() % u64::from(last - first)) as u32;
@@ -135,8 +139,8 @@ impl Allocator {
         for (index, (field, held)) in holdings(spec).into_iter().enumerate() {
             let why = match (held, holders.get(&held)) {
                 (_, Some(holder)) if *holder != request.write.key => format!("is already allocated to {holder}"),
-                (Held::Address(address), _) if !addresses(request.store).contains(&address) => outside(),
-                (Held::Port(port), _) if !NODE_PORTS.contains(&port) => "must be between 30000 and 32767".into(),
+                (Allocation::Address(address), _) if !addresses(request.store).contains(&address) => outside(),
+                (Allocation::Port(port), _) if !NODE_PORTS.contains(&port) => "must be between 30000 and 32767".into(),
                 _ => {
                     let with_node_port = spec["ports"].items().iter().filter(|port| !port["nodePort"].is_null());
                     let protocol = with_node_port.map(|port| port["protocol"].str()).nth(index).unwrap_or("TCP");

@@ -2,7 +2,9 @@
 
 use super::Request;
 use crate::object::{KindId, Object, Quantity, Value};
-use crate::store::{Query, Refusal, Store};
+use crate::store::client::Store;
+use crate::store::query::Query;
+use crate::store::refusal::Refusal;
 
 const DEFAULT_MARKS: [&str; 2] =
     ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];

@@ -10,7 +10,7 @@ pub const COUNT: &str = "count";
 
 /// All that a scope can ask about an object.
 #[derive(Clone, PartialEq, Eq, Hash, Default)]
-pub struct Traits {
+pub struct ScopeFacts {
     has_deadline: bool,
     is_best_effort: bool,
     looks_across_namespaces: bool,
@@ -18,7 +18,7 @@ pub struct Traits {
     class: Option<Str>,
 }
 
-impl Traits {
+impl ScopeFacts {
     pub fn of(kind: KindId, object: &Object) -> Self {
         let spec = &object["spec"];
         match kind {
@@ -35,7 +35,7 @@ impl Traits {
         }
     }
 
-    pub fn fall_under(&self, kind: KindId, quota: &Object) -> bool {
+    pub fn match_scopes(&self, kind: KindId, quota: &Object) -> bool {
         let has_class = |rule: &Value| {
             if rule.is_null() {
                 return self.class.is_some();

@@ -8,7 +8,7 @@ use super::faults::{Faults, WriteFault};
 use super::history::History;
 use crate::object::{KindId, Object, ObjectKey, Str, Value};
 use crate::script::limits::Halt;
-use crate::script::pass::World;
+use crate::script::pass::Interceptor;
 use crate::script::value::ScriptResult;
 use crate::script::{Effect, Line};
 use crate::store::{Query, Reason, Refusal, Store, Write, Written};
@@ -17,22 +17,26 @@ pub const REFUSED: &str = "the test refused this write, as a fault";
 
 type Outside = Box<dyn Fn(&Effect) -> ScriptResult<Value>>;
 
-pub struct Surroundings {
+pub struct FaultInjector {
     pub store: Store,
     pub history: RefCell<History>,
     pub faults: RefCell<Option<Faults>>,
     /// How many writes controllers have tried.
     pub writes: Cell<usize>,
     pub printed: RefCell<Vec<String>>,
+    /// Stands in for every effect.
     outside: Outside,
+    /// The one whose pass is running.
     controller: RefCell<Str>,
-    was_hindered: Cell<bool>,
+    /// Whether that pass has met a fault.
+    met_fault: Cell<bool>,
     /// As on a cluster, each kind has a cache that may lag but never goes back. All catch up when work stops.
     seen: RefCell<HashMap<KindId, u64>>,
-    rested_at: Cell<u64>,
+    /// The store's version when work last stopped.
+    idle_at: Cell<u64>,
 }
 
-impl Surroundings {
+impl FaultInjector {
     pub fn new(store: &Store, outside: impl Fn(&Effect) -> ScriptResult<Value> + 'static) -> Self {
         Self {
             store: store.clone(),
@@ -42,9 +46,9 @@ impl Surroundings {
             printed: RefCell::default(),
             outside: Box::new(outside),
             controller: RefCell::default(),
-            was_hindered: false.into(),
+            met_fault: false.into(),
             seen: RefCell::default(),
-            rested_at: store.version().into(),
+            idle_at: store.version().into(),
         }
     }
 
@@ -55,12 +59,12 @@ impl Surroundings {
 
     /// Returns whether a fault kept the pass from doing all that it would have.
     pub fn end_pass(&self) -> bool {
-        self.was_hindered.take()
+        self.met_fault.take()
     }
 
-    pub fn rest(&self) {
+    pub fn note_idle(&self) {
         self.history.borrow_mut().catch_up(None);
-        self.rested_at.set(self.store.version());
+        self.idle_at.set(self.store.version());
     }
 
     /// A write that no fault touches.
@@ -72,13 +76,13 @@ impl Surroundings {
         outcome
     }
 
-    fn hinder(&self, how: String) {
-        self.was_hindered.set(true);
+    fn note_fault(&self, how: String) {
+        self.met_fault.set(true);
         self.history.borrow_mut().remark(format!("FAULT: {how}"));
     }
 }
 
-impl World for Surroundings {
+impl Interceptor for FaultInjector {
     fn is_current(&self) -> bool {
         self.faults.borrow().is_none()
     }
@@ -89,7 +93,7 @@ impl World for Surroundings {
         let Some(faults) = faults.as_mut() else { return current };
         let mut seen = self.seen.borrow_mut();
         let seen = seen.entry(query.kind).or_default();
-        *seen = faults.version_read(self.rested_at.get().max(*seen), store.version());
+        *seen = faults.version_read(self.idle_at.get().max(*seen), store.version());
         if *seen == store.version() {
             return current;
         }
@@ -97,7 +101,7 @@ impl World for Surroundings {
         let is_scripts = |change: &crate::store::Change| change.depth > 0 && change.writer != super::testing::WRITER;
         let stale = self.history.borrow_mut().list_at(query, *seen, is_scripts);
         if stale != current {
-            self.hinder(format!("{} read an old state of {query}", self.controller.borrow()));
+            self.note_fault(format!("{} read an old state of {query}", self.controller.borrow()));
         }
         stale
     }
@@ -113,13 +117,13 @@ impl World for Surroundings {
         let what = format!("{}'s write to {object}{place}", write.writer);
         match fault {
             WriteFault::Refusal => {
-                self.hinder(format!("{what} was refused"));
+                self.note_fault(format!("{what} was refused"));
                 return Ok(Err(Refusal::new(Reason::ServiceUnavailable, REFUSED)));
             }
-            WriteFault::CrashBefore => self.hinder(format!("a crash and a restart, just before {what}")),
+            WriteFault::CrashBefore => self.note_fault(format!("a crash and a restart, just before {what}")),
             WriteFault::CrashAfter => {
                 drop(self.commit(write, line));
-                self.hinder(format!("a crash and a restart, just after {what}"));
+                self.note_fault(format!("a crash and a restart, just after {what}"));
             }
         }
         Err(Halt::Crash)

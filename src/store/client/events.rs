@@ -1,16 +1,15 @@
-//! Recording Events: repeats are folded into a count, and neither one object nor all together can flood the store.
+//! Reporting Events. A repeat gets the name of the first, so that it is counted, and no one object can cause a flood.
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
+use dashmap::DashMap;
 
-use super::{DeleteOptions, Query, Refusal, Store, Subresource};
-use crate::object::{KindId, Object, ObjectKey, hash_of, time};
+use super::Store;
+use crate::object::{KindId, Map, Object, ObjectKey, hash_of, time};
 
 /// Each source may record this many Events of one type about one object at once, and one more every `REFILL_SECONDS`.
 const BURST: i64 = 25;
 const REFILL_SECONDS: i64 = 10;
-/// Past this, the oldest tenth goes.
-const MOST_EVENTS: usize = 5_000;
+/// Past this many reporters, all start with a full allowance again.
+const MOST_REPORTERS: usize = 5_000;
 const LONGEST_MESSAGE: usize = 1024;
 
 pub struct Event<'a> {
@@ -23,20 +22,20 @@ pub struct Event<'a> {
     pub source: &'a str,
 }
 
-/// For each recent reporter, the second at which its allowance is whole again.
+/// A token bucket for each recent reporter, kept as the second at which it is full again. Every worker records Events,
+/// so the map is sharded.
 #[derive(Default)]
-pub(super) struct Budget(Mutex<HashMap<u64, i64>>);
+pub(super) struct RateLimiter(DashMap<u64, i64>);
 
-impl Budget {
-    fn spend(&self, reporter: u64, now: i64) -> bool {
-        let mut whole_at = self.0.lock();
-        if whole_at.len() >= MOST_EVENTS {
-            whole_at.clear();
+impl RateLimiter {
+    fn allows(&self, reporter: u64, now: i64) -> bool {
+        if self.0.len() >= MOST_REPORTERS {
+            self.0.clear();
         }
-        let whole_at = whole_at.entry(reporter).or_insert(now);
-        let owed = (*whole_at - now).clamp(0, BURST * REFILL_SECONDS);
+        let mut full_at = self.0.entry(reporter).or_insert(now);
+        let owed = (*full_at - now).clamp(0, BURST * REFILL_SECONDS);
         let allowed = owed <= (BURST - 1) * REFILL_SECONDS;
-        *whole_at = now + owed + if allowed { REFILL_SECONDS } else { 0 };
+        *full_at = now + owed + if allowed { REFILL_SECONDS } else { 0 };
         allowed
     }
 }
@@ -45,14 +44,14 @@ impl Store {
     /// An Event is a courtesy: one that can't be stored is dropped.
     pub fn record(&self, event: Event) {
         let reporter = hash_of((event.about.uid(), event.about.name(), event.source, event.is_warning));
-        if self.0.event_budget.spend(reporter, self.now().as_second())
-            && let Err(refusal) = self.fold(&event, reporter)
+        if self.0.event_limiter.allows(reporter, self.now().as_second())
+            && let Err(refusal) = self.0.writer.record(self, self.event_object(&event, reporter))
         {
             tracing::debug!("an Event was dropped: {refusal}");
         }
     }
 
-    fn fold(&self, event: &Event, reporter: u64) -> Result<(), Refusal> {
+    fn event_object(&self, event: &Event, reporter: u64) -> Map {
         let Event { about, reason, source, .. } = *event;
         let message = &event.message[..event.message.floor_char_boundary(LONGEST_MESSAGE)];
         let stem: String = about
@@ -69,19 +68,11 @@ impl Store {
         let namespace = Some(about.namespace()).filter(|namespace| !namespace.is_empty());
         let key = ObjectKey::new(KindId::EVENT, namespace.unwrap_or("default"), name);
         let now = time::format(self.now());
-        if !self.has_upstream() && self.get(&key).is_some() {
-            let repeat = |event: &mut Object| {
-                let count = event["count"].int() + 1;
-                event.set("count", count);
-                event.set("lastTimestamp", &now);
-            };
-            return self.update(&key, Subresource::None, source, repeat).map(drop);
-        }
         let mut involved =
             map! { "apiVersion": &about["apiVersion"], "kind": &about["kind"], "name": &about.metadata()["name"] };
         involved.set_or_remove("namespace", namespace);
         involved.set_or_remove("uid", &about.metadata()["uid"]);
-        let new = map! {
+        map! {
             "apiVersion": "v1",
             "count": 1,
             "firstTimestamp": &now,
@@ -94,25 +85,6 @@ impl Store {
             "reportingComponent": source,
             "source": { "component": source },
             "type": if event.is_warning { "Warning" } else { "Normal" },
-        };
-        if let Some(upstream) = &self.0.upstream {
-            upstream.record(new);
-            return Ok(());
-        }
-        self.create(KindId::EVENT, new, source)?;
-        self.drop_oldest_events();
-        Ok(())
-    }
-
-    fn drop_oldest_events(&self) {
-        let all = Query::all(KindId::EVENT);
-        if self.count(&all) <= MOST_EVENTS {
-            return;
-        }
-        let mut events = self.list(&all);
-        events.sort_by_cached_key(Object::version);
-        for event in &events[..events.len() / 10] {
-            drop(self.delete(&event.key(KindId::EVENT), DeleteOptions::default(), "events"));
         }
     }
 }

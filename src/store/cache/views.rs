@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::table::Slot;
-use super::{Query, Store};
 use crate::object::{Dictionary, Object, Path, Str, TextSet};
+use crate::store::query::Query;
 
 /// With fewer candidates than this, looking at each is as cheap as keeping track.
 const FEWEST_CANDIDATES: usize = 32;
@@ -17,20 +17,21 @@ const FEWEST_CANDIDATES: usize = 32;
 const MANY_CANDIDATES: usize = 256;
 const MOST_VIEWS: usize = 256;
 const LONGEST_LOG: usize = 8192;
-const LARGEST_DICTIONARY: usize = 1 << 18;
 
 /// The views of one table.
 #[derive(Default)]
 pub struct Views {
     /// The slots of the latest changes.
     log: VecDeque<Slot>,
+    /// How many changes the table has had.
     changes: u64,
-    pub members: Shelf<Query, BTreeSet<Slot>>,
-    pub gathered: Shelf<(Query, Vec<Path>), Gathered>,
+    /// The objects that match each query.
+    pub members: Answers<Query, BTreeSet<Slot>>,
+    pub gathered: Answers<(Query, Vec<Path>), Gathered>,
 }
 
 /// Each answer with how many changes the table had seen when it was last right.
-pub type Shelf<Question, A> = Mutex<HashMap<Question, (A, u64)>>;
+pub type Answers<Question, A> = Mutex<HashMap<Question, (A, u64)>>;
 
 pub trait Answer {
     /// `matching` is the object in the slot, if the query matches it.
@@ -66,7 +67,7 @@ impl Gathered {
     }
 }
 
-fn text_of<'a>(object: &'a Object, paths: &[Path]) -> Option<&'a Str> {
+pub fn text_of<'a>(object: &'a Object, paths: &[Path]) -> Option<&'a Str> {
     paths.iter().find_map(|path| path.first(object).as_text())
 }
 
@@ -93,7 +94,7 @@ impl Answer for Gathered {
 
 impl Views {
     pub fn is_worthwhile(&self, query: &Query, candidates: usize) -> bool {
-        let has_room = |shelf: &HashMap<Query, _>| shelf.len() < MOST_VIEWS / 4 || shelf.contains_key(query);
+        let has_room = |answers: &HashMap<Query, _>| answers.len() < MOST_VIEWS / 4 || answers.contains_key(query);
         candidates >= MANY_CANDIDATES || (candidates >= FEWEST_CANDIDATES && has_room(&self.members.lock()))
     }
 
@@ -116,23 +117,23 @@ impl Views {
     /// Brings the answer up to date and lends it. `candidates` holds every match, and comes with its length.
     pub fn answer<'s, 'o, Question: Hash + Eq + Clone, A: Answer>(
         &self,
-        shelf: &'s mut HashMap<Question, (A, u64)>,
+        answers: &'s mut HashMap<Question, (A, u64)>,
         question: &Question,
         empty: impl FnOnce() -> A,
         candidates: (impl Iterator<Item = Slot>, usize),
         matching: impl Fn(Slot) -> Option<&'o Object>,
     ) -> &'s A {
-        let behind = shelf.get(question).map(|(_, as_of)| (self.changes - as_of) as usize);
+        let behind = answers.get(question).map(|(_, as_of)| (self.changes - as_of) as usize);
         if behind.is_none_or(|behind| behind > self.log.len().min(candidates.1)) {
-            if behind.is_none() && shelf.len() >= MOST_VIEWS {
-                let stalest = shelf.iter().min_by_key(|(_, (_, as_of))| *as_of).map(|(other, _)| other.clone());
-                stalest.and_then(|other| shelf.remove(&other));
+            if behind.is_none() && answers.len() >= MOST_VIEWS {
+                let stalest = answers.iter().min_by_key(|(_, (_, as_of))| *as_of).map(|(other, _)| other.clone());
+                stalest.and_then(|other| answers.remove(&other));
             }
             let mut answer = empty();
             candidates.0.for_each(|slot| answer.revise(slot, matching(slot)));
-            shelf.insert(question.clone(), (answer, self.changes));
+            answers.insert(question.clone(), (answer, self.changes));
         }
-        let (answer, as_of) = shelf.get_mut(question).expect("it is there, or has just been made");
+        let (answer, as_of) = answers.get_mut(question).expect("it is there, or has just been made");
         let mut changed: Vec<Slot> =
             self.log.range(self.log.len() - (self.changes - *as_of) as usize..).copied().collect();
         changed.sort_unstable();
@@ -140,32 +141,6 @@ impl Views {
         changed.into_iter().for_each(|slot| answer.revise(slot, matching(slot)));
         *as_of = self.changes;
         answer
-    }
-}
-
-impl Store {
-    /// The distinct texts that the matching objects have at the first of `paths` that leads to one.
-    pub fn gather(&self, query: &Query, paths: &[Path]) -> TextSet {
-        if self.is_computed(query.kind) {
-            return self.gather_from(&self.list(query), paths);
-        }
-        let dictionary = self.dictionary();
-        self.read_table(query, |table| table.gather(query, paths, &dictionary)).unwrap_or(TextSet::new(&dictionary))
-    }
-
-    /// As `gather`, from objects at hand.
-    pub fn gather_from(&self, objects: &[Object], paths: &[Path]) -> TextSet {
-        let mut texts = TextSet::new(&self.dictionary());
-        objects.iter().filter_map(|object| text_of(object, paths)).for_each(|text| texts.set(text, true));
-        texts
-    }
-
-    fn dictionary(&self) -> Dictionary {
-        let mut dictionary = self.0.dictionary.lock();
-        if dictionary.len() > LARGEST_DICTIONARY {
-            *dictionary = Dictionary::default();
-        }
-        dictionary.clone()
     }
 }
 

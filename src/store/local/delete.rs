@@ -2,22 +2,50 @@
 
 use jiff::SignedDuration;
 
-use super::admission::Request;
-use super::{DeleteOptions, Outcome, Propagation, Refusal, Store, Write, Written};
+use super::Attempt;
 use crate::object::{Object, Value, size, time};
+use crate::store::admission::Request;
+use crate::store::refusal::Refusal;
+use crate::store::write::{DeleteOptions, Outcome, Propagation, Written};
 
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
 
-impl Store {
-    pub(super) fn try_delete(&self, write: &Write, options: &DeleteOptions) -> Result<Option<Written>, Refusal> {
-        let old = self.get(&write.key).ok_or_else(|| write.not_found())?;
-        write.expect(&old, options.uid.as_deref(), options.version.as_deref())?;
-        self.0.admission.check_delete(write, &old)?;
+impl Attempt<'_> {
+    pub(super) fn delete(&self, options: &DeleteOptions) -> Result<Option<Written>, Refusal> {
+        let old = self.target(options)?;
+        self.admission.check_delete(self.write, &old)?;
+        let warnings = self.validate_by_hook(Some(&old), None)?;
+        Ok(self.terminate(old, options, warnings))
+    }
 
+    pub(super) fn evict(&self, options: &DeleteOptions) -> Result<Option<Written>, Refusal> {
+        let Self { store, write, admission } = *self;
+        let pod = self.target(options)?;
+        let warnings = self.validate_by_hook(Some(&pod), None)?;
+        let mut request = Request { store, write, old: Some(&pod), locks: Vec::new() };
+        admission.evict(&mut request, &pod)?;
+        // The budget has been charged, so from here on only the delete is tried again.
+        let options = DeleteOptions { uid: Some(pod.uid().into()), version: None, ..options.clone() };
+        loop {
+            if let Some(written) = self.terminate(self.target(&options)?, &options, warnings.clone()) {
+                return Ok(Some(written));
+            }
+        }
+    }
+
+    /// The object to delete, if it meets the preconditions.
+    fn target(&self, options: &DeleteOptions) -> Result<Object, Refusal> {
+        let held = self.store.get(&self.write.key).ok_or_else(|| self.write.not_found())?;
+        self.write.expect(&held, options.uid.as_deref(), options.version.as_deref())?;
+        Ok(held)
+    }
+
+    fn terminate(&self, old: Object, options: &DeleteOptions, warnings: Vec<String>) -> Option<Written> {
+        let write = self.write;
         let mut new = old.clone();
         set_propagation(&mut new, options.propagation, write.kind.orphans_by_default() && !old.is_terminating());
-        self.start_grace(write, &mut new, options.grace_seconds);
+        self.start_grace(&mut new, options.grace_seconds);
         if !old.is_terminating() {
             if old.generation() > 0 {
                 new.metadata_mut().set("generation", old.generation() + 1);
@@ -25,36 +53,18 @@ impl Store {
             write.kind.start_deleting(&mut new);
         }
         if new == old {
-            return Ok(Some(Written {
-                object: write.kind.present(old),
-                outcome: Outcome::Unchanged,
-                warnings: vec![],
-            }));
+            return Some(Written { object: write.kind.present(old), outcome: Outcome::Unchanged, warnings });
         }
         let bytes = size::measure(&old).unwrap_or(size::LARGEST);
-        Ok(self.finish(write, Some(&old), new, bytes, Vec::new()))
-    }
-
-    pub(super) fn try_evict(&self, write: &Write, options: &DeleteOptions) -> Result<Option<Written>, Refusal> {
-        let pod = self.get(&write.key).ok_or_else(|| write.not_found())?;
-        write.expect(&pod, options.uid.as_deref(), options.version.as_deref())?;
-        let mut request = Request { store: self, write, old: Some(&pod), locks: Vec::new() };
-        self.0.admission.evict(&mut request, &pod)?;
-        // The budget has been charged, so from here on only the delete is tried again.
-        let options = DeleteOptions { uid: Some(pod.uid().into()), version: None, ..options.clone() };
-        loop {
-            if let Some(written) = self.try_delete(write, &options)? {
-                return Ok(Some(written));
-            }
-        }
+        self.finish(Some(&old), new, bytes, warnings)
     }
 
     /// A later delete can shorten the grace period, but not lengthen it.
-    fn start_grace(&self, write: &Write, object: &mut Object, requested: Option<i64>) {
+    fn start_grace(&self, object: &mut Object, requested: Option<i64>) {
         const LONGEST: i64 = 100 * 365 * 86_400;
-        let grace = write.kind.grace_period(object, requested).clamp(0, LONGEST);
+        let grace = self.write.kind.grace_period(object, requested).clamp(0, LONGEST);
         let started = match time::parse(&object.metadata()["deletionTimestamp"]) {
-            None => self.now(),
+            None => self.store.now(),
             Some(deadline) => match object.metadata()["deletionGracePeriodSeconds"].int() {
                 granted if grace < granted => deadline - SignedDuration::from_secs(granted),
                 _ => return,

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 use hashbrown::HashTable;
 
-use super::query::{Term, same_terms, terms_of};
 use super::views::{Gathered, Views};
-use super::{Change, Query};
 use crate::object::{Dictionary, Object, ObjectKey, Path, Str, TextSet, hash_of};
+use crate::store::change::Change;
+use crate::store::query::{Query, Term, same_terms, terms_of};
 
 /// How far back a watch or a page can reach, per kind.
 const HISTORY_CHANGES: usize = 8192;
@@ -21,22 +21,27 @@ const HISTORY_SECONDS: u64 = 300;
 const HISTORY_FLOOR: usize = 64;
 const MOST_INDEXED_PATHS: usize = 16;
 
+/// An object's place in `Table::entries`. It is given to another once the object is gone.
 pub(super) type Slot = u32;
 
 struct Entry {
     namespace: Str,
     name: Str,
+    /// Its place on disk, which is the version at which it was created.
     row: u64,
     object: Object,
 }
 
 #[derive(Default)]
 pub struct Table {
+    /// The objects, by slot. Every other field is an index of these, or their history.
     entries: Vec<Option<Entry>>,
+    /// The slots that hold `None`.
     free: Vec<Slot>,
     /// For lists, which are in order. A search in it reads some twenty names, so one object is found by `by_hash`.
     by_name: BTreeMap<Str, BTreeMap<Str, Slot>>,
     by_hash: HashTable<(u32, Slot)>,
+    /// By label, by owner, and by the text at each of `indexed_paths`.
     by_term: HashMap<Term, BTreeSet<Slot>>,
     indexed_paths: Vec<Path>,
     /// Each change with its size and its second.
@@ -45,6 +50,7 @@ pub struct Table {
     /// The newest change that `history` no longer holds.
     forgotten: u64,
     views: Views,
+    /// How many objects reads have looked at.
     visited: AtomicU64,
 }
 
@@ -236,18 +242,18 @@ impl Table {
         candidates: (impl Iterator<Item = Slot>, usize),
         read: impl FnOnce(&BTreeSet<Slot>) -> T,
     ) -> T {
-        let shelf = &mut self.views.members.lock();
-        read(self.views.answer(shelf, query, BTreeSet::new, candidates, |slot| self.visit(slot, query)))
+        let answers = &mut self.views.members.lock();
+        read(self.views.answer(answers, query, BTreeSet::new, candidates, |slot| self.visit(slot, query)))
     }
 
     pub fn gather(&self, query: &Query, paths: &[Path], dictionary: &Dictionary) -> TextSet {
         let (slots, most, _) = self.candidates(query, None);
-        let (shelf, question) = (&mut self.views.gathered.lock(), (query.clone(), paths.to_vec()));
-        if shelf.get(&question).is_some_and(|(known, _)| !known.texts.dictionary().is(dictionary)) {
-            shelf.clear();
+        let (answers, question) = (&mut self.views.gathered.lock(), (query.clone(), paths.to_vec()));
+        if answers.get(&question).is_some_and(|(known, _)| !known.texts.dictionary().is(dictionary)) {
+            answers.clear();
         }
         let empty = || Gathered::new(paths, dictionary);
-        self.views.answer(shelf, &question, empty, (slots, most), |slot| self.visit(slot, query)).texts.clone()
+        self.views.answer(answers, &question, empty, (slots, most), |slot| self.visit(slot, query)).texts.clone()
     }
 
     /// As `list`, for a query that is likely to be asked again.

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{Op, Reason, Refusal, Subresource, Write};
 use crate::object::ownership::{Conflict, Fields, Manager, Ownership};
 use crate::object::{FieldError, Map, Object, Problem, time};
+use crate::store::refusal::{Reason, Refusal};
+use crate::store::write::{Op, Subresource, Write};
 
 fn manager(write: &Write) -> Manager {
     let applies = matches!(write.op, Op::Apply { .. }) && write.subresource != Subresource::Scale;
@@ -16,7 +17,7 @@ pub fn merge(write: &Write, live: &Object, config: &Map) -> Map {
 }
 
 /// Both objects are as stored, and `new` has its defaults.
-pub fn account(write: &Write, old: Option<&Object>, new: &mut Object, now: Timestamp) -> Result<(), Refusal> {
+pub fn update(write: &Write, old: Option<&Object>, new: &mut Object, now: Timestamp) -> Result<(), Refusal> {
     let record = |object: &Object| object.metadata()["managedFields"].clone();
     // A client may rewrite the record; one that leaves it out keeps it.
     if record(new).is_empty() || matches!(write.op, Op::Apply { .. }) {

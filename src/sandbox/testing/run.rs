@@ -14,11 +14,11 @@ use super::invariants::Invariant;
 use super::{Baseline, FUNCTIONS, Failure, Suite, Test, WRITER};
 use crate::object::{Clock, Diagnostic, KindId, Object, Value};
 use crate::sandbox::faults::Faults;
-use crate::sandbox::surroundings::Surroundings;
-use crate::sandbox::{SCHEDULER, SIMULATOR, Sandbox, Trouble};
+use crate::sandbox::injector::FaultInjector;
+use crate::sandbox::{SCHEDULER, SIMULATOR, Sandbox, SandboxError};
 use crate::script::compile::{self, Unit};
 use crate::script::limits::{self, Halt};
-use crate::script::pass::{Pass, World};
+use crate::script::pass::{Interceptor, Pass};
 use crate::script::value::ScriptResult;
 use crate::script::{Effect, Line, Script, ScriptError, define_kinds};
 use crate::store::disk::Snapshot;
@@ -29,9 +29,9 @@ const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
 const STORY_LENGTH: usize = 25;
 const MOST_ERRORS: usize = 3;
 
-pub struct Rig {
+pub struct TestRun {
     pub store: Store,
-    pub surroundings: Rc<Surroundings>,
+    pub injector: Rc<FaultInjector>,
     pub unit: Arc<Unit>,
     pub project: PathBuf,
     pub fakes: Fakes,
@@ -47,49 +47,49 @@ pub struct Rig {
 }
 
 thread_local! {
-    static CURRENT: RefCell<Weak<Rig>> = const { RefCell::new(Weak::new()) };
+    static CURRENT: RefCell<Weak<TestRun>> = const { RefCell::new(Weak::new()) };
 }
 
 fn environment(seed: u64) -> Environment {
     Environment { clock: Clock::starting_at(START), seed: Some(seed) }
 }
 
-fn diagnose(trouble: Trouble, at: impl FnOnce(String) -> Diagnostic) -> Diagnostic {
-    match trouble {
-        Trouble::At(diagnostic) => *diagnostic,
-        Trouble::NeverSettles(why) => at(format!("it never settles: {why}"))
+fn diagnose(error: SandboxError, at: impl FnOnce(String) -> Diagnostic) -> Diagnostic {
+    match error {
+        SandboxError::At(diagnostic) => *diagnostic,
+        SandboxError::NeverSettles(why) => at(format!("it never settles: {why}"))
             .note("a pass should write only what differs from what is there, and one controller should own a field"),
     }
 }
 
-impl Rig {
+impl TestRun {
     pub fn current() -> ScriptResult<Rc<Self>> {
         CURRENT.with_borrow(Weak::upgrade).ok_or_else(|| "only a test function can call this".into())
     }
 
     /// An empty store once the controllers have settled on it.
-    pub fn opening(scripts: &[Arc<Script>]) -> Result<Snapshot, Diagnostic> {
+    pub fn initial_state(scripts: &[Arc<Script>]) -> Result<Snapshot, Diagnostic> {
         // No test has this seed, so none makes these uids again.
         let store = Store::in_memory(environment(u64::MAX));
         if let Some((_, error)) = define_kinds(&store, scripts).pop() {
             return Err(error);
         }
-        let surroundings = Surroundings::new(&store, |_| Err("no test has begun, so nothing is faked yet".into()));
-        let mut sandbox = Sandbox::start(Rc::new(surroundings), scripts, &[SCHEDULER, SIMULATOR], true);
+        let injector = FaultInjector::new(&store, |_| Err("no test has begun, so nothing is faked yet".into()));
+        let mut sandbox = Sandbox::start(Rc::new(injector), scripts, &[SCHEDULER, SIMULATOR], true);
         let before_any_test = |message| Diagnostic::new("before any test", message);
-        sandbox.run_until(START, &|| Ok(())).map_err(|trouble| diagnose(trouble, before_any_test))?;
+        sandbox.run_until(START, &|| Ok(())).map_err(|error| diagnose(error, before_any_test))?;
         Ok(store.snapshot())
     }
 
-    pub fn new(suite: &Suite, test: &Test, opening: &Snapshot, seed: u64) -> Rc<Self> {
-        let store = Store::from_snapshot(opening.clone(), environment(seed));
-        let surroundings = Rc::new(Surroundings::new(&store, |effect| Self::current()?.fake(effect)));
+    pub fn new(suite: &Suite, test: &Test, initial_state: &Snapshot, seed: u64) -> Rc<Self> {
+        let store = Store::from_snapshot(initial_state.clone(), environment(seed));
+        let injector = Rc::new(FaultInjector::new(&store, |effect| Self::current()?.fake(effect)));
         let mut runtime = test.unit.runtime();
         runtime.lib.insert(0, FUNCTIONS.clone());
         Rc::new(Self {
-            sandbox: Sandbox::start(surroundings.clone(), &suite.scripts, &[SCHEDULER, SIMULATOR], true).into(),
+            sandbox: Sandbox::start(injector.clone(), &suite.scripts, &[SCHEDULER, SIMULATOR], true).into(),
             store,
-            surroundings,
+            injector,
             unit: test.unit.clone(),
             project: suite.project.clone(),
             fakes: Fakes::default(),
@@ -104,20 +104,20 @@ impl Rig {
 
     pub fn run(self: &Rc<Self>, faulty: Option<(Faults, &Baseline)>) -> Result<Baseline, Box<Failure>> {
         let (faults, baseline) = faulty.unzip();
-        self.surroundings.faults.replace(faults);
+        self.injector.faults.replace(faults);
         CURRENT.set(Rc::downgrade(self));
-        let outcome = self.as_test(Rc::new(Unhindered(self.surroundings.clone())), || {
+        let outcome = self.as_test(Rc::new(WithoutFaults(self.injector.clone())), || {
             drop(compile::call(&mut self.runtime.clone(), &mut Caches::new(), &self.test.name, &mut [])?);
-            self.invariants.borrow().iter().for_each(|invariant| invariant.doubt());
+            self.invariants.borrow().iter().for_each(|invariant| invariant.mark_stale());
             self.run_until(self.store.now(), |message| self.test.at_start(message))
         });
         let error = self.failure.take().or(outcome.err().map(|error| error.diagnostic));
         let counts = self.counts();
         match error.or_else(|| self.compare(&counts, baseline?)) {
-            None => Ok(Baseline { writes: self.surroundings.writes.get(), counts }),
+            None => Ok(Baseline { writes: self.injector.writes.get(), counts }),
             Some(mut error) => {
                 error.notes.extend(self.errors().into_iter().take(MOST_ERRORS));
-                let story = self.surroundings.history.borrow_mut().story(self.story_end.get(), STORY_LENGTH);
+                let story = self.injector.history.borrow_mut().story(self.story_end.get(), STORY_LENGTH);
                 Err(Box::new(Failure { error, seed: None, story }))
             }
         }
@@ -138,7 +138,7 @@ impl Rig {
     }
 
     pub fn printed(&self) -> Vec<String> {
-        self.surroundings.printed.take()
+        self.injector.printed.take()
     }
 
     /// Why passes are failing now.
@@ -161,20 +161,24 @@ impl Rig {
     /// `at` places a message in the test's file.
     pub fn run_until(&self, end: Timestamp, at: impl FnOnce(String) -> Diagnostic) -> ScriptResult<()> {
         let check = || match self.failure.borrow().clone() {
-            Some(failure) => Err(Trouble::from(failure)),
+            Some(failure) => Err(SandboxError::from(failure)),
             None => Ok(()),
         };
         let mut sandbox = self.sandbox()?;
         // What the controllers use doesn't count against the test's own limits.
         let (outcome, _) =
             limits::metered(|| sandbox.run_until(end, &|| check().and_then(|()| self.check_invariants())));
-        outcome.or_else(|trouble| self.fail(diagnose(trouble, at)))
+        outcome.or_else(|error| self.fail(diagnose(error, at)))
     }
 
-    /// Runs a test's own code, which reads and writes through `world`.
-    fn as_test<T>(&self, world: Rc<dyn World>, work: impl FnOnce() -> ScriptResult<T>) -> Result<T, Box<ScriptError>> {
+    /// Runs a test's own code, which reads and writes through `interceptor`.
+    fn as_test<T>(
+        &self,
+        interceptor: Rc<dyn Interceptor>,
+        work: impl FnOnce() -> ScriptResult<T>,
+    ) -> Result<T, Box<ScriptError>> {
         let mut pass = Pass::new(&self.store, WRITER.into());
-        pass.world = Some(world);
+        pass.interceptor = Some(interceptor);
         match pass.enter(work) {
             (_, _, Some(Halt::Limit(limit))) => Err(Box::new(ScriptError::at_limit(&self.unit.label, limit))),
             (_, result, _) => result.map_err(|error| Box::new(self.unit.explain(*error))),
@@ -182,15 +186,20 @@ impl Rig {
     }
 
     /// Calls a closure that the test handed over.
-    pub fn call(&self, world: Rc<dyn World>, closure: &FnPtr, args: Vec<Dynamic>) -> Result<Dynamic, Box<ScriptError>> {
-        self.as_test(world, || compile::call_closure(&self.runtime, closure, args))
+    pub fn call(
+        &self,
+        interceptor: Rc<dyn Interceptor>,
+        closure: &FnPtr,
+        args: Vec<Dynamic>,
+    ) -> Result<Dynamic, Box<ScriptError>> {
+        self.as_test(interceptor, || compile::call_closure(&self.runtime, closure, args))
     }
 }
 
-/// The world as a test's own code meets it.
-pub struct Unhindered(pub Rc<Surroundings>);
+/// For a test's own code, which no fault touches.
+pub struct WithoutFaults(pub Rc<FaultInjector>);
 
-impl World for Unhindered {
+impl Interceptor for WithoutFaults {
     fn is_current(&self) -> bool {
         true
     }

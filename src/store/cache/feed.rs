@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
-use super::{Change, Store};
-use crate::object::{Clock, KindId};
+use super::Cache;
+use crate::object::Clock;
+use crate::store::change::Change;
 
 /// The wall clock can jump, and the machine can sleep, so no wait for a time lasts longer than this.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -31,6 +32,7 @@ type Wanted = Box<dyn Fn(&Change) -> bool + Send + Sync>;
 pub(super) struct Queue {
     wanted: Wanted,
     pending: Mutex<Pending>,
+    /// Both are told when the first change arrives, since the reader may be a thread or a task.
     thread: Condvar,
     task: Notify,
 }
@@ -38,6 +40,7 @@ pub(super) struct Queue {
 #[derive(Default)]
 struct Pending {
     changes: Vec<Arc<Change>>,
+    /// Whether the next `wait` is to return at once.
     nudged: bool,
 }
 
@@ -96,19 +99,9 @@ impl Feed {
     }
 }
 
-impl Store {
-    /// Changes to these kinds, starting with each object that exists as if it had just been made.
-    pub fn feed(&self, kinds: &[KindId]) -> Feed {
-        for kind in kinds {
-            if let Err(refusal) = self.follow(*kind) {
-                tracing::warn!("{refusal}");
-            }
-        }
-        let kinds = kinds.to_vec();
-        self.feed_where(move |change| kinds.contains(&change.key.kind))
-    }
-
-    /// As `feed`, for the changes that pass `wanted`. It runs under the store's lock, so it must not call the store.
+impl Cache {
+    /// The changes that pass `wanted`, starting with each object that exists as if it had just been made. `wanted` runs
+    /// under the cache's lock, so it must not call the store.
     pub fn feed_where(&self, wanted: impl Fn(&Change) -> bool + Send + Sync + 'static) -> Feed {
         self.open_feed(Box::new(wanted), true)
     }
@@ -119,7 +112,7 @@ impl Store {
     }
 
     fn open_feed(&self, wanted: Wanted, with_existing: bool) -> Feed {
-        let mut state = self.0.state.write();
+        let mut state = self.state.write();
         let mut changes = Vec::new();
         for (kind, table) in state.tables.iter().filter(|_| with_existing) {
             let existing = table.rows().map(|(row, object)| {

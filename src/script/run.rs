@@ -1,0 +1,70 @@
+//! The steps of a pass around the script's own `reconcile` and `finalize`, and how it ends.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::controller::Script;
+use super::error::{ErrorClass, ScriptError};
+use super::host;
+use super::limits::Halt;
+use super::pass::{Pass, PassOutcome, Subject, with};
+use super::value::ScriptResult;
+use crate::kinds::Kind;
+use crate::object::{Diagnostic, Object, ObjectKey};
+
+/// `stored` is the object under `key`.
+pub fn run_pass(
+    mut pass: Box<Pass>,
+    script: &Arc<Script>,
+    kind: Arc<Kind>,
+    key: &ObjectKey,
+    stored: Object,
+) -> (Box<Pass>, PassOutcome) {
+    let object = kind.present(stored);
+    pass.secrets.note(key.kind, std::slice::from_ref(&object));
+    let latest = object.clone();
+    pass.subject = Some(Subject {
+        controller: script.clone(),
+        kind,
+        key: key.clone(),
+        object: object.clone(),
+        latest,
+        own_versions: Vec::new(),
+    });
+    let (pass, result, halt) = pass.enter(|| catch_unwind(AssertUnwindSafe(|| steps(script, object))));
+    let mut error = match (halt, result) {
+        (Some(Halt::Conflict), _) => return (pass, PassOutcome::Conflict),
+        (Some(Halt::Crash), _) => return (pass, PassOutcome::Crash),
+        (None, Ok(Ok(()))) | (Some(Halt::NamespaceTerminating), _) => return (pass, PassOutcome::Done),
+        (Some(Halt::Limit(limit)), _) => ScriptError::at_limit(&script.unit.label, limit),
+        (None, Ok(Err(error))) => script.unit.explain(*error),
+        (None, Err(_)) => {
+            let diagnostic = Diagnostic::new(&script.unit.label, "Setpoint itself failed while running this script");
+            ScriptError { class: ErrorClass::Mistake, diagnostic: diagnostic.hint("please report it, with the log") }
+        }
+    };
+    error.diagnostic.message = pass.secrets.hide(&error.diagnostic.message);
+    (pass, PassOutcome::Failed(Box::new(error)))
+}
+
+fn steps(script: &Script, object: Object) -> ScriptResult<()> {
+    if !object.is_terminating() {
+        let object = if script.has_finalize { with(|pass| pass.add_finalizer(&script.finalizer))? } else { object };
+        return script.call("reconcile", object).map(drop);
+    }
+    if !script.has_finalize {
+        if script.controls.selects(&object) {
+            drop(script.call("reconcile", object.clone())?);
+        }
+    } else if object.has_finalizer(&script.finalizer) && script.call("finalize", object.clone())?.as_bool() != Ok(true)
+    {
+        return Ok(());
+    }
+    with(|pass| {
+        // Whoever asks for orphans wants all of them kept.
+        if object.has_finalizer(&script.children_finalizer) && !object.has_finalizer("orphan") {
+            host::delete_cross_namespace_children(pass)?;
+        }
+        pass.remove_finalizers(&[&script.finalizer, &script.children_finalizer])
+    })
+}

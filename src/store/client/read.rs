@@ -1,0 +1,76 @@
+//! Reads by name and by query. They go to the cache, unless the kind is one that is computed and not stored.
+
+use std::sync::Arc;
+
+use super::Store;
+use crate::object::{KindId, Object, ObjectKey, Path, TextSet};
+use crate::store::cache::Page;
+use crate::store::query::Query;
+use crate::store::refusal::Refusal;
+
+/// Computes the objects of a kind that is not stored, such as PodMetrics. The store filters what it returns.
+pub trait Provider: Send + Sync {
+    fn list(&self, store: &Store, query: &Query) -> Vec<Object>;
+}
+
+impl Store {
+    pub fn provide(&self, kind: KindId, provider: Arc<dyn Provider>) {
+        self.0.providers.insert(kind, provider);
+        self.kinds().serve_computed(kind);
+    }
+
+    pub fn is_computed(&self, kind: KindId) -> bool {
+        self.provider(kind).is_some()
+    }
+
+    fn provider(&self, kind: KindId) -> Option<Arc<dyn Provider>> {
+        // Only metrics are computed, and every read comes this way.
+        let may_be = kind == KindId::POD_METRICS || kind == KindId::NODE_METRICS;
+        may_be.then(|| Some(self.0.providers.get(&kind)?.clone()))?
+    }
+
+    pub fn get(&self, key: &ObjectKey) -> Option<Object> {
+        self.find(key.kind, &key.namespace, &key.name)
+    }
+
+    pub fn find(&self, kind: KindId, namespace: &str, name: &str) -> Option<Object> {
+        if self.is_computed(kind) {
+            return self.list(&Query::one(&ObjectKey::new(kind, namespace, name))).pop();
+        }
+        self.0.cache.find(kind, namespace, name)
+    }
+
+    /// In order of namespace and name.
+    pub fn list(&self, query: &Query) -> Vec<Object> {
+        match self.provider(query.kind) {
+            Some(provider) => provider.list(self, query).into_iter().filter(|object| query.matches(object)).collect(),
+            None => self.0.cache.list(query),
+        }
+    }
+
+    pub fn count(&self, query: &Query) -> usize {
+        if self.is_computed(query.kind) { self.list(query).len() } else { self.0.cache.count(query) }
+    }
+
+    /// Up to `limit` objects that sort after `after` (a namespace and a name), as of `version` or as of now.
+    pub fn page(
+        &self,
+        query: &Query,
+        version: Option<u64>,
+        after: Option<(&str, &str)>,
+        limit: Option<usize>,
+    ) -> Result<Page, Refusal> {
+        if self.is_computed(query.kind) {
+            return Ok(Page { objects: self.list(query), version: self.version(), more: false });
+        }
+        self.0.cache.page(query, version, after, limit)
+    }
+
+    /// The distinct texts that the matching objects have at the first of `paths` that leads to one.
+    pub fn gather(&self, query: &Query, paths: &[Path]) -> TextSet {
+        if self.is_computed(query.kind) {
+            return self.gather_from(&self.list(query), paths);
+        }
+        self.0.cache.gather(query, paths)
+    }
+}

@@ -1,0 +1,41 @@
+//! The ways to make a `Store`. Each chooses its writer, and nothing asks again which it was.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::admission;
+use super::cache::{Cache, Environment};
+use super::client::{Store, Writer};
+use super::disk::{Disk, DiskError, Snapshot};
+use super::local::LocalWriter;
+
+impl Store {
+    /// Opens the state folder, or starts a new one, and holds its lock until `close`.
+    pub fn open(folder: &Path, environment: Environment) -> Result<Self, DiskError> {
+        let (disk, snapshot) = Disk::open(folder)?;
+        Ok(local(snapshot, environment, Some(disk)))
+    }
+
+    pub fn in_memory(environment: Environment) -> Self {
+        Self::from_snapshot(Snapshot::default(), environment)
+    }
+
+    /// An in-memory store that starts with these contents.
+    pub fn from_snapshot(snapshot: Snapshot, environment: Environment) -> Self {
+        local(snapshot, environment, None)
+    }
+
+    /// An empty cache of another API server, which `writer` fills and sends all writes to.
+    pub fn over(writer: Arc<dyn Writer>) -> Self {
+        Self::new(Cache::new(Snapshot::default(), Environment::default(), None, Box::new(|_| {})), writer)
+    }
+}
+
+fn local(snapshot: Snapshot, environment: Environment, disk: Option<Disk>) -> Store {
+    let writer = Arc::new(LocalWriter::default());
+    let observer = writer.clone();
+    let cache = Cache::new(snapshot, environment, disk, Box::new(move |change| observer.observe(change)));
+    let store = Store::new(cache, writer);
+    admission::bootstrap(&store);
+    store
+}
