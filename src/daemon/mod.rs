@@ -22,6 +22,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use self::choice::{Choice, SCHEDULER};
 use crate::handlers::{Endpoint, PodHandler};
+use crate::linux::procfs;
 use crate::node::simulated::Simulator;
 use crate::scheduler::Scheduler;
 use crate::store::{Activity, Environment, Store};
@@ -73,18 +74,33 @@ impl StartError {
     }
 }
 
-/// SIGINT and SIGTERM, from the moment that this is made.
-pub struct Interrupts([Signal; 2]);
+/// The signals that stop the daemon, from the moment that this is made.
+pub struct Interrupts {
+    interrupt: Signal,
+    terminate: Signal,
+    /// `None` if SIGHUP was ignored when the daemon started, as under `nohup`.
+    hangup: Option<Signal>,
+}
 
 impl Interrupts {
     pub fn listen() -> Result<Self, StartError> {
         let listen = |kind| signal(kind).map_err(StartError::new);
-        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
+        let hears_hangup = !procfs::ignores(rustix::process::getpid(), rustix::process::Signal::HUP);
+        Ok(Self {
+            interrupt: listen(SignalKind::interrupt())?,
+            terminate: listen(SignalKind::terminate())?,
+            hangup: hears_hangup.then(|| listen(SignalKind::hangup())).transpose()?,
+        })
+    }
+
+    /// For the signal that ends grace periods: a terminal that closes may send SIGHUP twice.
+    pub fn without_hangup(self) -> Self {
+        Self { hangup: None, ..self }
     }
 
     pub async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! { _ = interrupt.recv() => {} _ = terminate.recv() => {} }
+        let hangup = async { self.hangup.as_mut()?.recv().await };
+        tokio::select! { _ = self.interrupt.recv() => {} _ = self.terminate.recv() => {} Some(()) = hangup => {} }
     }
 }
 

@@ -24,7 +24,9 @@ pub fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
         }));
     }
     Ok(Box::pin(agent.stop_pods(async {
-        let Ok(mut interrupts) = Interrupts::listen() else { return std::future::pending().await };
+        let Ok(mut interrupts) = Interrupts::listen().map(Interrupts::without_hangup) else {
+            return std::future::pending().await;
+        };
         if tokio::time::timeout(std::time::Duration::from_secs(3), interrupts.next()).await.is_err() {
             tracing::info!("waiting for Pods to end; interrupt again to kill them");
             interrupts.next().await;

@@ -4,13 +4,15 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
+
+use super::shortage;
 
 /// Leads to the running program, even after an upgrade has replaced its file.
 pub const OWN_PROGRAM: &str = "/proc/self/exe";
 
 fn read(pid: Pid, file: &str) -> Option<String> {
-    let bytes = fs::read(format!("/proc/{}/{file}", pid.as_raw_nonzero())).ok()?;
+    let bytes = fs::read(format!("/proc/{}/{file}", pid.as_raw_nonzero())).inspect_err(shortage::note).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
@@ -19,7 +21,8 @@ pub fn parse_pid(text: &str) -> Option<Pid> {
 }
 
 fn numbered_entries(folder: &str) -> impl Iterator<Item = Pid> + use<> {
-    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| parse_pid(entry.ok()?.file_name().to_str()?))
+    let entries = fs::read_dir(folder).inspect_err(shortage::note).into_iter().flatten();
+    entries.filter_map(|entry| parse_pid(entry.ok()?.file_name().to_str()?))
 }
 
 pub fn all() -> impl Iterator<Item = Pid> {
@@ -57,6 +60,41 @@ pub fn name(pid: Pid) -> Option<String> {
     Some(read(pid, "comm")?.trim_end().to_owned())
 }
 
+/// The file name of the program that the process runs. For a script that is its interpreter's.
+pub fn program(pid: Pid) -> Option<String> {
+    let path = fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).ok()?;
+    Some(path.file_name()?.to_str()?.trim_end_matches(" (deleted)").to_owned())
+}
+
+fn field<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()
+}
+
+fn is_in_signal_mask(pid: Pid, label: &str, signal: Signal) -> bool {
+    let mask = read(pid, "status").and_then(|status| u128::from_str_radix(field(&status, label)?, 16).ok());
+    mask.is_some_and(|mask| mask >> (signal.as_raw() - 1) & 1 == 1)
+}
+
+pub fn ignores(pid: Pid, signal: Signal) -> bool {
+    is_in_signal_mask(pid, "SigIgn:", signal)
+}
+
+/// Whether the process has a handler for the signal.
+pub fn catches(pid: Pid, signal: Signal) -> bool {
+    is_in_signal_mask(pid, "SigCgt:", signal)
+}
+
+/// What a descriptor of the process leads to: a path, or a name such as `pipe:[1234]`.
+pub fn descriptor_target(pid: Pid, descriptor: u32) -> Option<String> {
+    fs::read_link(format!("/proc/{}/fd/{descriptor}", pid.as_raw_nonzero())).ok()?.into_os_string().into_string().ok()
+}
+
+pub fn is_descriptor_read_only(pid: Pid, descriptor: u32) -> bool {
+    let about = read(pid, &format!("fdinfo/{descriptor}"));
+    let flags = about.and_then(|about| i32::from_str_radix(field(&about, "flags:")?, 8).ok());
+    flags.is_some_and(|flags| flags & libc::O_ACCMODE == libc::O_RDONLY)
+}
+
 /// The folder with one file for each of the process's namespaces, such as `net` and `user`.
 pub fn namespaces(pid: Pid) -> PathBuf {
     format!("/proc/{}/ns", pid.as_raw_nonzero()).into()
@@ -75,8 +113,7 @@ pub fn cpu_time(pid: Pid) -> (Duration, Duration) {
 }
 
 fn kibibytes(text: &str, label: &str) -> Option<u64> {
-    let line = text.lines().find_map(|line| line.strip_prefix(label))?;
-    Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+    Some(field(text, label)?.parse::<u64>().ok()? * 1024)
 }
 
 /// Bytes in memory, with shared pages divided among their users where the kernel lets us see that.

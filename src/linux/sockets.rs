@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::Pid;
 
-use super::procfs;
+use super::{procfs, shortage};
 
 /// How long one reading of the kernel's table is reused, so that many Pods that start together share it.
 const FRESH_FOR: Duration = Duration::from_millis(10);
@@ -48,11 +48,14 @@ pub fn listening_on(protocol: Protocol, port: u16) -> Vec<Listener> {
     static CACHE: [Mutex<Option<Reading>>; 2] = [const { Mutex::new(None) }; 2];
     let mut cached = CACHE[protocol as usize].lock();
     cached.take_if(|(at, _)| at.elapsed() > FRESH_FOR);
+    let mark = shortage::Mark::now();
     let (_, all) = cached.get_or_insert_with(|| {
         let all = listeners(protocol);
         (Instant::now(), all)
     });
-    all.iter().filter(|listener| listener.address.port() == port).copied().collect()
+    let found = all.iter().filter(|listener| listener.address.port() == port).copied().collect();
+    cached.take_if(|_| mark.has_run_short());
+    found
 }
 
 /// Every listening socket of this network namespace.
@@ -62,7 +65,7 @@ fn listeners(protocol: Protocol) -> Vec<Listener> {
         Protocol::Udp => (["/proc/net/udp", "/proc/net/udp6"], "07"),
     };
     let mut found = Vec::new();
-    for table in tables.into_iter().filter_map(|path| File::open(path).ok()) {
+    for table in tables.into_iter().filter_map(|path| File::open(path).inspect_err(shortage::note).ok()) {
         for row in BufReader::new(table).lines().skip(1).map_while(Result::ok) {
             match parse_socket(&row) {
                 Some((state, listener)) if state == listening => found.push(listener),
@@ -96,7 +99,10 @@ pub fn inodes(processes: impl IntoIterator<Item = Pid>) -> Option<HashSet<u64>> 
             Ok(entries) => entries,
             // A process that is ending hides them too, but has no memory left.
             Err(error) if error.kind() == ErrorKind::PermissionDenied && procfs::memory(pid) > 0 => return None,
-            Err(_) => continue,
+            Err(error) => {
+                shortage::note(&error);
+                continue;
+            }
         };
         inodes.extend(entries.filter_map(|entry| {
             let target = fs::read_link(entry.ok()?.path()).ok()?;

@@ -1,4 +1,4 @@
-//! The system calls that have no safe wrapper. Besides the allocator, only this file uses `unsafe`.
+//! The system calls that have no safe wrapper. Besides the allocator, only this file and `binds` use `unsafe`.
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use rustix::process::Pid;
 
-fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
+pub(super) fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 

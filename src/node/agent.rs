@@ -10,6 +10,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::context::{Node, Shutdown};
+use super::disk_reserve::DiskReserve;
 use super::events::WRITER;
 use super::keeper::Keeper;
 use super::network::Network;
@@ -17,7 +18,7 @@ use super::pod::{self, Pod, Pods};
 use super::streams::Streams;
 use super::{machine, metrics};
 use crate::handlers::PodHandler;
-use crate::linux::system;
+use crate::linux::{shortage, system};
 use crate::object::KindId;
 use crate::proxy::Proxy;
 use crate::store::{Activity, Change, Feed, Store};
@@ -64,6 +65,8 @@ impl Agent {
             keeper: Keeper::new(),
             network: Network::new(store, state.join("names"), proxy.clone()),
             proxy,
+            disk_reserve: DiskReserve::in_folder(&state),
+            port_conflicts: Default::default(),
             state,
             shutdown: watch::Sender::new(Shutdown::NotAsked),
             folder_removals: Semaphore::new(2),
@@ -82,7 +85,14 @@ impl Agent {
             kind => REFERENCED_KINDS.contains(&kind),
         });
         // All addresses that are in use must be known before a worker hands out a new one.
+        let mark = shortage::Mark::now();
         let known: Vec<_> = feed.drain().iter().filter_map(|change| dispatch(&node, &pods, change)).collect();
+        if mark.has_run_short() {
+            // Running containers would pass for lost, and be started a second time.
+            return Err(io::Error::other(
+                "too few open files are allowed to adopt the running Pods; raise `ulimit -Hn`",
+            ));
+        }
         if !known.iter().any(|pod| pod.is_running()) {
             node.proxy.forget_moved_ports();
         }

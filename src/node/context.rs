@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, watch};
 
+use super::disk_reserve::DiskReserve;
 use super::keeper::Keeper;
 use super::network::Network;
+use super::port_conflicts::PortConflicts;
 use crate::object::Str;
 use crate::proxy::Proxy;
 use crate::store::{Activity, Store};
@@ -27,6 +29,8 @@ pub struct Node {
     pub keeper: Keeper,
     pub network: Network,
     pub proxy: Arc<Proxy>,
+    pub port_conflicts: PortConflicts,
+    pub disk_reserve: DiskReserve,
     pub shutdown: watch::Sender<Shutdown>,
     /// Bounds the threads that removing many Pods' folders at once would take.
     pub folder_removals: Semaphore,

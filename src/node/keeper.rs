@@ -29,9 +29,10 @@ pub struct Keeper {
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    /// The shim ran, and says why its command didn't.
+    /// Something is wrong with the command, or with how it is to be run.
     #[error("{0}")]
     Command(String),
+    /// The daemon could not get as far as trying the command.
     #[error("cannot start a process: {0}")]
     Shim(#[from] io::Error),
 }

@@ -2,75 +2,107 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use tokio::sync::mpsc;
 
 use super::run;
 use super::shim::output::{self, LARGEST_FRAME};
 use crate::handlers::LogRequest;
+use crate::linux::shortage;
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
+
+/// A reader that has taken nothing for this long has its files closed, since an open one keeps its room on the disk.
+const HOLD_FOR: Duration = Duration::from_secs(1);
+const GAP_NOTICE: &str = "[setpoint: some output was rotated away before it was read]\n";
 
 /// Reads frames in order, and follows the log into new segments.
 struct Frames {
     folder: PathBuf,
-    /// Open segments stay readable when the shim removes them.
-    segments: VecDeque<File>,
-    next_number: u64,
-    unread: Vec<u8>,
+    /// The segment that is being read and at most one more, by number. They stay readable when the shim removes them.
+    segments: VecDeque<(u64, File)>,
+    /// The segment and the offset at which reading goes on. `None` before the first read.
+    position: Option<(u64, u64)>,
+    /// The last segment to read.
+    last: u64,
+    /// Segments were removed before they had been read. The reader clears this.
+    has_gap: bool,
+    buffer: Vec<u8>,
 }
 
 impl Frames {
     fn open(folder: &Path) -> Self {
+        let (segments, buffer) = Default::default();
         let mut frames =
-            Self { folder: folder.to_owned(), segments: VecDeque::new(), next_number: 0, unread: Vec::new() };
-        frames.open_new_segments();
+            Self { folder: folder.to_owned(), segments, position: None, last: u64::MAX, has_gap: false, buffer };
+        frames.open_segments();
         frames
     }
 
-    fn open_new_segments(&mut self) {
-        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+    /// Opens what comes next, or what `close` has closed.
+    fn open_segments(&mut self) {
+        let first = self.segments.back().map(|(number, _)| number + 1).or(self.position.map(|(number, _)| number));
+        let entries = fs::read_dir(&self.folder).inspect_err(shortage::note).into_iter().flatten().flatten();
         let mut numbers: Vec<_> =
             entries.filter_map(|entry| output::segment_number(entry.file_name().to_str()?)).collect();
-        numbers.retain(|number| *number >= self.next_number);
+        numbers.retain(|number| (first.unwrap_or(0)..=self.last).contains(number));
         numbers.sort_unstable();
-        for number in numbers {
-            self.segments.extend(File::open(self.folder.join(format!("{number}.log"))));
-            self.next_number = number + 1;
+        for number in numbers.into_iter().take(2 - self.segments.len()) {
+            match File::open(self.folder.join(format!("{number}.log"))) {
+                Ok(file) => self.segments.push_back((number, file)),
+                Err(error) if shortage::is_cause_of(&error) => return shortage::note(&error),
+                Err(_) => {}
+            }
         }
+    }
+
+    fn close(&mut self) {
+        self.segments.clear();
+        self.buffer = Vec::new();
     }
 
     /// Visits the frames of one read, and says whether there may be more.
     fn read(&mut self, mut visit: impl FnMut(u64, &[u8])) -> io::Result<bool> {
-        let Some(segment) = self.segments.front_mut() else { return Ok(false) };
-        self.unread.clear();
-        Read::take(&*segment, 2 * LARGEST_FRAME as u64).read_to_end(&mut self.unread)?;
-        let mut rest = &self.unread[..];
+        let Some((number, segment)) = self.segments.front_mut() else { return Ok(false) };
+        let (expected, offset) = self.position.get_or_insert((*number, 0));
+        if expected != number {
+            (*expected, *offset, self.has_gap) = (*number, 0, true);
+            return Ok(true);
+        }
+        self.buffer.clear();
+        segment.seek(SeekFrom::Start(*offset))?;
+        Read::take(&*segment, 2 * LARGEST_FRAME as u64).read_to_end(&mut self.buffer)?;
+        let mut rest = &self.buffer[..];
         while let Some((time, data, after)) = output::split_frame(rest) {
             visit(time, data);
             rest = after;
         }
         // Half a frame is read again: it is either still being written, or taken back because the disk is full.
-        segment.seek_relative(-(rest.len() as i64))?;
-        let found_any = rest.len() < self.unread.len();
-        Ok(found_any || (self.segments.len() > 1 && self.segments.pop_front().is_some()))
+        let length = self.buffer.len() - rest.len();
+        *offset += length as u64;
+        if length > 0 || self.segments.len() == 1 {
+            return Ok(length > 0);
+        }
+        self.position = self.segments.pop_front().map(|(number, _)| (number + 1, 0));
+        Ok(true)
     }
 
     /// Counts the lines that are there, and goes back to the start.
     fn count_lines(&mut self) -> io::Result<usize> {
-        let all = self.segments.iter().map(File::try_clone).collect::<io::Result<_>>()?;
+        let all =
+            self.segments.iter().map(|(number, file)| Ok((*number, file.try_clone()?))).collect::<io::Result<_>>()?;
         let (mut ends, mut is_open) = (0, false);
         while self.read(|_, data| {
             ends += data.iter().filter(|byte| **byte == b'\n').count();
             is_open = !data.ends_with(b"\n");
         })? {}
-        self.segments = all;
-        self.segments.iter_mut().try_for_each(Seek::rewind)?;
+        (self.segments, self.position, self.has_gap) = (all, None, false);
         Ok(ends + usize::from(is_open))
     }
 }
@@ -87,6 +119,9 @@ struct Reader {
 impl Reader {
     fn open(folder: &Path, request: LogRequest) -> io::Result<Self> {
         let mut frames = Frames::open(folder);
+        if !request.follow {
+            frames.last = frames.segments.back().map_or(u64::MAX, |(number, _)| *number);
+        }
         let lines_to_skip = match request.tail_lines {
             Some(wanted) => frames.count_lines()?.saturating_sub(wanted),
             None => 0,
@@ -116,6 +151,10 @@ impl Reader {
                     self.showing = (!piece.ends_with(b"\n")).then_some(shown);
                 }
             })?;
+            if std::mem::take(&mut self.frames.has_gap) {
+                text.extend((self.showing.take() == Some(true)).then_some(b'\n'));
+                text.extend(GAP_NOTICE.as_bytes());
+            }
         }
         Ok(text)
     }
@@ -124,21 +163,38 @@ impl Reader {
 /// The output of the run in `folder`. With `follow`, it ends when the run does.
 pub async fn stream(folder: PathBuf, request: LogRequest) -> io::Result<BoxStream<'static, io::Result<Bytes>>> {
     let reader = tokio::task::spawn_blocking(move || Reader::open(&folder, request)).await??;
-    let pieces = futures_util::stream::try_unfold(reader, |mut reader| async move {
-        loop {
-            // Asked first, so that the last lines of a run that ends meanwhile are read.
-            let goes_on = reader.request.follow && run::is_held(&reader.frames.folder);
-            if reader.request.follow {
-                reader.frames.open_new_segments();
+    // A task of its own, because a stream that nobody polls could not close its files.
+    let (sender, mut pieces) = mpsc::channel(1);
+    tokio::spawn(send_all(reader, sender));
+    Ok(futures_util::stream::poll_fn(move |context| pieces.poll_recv(context)).boxed())
+}
+
+/// Goes on until the log ends or the receiver is dropped.
+async fn send_all(mut reader: Reader, sender: mpsc::Sender<io::Result<Bytes>>) -> Option<()> {
+    loop {
+        let room = match tokio::time::timeout(HOLD_FOR, sender.reserve()).await {
+            Ok(room) => room.ok()?,
+            Err(_) => {
+                reader.frames.close();
+                sender.reserve().await.ok()?
             }
-            match reader.next()? {
-                text if !text.is_empty() => return Ok(Some((text.into(), reader))),
-                _ if goes_on => tokio::time::sleep(POLL_EVERY).await,
-                _ => return Ok(None),
+        };
+        let mark = shortage::Mark::now();
+        // Asked first, so that the last lines of a run that ends meanwhile are read.
+        let goes_on = reader.request.follow && run::is_held(&reader.frames.folder);
+        reader.frames.open_segments();
+        let has_opened_all = reader.frames.segments.len() < 2;
+        match reader.next() {
+            Err(error) => {
+                room.send(Err(error));
+                return None;
             }
+            Ok(text) if !text.is_empty() => room.send(Ok(text.into())),
+            Ok(_) if !has_opened_all => {}
+            Ok(_) if goes_on || mark.has_run_short() => tokio::time::sleep(POLL_EVERY).await,
+            Ok(_) => return None,
         }
-    });
-    Ok(pieces.boxed())
+    }
 }
 
 /// The end of a run's output: at most 80 lines and 2 KiB.
@@ -172,6 +228,25 @@ mod tests {
     #[test]
     fn lines_are_joined_across_frames_and_segments_and_half_a_frame_is_left() {
         assert_eq!(read(LOG, LogRequest::default()), "one\ntwo\nthree");
+    }
+
+    #[test]
+    fn a_reader_goes_on_where_its_files_were_closed_and_is_told_of_what_it_has_missed() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |number: u64| folder.path().join(format!("{number}.log"));
+        fs::write(path(0), "1 2\na\n").unwrap();
+        let mut reader = Reader::open(folder.path(), LogRequest { follow: true, ..LogRequest::default() }).unwrap();
+        let mut resume = || {
+            reader.frames.close();
+            reader.frames.open_segments();
+            String::from_utf8(reader.next().unwrap()).unwrap()
+        };
+        assert_eq!(resume(), "a\n");
+        fs::write(path(0), "1 2\na\n2 1\nb").unwrap();
+        assert_eq!(resume(), "b");
+        fs::remove_file(path(0)).unwrap();
+        fs::write(path(5), "3 2\nc\n").unwrap();
+        assert_eq!([resume(), resume(), resume()], [format!("\n{GAP_NOTICE}"), "c\n".into(), String::new()]);
     }
 
     #[test]

@@ -5,6 +5,7 @@
 
 mod agent;
 mod context;
+mod disk_reserve;
 mod events;
 mod exec;
 mod keeper;
@@ -14,6 +15,7 @@ mod meter;
 mod metrics;
 mod network;
 mod pod;
+mod port_conflicts;
 mod run;
 mod runtime;
 mod shim;

@@ -7,23 +7,31 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use rustix::fs::FallocateFlags;
 use rustix::process::{Pid, PidfdFlags, Signal};
 use tokio::io::unix::AsyncFd;
 
 use super::keeper::{self, Keeper, StartError};
 use super::shim::record::{self, Entry, Record};
 use super::shim::{self, Launch, message};
+use crate::linux::{shortage, syscalls};
 
 const LAUNCH: &str = "launch.json";
+/// Set aside for a record, so that a disk that fills during the run still takes its exit code.
+const RECORD_BYTES: u64 = 2048;
 
 pub struct Run {
     pub folder: PathBuf,
     pub started: Timestamp,
     /// `None` if the run was over when it was found.
     shim: Option<(Pid, AsyncFd<OwnedFd>)>,
+    /// What this daemon failed to add to the record, for lack of a descriptor or of room.
+    interrupted: AtomicBool,
+    out_of_memory: AtomicBool,
 }
 
 pub fn timestamp(nanoseconds: u64) -> Timestamp {
@@ -34,13 +42,13 @@ fn private_file(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).append(true).create_new(true).mode(0o600).open(path)
 }
 
-pub fn read_record(folder: &Path) -> Record {
-    Record::parse(&fs::read_to_string(folder.join(record::FILE)).unwrap_or_default())
+fn read_record(folder: &Path) -> Record {
+    Record::parse(&fs::read_to_string(folder.join(record::FILE)).inspect_err(shortage::note).unwrap_or_default())
 }
 
 /// Whether a shim still holds the run in `folder`.
 pub fn is_held(folder: &Path) -> bool {
-    let record = File::open(folder.join(record::FILE));
+    let record = File::open(folder.join(record::FILE)).inspect_err(shortage::note);
     record.is_ok_and(|record| matches!(record.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
@@ -56,6 +64,7 @@ impl Run {
         let _permit = keeper.permit().await;
         let launch = keeper::write_launch(private_file(&folder.join(LAUNCH))?, launch)?;
         let record = private_file(&folder.join(record::FILE))?;
+        let _ = rustix::fs::fallocate(&record, FallocateFlags::KEEP_SIZE, 0, RECORD_BYTES);
         // The lock travels with the descriptor, so there is no moment at which a starting run looks dead.
         record.lock()?;
         let error =
@@ -64,7 +73,9 @@ impl Run {
                 Err(StartError::Command(error)) => Some(error),
                 Err(StartError::Shim(error)) => return Err(error),
             };
-        Ok((Self::find(folder).ok_or_else(|| io::Error::other("its shim ended before it began"))?, error))
+        // The command may be running by now, and would be started again if this failed.
+        let run = shortage::outlast(|| Self::find(folder)).await;
+        Ok((run.ok_or_else(|| io::Error::other("its shim ended before it began"))?, error))
     }
 
     /// The run in `folder`, alive or not, or `None` if none began there.
@@ -80,9 +91,11 @@ impl Run {
             }
         };
         // If the lock is still held after the process was opened, then that process is the shim.
-        let process = rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok().filter(|_| is_held(folder));
-        let shim = process.and_then(|process| Some((pid, crate::linux::syscalls::watch(process).ok()?)));
-        Some(Self { folder: folder.to_owned(), started: timestamp(at), shim })
+        let process = rustix::process::pidfd_open(pid, PidfdFlags::empty()).map_err(io::Error::from);
+        let process = process.inspect_err(shortage::note).ok().filter(|_| is_held(folder));
+        let shim = process.and_then(|process| Some((pid, syscalls::watch(process).inspect_err(shortage::note).ok()?)));
+        let (interrupted, out_of_memory) = Default::default();
+        Some(Self { folder: folder.to_owned(), started: timestamp(at), shim, interrupted, out_of_memory })
     }
 
     pub fn shim(&self) -> Option<Pid> {
@@ -105,6 +118,11 @@ impl Run {
         self.signal(shim::TERMINATE);
     }
 
+    /// Also asks those processes to stop that `terminate` let finish their work first.
+    pub fn terminate_all(&self) {
+        self.signal(shim::TERMINATE_ALL);
+    }
+
     pub fn kill(&self) {
         self.signal(shim::KILL);
     }
@@ -115,15 +133,26 @@ impl Run {
         }
     }
 
+    /// What is known of the run so far. It is incomplete if a `shortage` was noted meanwhile.
+    pub fn record(&self) -> Record {
+        let mut record = read_record(&self.folder);
+        record.interrupted |= self.interrupted.load(Ordering::SeqCst);
+        record.out_of_memory |= self.out_of_memory.load(Ordering::SeqCst);
+        record
+    }
+
     pub fn note(&self, entry: Entry) {
-        if let Ok(file) = OpenOptions::new().append(true).open(self.folder.join(record::FILE)) {
-            let _ = record::append(file, entry);
+        let file = OpenOptions::new().append(true).open(self.folder.join(record::FILE));
+        match (file.and_then(|file| record::append(file, entry)), entry) {
+            (Err(_), Entry::Interrupted) => self.interrupted.store(true, Ordering::SeqCst),
+            (Err(_), Entry::OutOfMemory) => self.out_of_memory.store(true, Ordering::SeqCst),
+            _ => {}
         }
     }
 
     /// How the command was started.
     pub fn launch(&self) -> io::Result<Launch> {
-        Ok(serde_json::from_slice(&fs::read(self.folder.join(LAUNCH))?)?)
+        Ok(serde_json::from_slice(&fs::read(self.folder.join(LAUNCH)).inspect_err(shortage::note)?)?)
     }
 }
 

@@ -59,7 +59,7 @@ impl PodHandler for Streams {
     fn exec(&self, object: Object, request: ExecRequest) -> BoxFuture<'_, Result<ExecSession, HandlerError>> {
         Box::pin(async move {
             let (pod, container) = self.container(&object, &request.container)?;
-            container.exec(&pod, request).await.map_err(HandlerError::Refused)
+            container.exec(&pod, request).await.map_err(|error| HandlerError::Refused(error.to_string()))
         })
     }
 

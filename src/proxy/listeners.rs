@@ -14,7 +14,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::pods::PodView;
 use super::route::Route;
 use super::routes::{Frontend, LocalPod, LocalPods, RoutingTable, poll_interval};
+use super::slots::Share;
 use super::{Proxy, tcp, threads, udp};
+use crate::linux::shortage;
 use crate::linux::sockets::Protocol;
 use crate::object::{KindId, Object, Uid};
 use crate::store::Change;
@@ -89,7 +91,9 @@ impl Listeners<'_> {
 
     /// Opens, updates and closes listeners. Says when to do so again if nothing changes.
     async fn sync(&mut self) -> Option<Duration> {
-        let RoutingTable { mut routes, mut awaited, .. } = RoutingTable::build(self.proxy, &self.pods);
+        // Without descriptors every Pod would seem not to listen, and its Service's listener would be closed.
+        let RoutingTable { mut routes, mut awaited, .. } =
+            shortage::outlast(|| RoutingTable::build(self.proxy, &self.pods)).await;
         let yielded = self.proxy.yielded_ports();
         routes.retain(|frontend, _| !yielded.contains_key(&frontend.address.port()));
 
@@ -131,10 +135,15 @@ impl Listeners<'_> {
 
     fn open(&mut self, frontend: Frontend, route: Arc<Route>) {
         let (sender, receiver) = watch::channel(route.clone());
-        let error = match listen(frontend, receiver) {
+        let error = match listen(frontend, receiver, self.proxy.slots.share()) {
             Ok(task) => {
                 self.failing.remove(&frontend);
                 return drop(self.open.insert(frontend, Listener { route: sender, task, closes_at: None }));
+            }
+            // The port is not at fault, so the Service must not move.
+            Err(error) if shortage::is_cause_of(&error) => {
+                self.failing.insert(frontend, Instant::now());
+                return;
             }
             Err(error) => error,
         };
@@ -166,17 +175,17 @@ fn warn_of_unsupported_fields(proxy: &Proxy, service: &Object) {
     }
 }
 
-fn listen(frontend: Frontend, route: watch::Receiver<Arc<Route>>) -> io::Result<JoinHandle<()>> {
+fn listen(frontend: Frontend, route: watch::Receiver<Arc<Route>>, share: Arc<Share>) -> io::Result<JoinHandle<()>> {
     // A socket is polled by the runtime in which it was made.
     let runtime = threads::runtime()?;
     let _inside = runtime.enter();
     if frontend.protocol == Protocol::Udp {
         let socket = std::net::UdpSocket::bind(frontend.address)?;
         socket.set_nonblocking(true)?;
-        return Ok(runtime.spawn(udp::serve(UdpSocket::from_std(socket)?, route)));
+        return Ok(runtime.spawn(udp::serve(UdpSocket::from_std(socket)?, route, share)));
     }
     let socket = TcpSocket::new_v4()?;
     socket.set_reuseaddr(true)?;
     socket.bind(frontend.address)?;
-    Ok(runtime.spawn(tcp::accept(socket.listen(4096)?, route)))
+    Ok(runtime.spawn(tcp::accept(socket.listen(4096)?, route, share)))
 }

@@ -12,6 +12,7 @@ mod ports;
 mod route;
 mod routes;
 mod services;
+mod slots;
 mod tcp;
 mod threads;
 mod udp;
@@ -48,6 +49,8 @@ pub struct Proxy {
     checked_ports: Mutex<HashSet<(Uid, u16)>>,
     /// Ports on which the proxy doesn't listen for now, each with the Pod that is to bind it and the end of the wait.
     yielded_ports: Mutex<HashMap<u16, (Uid, Instant)>>,
+    /// The cap on connections, which all listeners share.
+    slots: Arc<slots::Slots>,
     /// Wakes the task that works out the routes.
     sync_wanted: Notify,
     /// Marked as changed each time that the listeners have been brought up to date.
@@ -64,6 +67,7 @@ impl Proxy {
             connections: Mutex::default(),
             checked_ports: Mutex::default(),
             yielded_ports: Mutex::default(),
+            slots: slots::Slots::within_open_file_limit(),
             sync_wanted: Notify::new(),
             synced: watch::Sender::new(()),
         })

@@ -16,17 +16,23 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::drain::Connection;
 use super::route::Route;
+use super::slots::Share;
 
 /// EndpointSlices trail their Pods by a moment, so a connection waits this long for a backend to appear.
 pub const WAIT_FOR_BACKEND: Duration = Duration::from_secs(1);
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const BUFFER: usize = 32 * 1024;
 
-pub async fn accept(listener: TcpListener, route: watch::Receiver<Arc<Route>>) {
+pub async fn accept(listener: TcpListener, route: watch::Receiver<Arc<Route>>, share: Arc<Share>) {
     loop {
         match listener.accept().await {
             Ok((client, from)) if route.borrow().admits(from.ip()) => {
-                drop(tokio::spawn(relay(client, from.ip(), route.clone())))
+                // While this waits, further clients wait in the kernel's queue, where they take no descriptor.
+                let (slot, route) = (share.take().await, route.clone());
+                tokio::spawn(async move {
+                    let _slot = slot;
+                    relay(client, from.ip(), route).await
+                });
             }
             Ok(_) => {}
             // Out of descriptors, most likely. Connections wait in the kernel's queue meanwhile.

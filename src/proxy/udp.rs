@@ -11,9 +11,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::route::{Backend, Route};
+use super::slots::{Share, Slot};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(60);
 const MOST_CLIENTS: usize = 4096;
+/// Time for the sessions that were just given up to end. After it, the new client's datagram is dropped.
+const WAIT_FOR_SLOT: Duration = Duration::from_millis(5);
 const LARGEST: usize = 64 * 1024;
 
 /// A socket that exchanges datagrams with `to` alone.
@@ -28,7 +31,7 @@ pub async fn connect(to: SocketAddr) -> io::Result<UdpSocket> {
     socket.connect(to).await.map(|()| socket)
 }
 
-pub async fn serve(front: UdpSocket, route: watch::Receiver<Arc<Route>>) {
+pub async fn serve(front: UdpSocket, route: watch::Receiver<Arc<Route>>, share: Arc<Share>) {
     let front = Arc::new(front);
     let mut clients: HashMap<SocketAddr, (Backend, mpsc::Sender<Vec<u8>>)> = HashMap::default();
     let mut sessions = JoinSet::new();
@@ -42,15 +45,23 @@ pub async fn serve(front: UdpSocket, route: watch::Receiver<Arc<Route>>) {
         };
         if !clients.get(&client).is_some_and(is_current) {
             while sessions.try_join_next().is_some() {}
-            if clients.len() >= MOST_CLIENTS {
+            let slot = share.try_take();
+            if slot.is_none() || clients.len() >= MOST_CLIENTS {
                 // Most clients ask once from a new port. Those that are still there get a new session.
                 clients.retain(|_, session| is_current(session) && fastrand::bool());
             }
+            let slot = match slot {
+                Some(slot) => slot,
+                None => match tokio::time::timeout(WAIT_FOR_SLOT, share.take()).await {
+                    Ok(slot) => slot,
+                    Err(_) => continue,
+                },
+            };
             let Some(backend) = current.in_turn(client.ip()).next().filter(|_| current.admits(client.ip())) else {
                 continue;
             };
             let (queue, datagrams) = mpsc::channel(256);
-            sessions.spawn(session(front.clone(), client, backend.clone(), datagrams));
+            sessions.spawn(session(front.clone(), client, backend.clone(), datagrams, slot));
             clients.insert(client, (backend.clone(), queue));
         }
         let _ = clients[&client].1.try_send(buffer.clone());
@@ -62,6 +73,7 @@ async fn session(
     client: SocketAddr,
     backend: Backend,
     mut datagrams: mpsc::Receiver<Vec<u8>>,
+    _slot: Slot,
 ) -> io::Result<()> {
     let back = backend.connect_udp().await?;
     loop {

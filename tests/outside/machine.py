@@ -34,6 +34,8 @@ class Machine(Project):
     def __init__(self, root: Path, uid: int) -> None:
         super().__init__(root)
         self.uid = uid
+        # A command that starts the daemon in its turn, such as `prlimit` with its options.
+        self.wrapper: list[str] = []
         self.env |= {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "TMPDIR": str(root / "home")}
         shutil.copy(Path(__file__).with_name("pod_server.py"), root)
         # The ordinary user may not be able to enter the folder that the program was built in.
@@ -45,7 +47,7 @@ class Machine(Project):
         if name != "setpoint":
             return super().spawn(log, name, *arguments)
         user = [f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
-        return super().spawn(log, "/usr/bin/setpriv", *user, self.binary, *arguments)
+        return super().spawn(log, "/usr/bin/setpriv", *user, *self.wrapper, self.binary, *arguments)
 
     def declare(self, *objects: Object, file: str = "all") -> None:
         self.write(f"manifests/{file}.yaml", yaml.safe_dump_all(objects))

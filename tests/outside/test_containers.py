@@ -263,3 +263,14 @@ def test_the_chart_of_helm_create_installs_and_serves_its_page(podman: Podman) -
     assert eventually(lambda: fetch(machine.address("shop"), int(moved.split("=")[1]))) == "Welcome"
     machine.run("helm", "uninstall", "shop", "--wait")
     eventually(lambda: podman.containers() == {})
+
+
+@as_root_only
+def test_hazard_a_secret_in_a_command_that_podman_cannot_start_is_not_quoted(podman: Podman) -> None:
+    machine = podman.machine
+    podman.make_busybox()
+    container = boxed("", command=["migrate $(URL)"], envFrom=[{"secretRef": {"name": "s"}}])
+    machine.declare(named("Secret", "s", stringData={"URL": 'a"hunter2'}), pod("p", container, restartPolicy="Never"))
+    machine.start()
+    assert "migrate $(URL)" in machine.finished("p")["containerStatuses"][0]["state"]["terminated"]["message"]
+    assert "hunter2" not in machine.log() + machine.setpoint("get", "events") + json.dumps(machine.get("pods"))

@@ -2,7 +2,10 @@
 
 import errno
 import json
+import os
+import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -86,6 +89,23 @@ def test_hazard_a_full_disk_stops_writes_and_not_pods_and_all_recovers(project: 
     project.setpoint("status", "--wait")
     assert {item["metadata"]["name"] for item in project.get("configmaps")["items"]} >= {*acknowledged, "later"}
     assert_the_same_process_runs(project)
+
+
+def test_hazard_a_process_that_dies_on_a_full_disk_is_restarted(project: Project, disk: SmallDisk) -> None:
+    disk.fill()
+    large = f"--from-literal=a={'x' * 100_000}"
+    assert any(project.attempt("kubectl", "create", "configmap", f"c{n}", large).returncode for n in range(200))
+    # This takes the room that the store has given up meanwhile.
+    with suppress(OSError):
+        (disk.path / "more").write_bytes(bytes(16 << 20))
+    for count in (2, 3):
+        os.kill(int(ticks(project)[-1]), signal.SIGKILL)
+        eventually(lambda count=count: len(set(ticks(project))) == count)
+    assert "exited with 137" in project.log()
+
+    for name in ("filler", "more"):
+        (disk.path / name).unlink()
+    eventually(lambda: project.get("pod", "ticker")["status"]["containerStatuses"][0]["restartCount"] == 2)
 
 
 def test_a_daemon_that_starts_on_a_full_disk_loses_nothing(project: Project, disk: SmallDisk) -> None:

@@ -1,14 +1,15 @@
 """What can go wrong with processes and ports, one test for each hazard."""
 
 import os
+import resource
 import signal
 import socket
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from conftest import eventually
-from machine import Machine, fetch, free_port, machine_of, named, pod, server, service, sh, template, workload
+from conftest import eventually, program
+from machine import Load, Machine, fetch, free_port, machine_of, named, pod, server, service, sh, template, workload
 
 UNTIL_GO = "until [ -e go ]; do sleep 0.05; done"
 
@@ -238,3 +239,90 @@ def test_hazard_the_command_of_an_image_never_runs_on_the_host(machine: Machine)
     assert "apt install podman" in machine.waiting("image", "ContainerRuntimeMissing")
     eventually((machine.root / "bare").exists)
     assert not (machine.root / "image").exists()
+
+
+def test_hazard_no_words_of_a_crashing_pod_take_a_service_off_its_port(machine: Machine) -> None:
+    port, target = free_port(), free_port()
+    machine.declare(service("web", port, target), workload("web", server(target)))
+    machine.start()
+    address = machine.address("web")
+    eventually(lambda: fetch(address, port))
+    other_port = f"import socket; socket.socket().bind(('', {free_port()}))"
+    script = f'python3 -S -c "{other_port}" && echo bound >>runs; echo "Address already in use"; exit 1'
+    with Load(address, port) as load:
+        machine.declare(pod("liar", sh(script, ports=[{"containerPort": port}])), file="liar")
+        eventually(lambda: len(machine.lines("runs")) >= 4)
+    assert load.answers and load.failures == [] and "gave up port" not in machine.log()
+
+
+def test_hazard_a_daemon_without_descriptors_fails_no_probe_and_invents_no_exit_code(machine: Machine) -> None:
+    port, strict = free_port(), {"periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 30}
+    probes = {
+        "startupProbe": strict | {"tcpSocket": {"port": port}, "failureThreshold": 60},
+        "readinessProbe": strict | {"httpGet": {"port": port}},
+        "livenessProbe": strict | {"exec": {"command": ["sh", "-c", "echo >>probed"]}},
+    }
+    machine.declare(pod("web", server(port, "127.0.0.1", **probes)), job("once", f"echo ran >>runs; {UNTIL_GO}"))
+    machine.start()
+    before = machine.ready("web")[0]["status"]
+    machine.ready("once")
+
+    def allow_files(count: int) -> None:
+        assert machine.process
+        command = ["prlimit", f"--pid={machine.process.pid}", f"--nofile={count}:"]
+        subprocess.run(command, user=machine.uid, group=machine.uid, check=True)
+
+    allow_files(3)
+    machine.write("go", "")
+    eventually(lambda: not any(UNTIL_GO in command for command in machine.processes().values()))
+    eventually(lambda: all(f"could not run the {it} probe" in machine.log() for it in ("readiness", "liveness")))
+    probed = len(machine.lines("probed"))
+    allow_files(resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    eventually(lambda: machine.get("job", "once")["status"]["succeeded"] == 1)
+    eventually(lambda: len(machine.lines("probed")) > probed)
+    assert machine.lines("runs") == ["ran"] and machine.get("pod", "web")["status"] == before
+    assert "probe failed" not in machine.log()
+
+
+def test_hazard_a_flood_of_connections_leaves_descriptors_for_pods_and_other_services(machine: Machine) -> None:
+    port = free_port()
+    others = {"selector": {"app": "web"}}
+    echo = service("echo", port, protocol="UDP", **others)
+    machine.declare(pod("web", server(port)), service("web", port), service("calm", port, **others), echo)
+    machine.wrapper = ["prlimit", "--nofile=256"]
+    machine.start()
+    flooded, calm, echoing = map(machine.address, ("web", "calm", "echo"))
+    eventually(lambda: fetch(flooded, port) and fetch(calm, port))
+    with ExitStack() as clients:
+        connections = [clients.enter_context(socket.create_connection((flooded, port), 60)) for _ in range(300)]
+        eventually(lambda: "as many connections as the limit on open files allows" in machine.log())
+        for _ in range(300):
+            client = clients.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            client.sendto(b"hello", (echoing, port))
+        assert fetch(calm, port) == "web" and machine.shell("web", "echo $HOSTNAME") == "web"
+        # The last client has waited, and was not refused.
+        for connection in connections[:-1]:
+            connection.close()
+        connections[-1].sendall(b"GET / HTTP/1.1\r\n\r\n")
+        assert connections[-1].recv(12) == b"HTTP/1.1 200"
+    assert "Too many open files" not in machine.log()
+
+
+def test_hazard_a_paused_log_follower_holds_no_file(machine: Machine) -> None:
+    machine.declare(pod("p", sh(f"echo first; {UNTIL_GO}; seq 8000000; exec sleep 999")))
+    machine.start()
+    machine.ready("p")
+    assert machine.process
+    descriptors = Path(f"/proc/{machine.process.pid}/fd")
+
+    def open_logs() -> list[Path]:
+        return [it for it in descriptors.iterdir() if ".log" in (path := os.path.realpath(it)) and "/pods/" in path]
+
+    reading, writing = os.pipe()
+    machine.start_process([program("kubectl"), "logs", "p", "--follow"], writing, subprocess.DEVNULL)
+    os.close(writing)
+    with open(reading, "rb") as output:
+        assert output.readline() == b"first\n" and open_logs()
+        machine.write("go", "")
+        eventually(lambda: sleepers(machine) and not open_logs())
+        assert b"8000000\n" in output

@@ -13,21 +13,39 @@ use rustls::{DigitallySignedStruct, SignatureScheme};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
+use super::secrets;
 use super::supervisor::Supervisor;
 use crate::handlers::ExecRequest;
+use crate::linux::shortage;
 use crate::node::exec;
+use crate::node::keeper::StartError;
 use crate::object::Value;
+
+const RETRY_HOOK: std::time::Duration = std::time::Duration::from_millis(500);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("dial tcp {0}: {1}")]
     Closed(String, io::Error),
+    /// The daemon was unable to find out, so nothing is held against the container.
+    #[error("{0}")]
+    Unknown(String),
     #[error("{0}")]
     Other(String),
 }
 
 fn other(error: impl ToString) -> Failure {
     Failure::Other(error.to_string())
+}
+
+/// A hook is tried until its outcome is known, so it may run more than once, as in Kubernetes.
+pub async fn perform_hook(of: Supervisor<'_>, hook: &Value) -> Result<(), Failure> {
+    loop {
+        match perform(of, hook).await {
+            Err(Failure::Unknown(_)) => tokio::time::sleep(RETRY_HOOK).await,
+            outcome => return outcome,
+        }
+    }
 }
 
 pub async fn perform(of: Supervisor<'_>, action: &Value) -> Result<(), Failure> {
@@ -48,10 +66,19 @@ pub async fn perform(of: Supervisor<'_>, action: &Value) -> Result<(), Failure> 
 
 async fn run(of: Supervisor<'_>, command: &Value) -> Result<(), Failure> {
     let run = of.container.run().ok_or_else(|| other("the container is not running"))?;
-    let known = of.container.runtime().exec_variables(&run, &of.spec());
+    let (spec, mark) = (of.spec(), shortage::Mark::now());
+    let known = of.container.runtime().exec_variables(&run, &spec);
+    if mark.has_run_short() {
+        return Err(Failure::Unknown("cannot read the container's variables".to_owned()));
+    }
+    let (written, program) = (command[0].str(), known.substitute(command[0].str()));
     let command = command.items().iter().map(|word| known.substitute(word.str())).collect();
-    let session = of.container.exec(of.pod, ExecRequest { command, ..ExecRequest::default() }).await.map_err(other)?;
-    match exec::finish(session).await.map_err(other)? {
+    let session = match of.container.exec(of.pod, ExecRequest { command, ..ExecRequest::default() }).await {
+        Ok(session) => session,
+        Err(StartError::Command(message)) => return Err(other(secrets::unexpand(&spec, message, &program, written))),
+        Err(error) => return Err(Failure::Unknown(error.to_string())),
+    };
+    match exec::finish(session).await.map_err(|error| Failure::Unknown(error.to_string()))? {
         (0, _) => Ok(()),
         (code, output) if output.is_empty() => Err(other(format!("the command exited with {code}"))),
         (_, output) => Err(other(output)),
@@ -64,13 +91,23 @@ async fn dial(of: Supervisor<'_>, settings: &Value) -> Result<(TcpStream, String
     let named = || spec["ports"].item_with("name", port.str())["containerPort"].as_int();
     let number =
         port.as_int().or_else(named).ok_or_else(|| other(format!("the container has no port named {port}")))? as u16;
+    let mark = shortage::Mark::now();
     let (host, stream) = match settings["host"].str() {
         "" => (of.pod.network.address().to_string(), of.pod.connect(number).await),
         host @ ("localhost" | "127.0.0.1") => (host.to_owned(), of.pod.connect_from_inside(number).await),
         host => (host.to_owned(), TcpStream::connect((host, number)).await),
     };
     let address = format!("{host}:{}", of.pod.network.ports().real(number));
-    stream.map(|stream| (stream, address.clone())).map_err(|error| Failure::Closed(address, error))
+    // For the Pod's own address, this error means that the machine has no port left to connect from.
+    let lacks_ports =
+        |error: &io::Error| error.kind() == io::ErrorKind::AddrNotAvailable && settings["host"].str().is_empty();
+    match stream.inspect_err(shortage::note) {
+        Ok(stream) => Ok((stream, address)),
+        Err(error) if mark.has_run_short() || lacks_ports(&error) => {
+            Err(Failure::Unknown(format!("dial tcp {address}: {error}")))
+        }
+        Err(error) => Err(Failure::Closed(address, error)),
+    }
 }
 
 async fn get(of: Supervisor<'_>, settings: &Value) -> Result<(), Failure> {

@@ -12,6 +12,8 @@ use tokio::time::Instant;
 
 use super::Pod;
 use crate::handlers::{ExecRequest, ExecSession};
+use crate::linux::shortage;
+use crate::node::keeper::StartError;
 use crate::node::meter::Meter;
 use crate::node::run::{self, Run};
 use crate::node::runtime::{self, Runtime, TERMINATION_LOG, Waiting};
@@ -104,10 +106,15 @@ impl State {
 }
 
 impl Termination {
+    /// For a run that this daemon saw end. It waits for descriptors, since an unread record would pass for a kill.
+    pub async fn of_watched(run: &Run, spec: &Value) -> Self {
+        shortage::outlast(|| Self::of(run, spec, true)).await
+    }
+
     /// A record without an exit code means that the shim was killed if this daemon saw it end (`was_watched`), and otherwise
     /// that the machine went down.
-    pub fn of(run: &Run, spec: &Value, was_watched: bool) -> Self {
-        let record = run::read_record(&run.folder);
+    fn of(run: &Run, spec: &Value, was_watched: bool) -> Self {
+        let record = run.record();
         let Some((code, at)) = record.exited.or(was_watched.then(|| (137, crate::node::shim::output::now()))) else {
             return Self::lost(run.started);
         };
@@ -145,13 +152,13 @@ fn termination_message(run: &Run) -> String {
     let mut bytes = Vec::new();
     // The container decides what is at this path, and a pipe must not stall the daemon.
     let file = fs::OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(run.folder.join(TERMINATION_LOG));
-    let _ = file.and_then(|file| file.take(4096).read_to_end(&mut bytes));
+    let _ = file.inspect_err(shortage::note).and_then(|file| file.take(4096).read_to_end(&mut bytes));
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// The runs in a Pod's folder, each as its container's name and its attempt.
 pub fn runs_in(folder: &std::path::Path) -> impl Iterator<Item = (String, u32)> + use<> {
-    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| {
+    fs::read_dir(folder).inspect_err(shortage::note).into_iter().flatten().filter_map(|entry| {
         let name = entry.ok()?.file_name().into_string().ok()?;
         let (container, attempt) = name.split_once('.')?;
         Some((container.to_owned(), attempt.parse().ok()?))
@@ -195,7 +202,7 @@ impl Container {
                 state.is_ready = was_reported && status["ready"].is_true();
                 (state.run, state.end) = (Some(Arc::new(run)), None);
             } else if let Some(reported) = state.end.as_mut().filter(|end| was_reported && !end.interrupted) {
-                reported.interrupted = run::read_record(&run.folder).interrupted;
+                reported.interrupted = run.record().interrupted;
             } else {
                 state.end = Some(Termination::of(&run, spec, false));
             }
@@ -215,14 +222,13 @@ impl Container {
         runtime::for_image(&self.state.lock().image)
     }
 
-    pub async fn exec(&self, pod: &Pod, request: ExecRequest) -> Result<ExecSession, String> {
-        let run = self.run().ok_or_else(|| format!("container {:?} is not running", self.name))?;
+    pub async fn exec(&self, pod: &Pod, request: ExecRequest) -> Result<ExecSession, StartError> {
+        let run = self.run().ok_or_else(|| StartError::Command(format!("container {:?} is not running", self.name)))?;
         if request.command.is_empty() {
-            return Err("there is no command to run".to_owned());
+            return Err(StartError::Command("there is no command to run".to_owned()));
         }
         let stdin = request.stdin;
-        let launch = runtime::exec_launch(self.runtime(), &run, request).map_err(|error| error.to_string())?;
-        let handle = run.handle().map_err(|error| error.to_string())?;
-        exec::start(&pod.node.keeper, handle, &launch, stdin).await.map_err(|error| error.to_string())
+        let launch = runtime::exec_launch(self.runtime(), &run, request)?;
+        exec::start(&pod.node.keeper, run.handle()?, &launch, stdin).await
     }
 }

@@ -9,14 +9,18 @@ use std::os::fd::OwnedFd;
 use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 
 use super::Pod;
+use crate::linux::shortage;
 use crate::linux::sockets::{self, Protocol, listening_on};
 use crate::proxy::{self, Binding};
 
 impl Pod {
-    pub(super) fn forget_bindings(&self) {
-        if self.bindings.lock().drain().count() > 0 {
+    /// Gives the real ports on which the Pod had been seen to listen.
+    pub(super) fn forget_bindings(&self) -> Vec<(Protocol, u16)> {
+        let bound: Vec<_> = self.bindings.lock().drain().map(|(port, _)| port).collect();
+        if !bound.is_empty() {
             self.node.proxy.resync();
         }
+        bound
     }
 
     /// Where a Pod that shares the machine's network listens on this real port.
@@ -24,13 +28,13 @@ impl Pod {
         if let Some(known) = self.bindings.lock().get(&(protocol, port)) {
             return *known;
         }
-        let mut own = None;
+        let (mut own, mark) = (None, shortage::Mark::now());
         let binding = Binding::among(&listening_on(protocol, port), self.network.address().into(), |listener| {
             let own = own.get_or_insert_with(|| sockets::inodes(self.processes()));
             // A process that hides its sockets gets the benefit of the doubt.
             own.as_ref().is_none_or(|own| own.contains(&listener.inode))
         });
-        if binding.is_found() {
+        if binding.is_found() && !mark.has_run_short() {
             self.bindings.lock().insert((protocol, port), binding);
             self.node.proxy.resync();
         }
@@ -59,7 +63,9 @@ impl Pod {
     pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
         let (address, socket) = self.destination(Protocol::Tcp, port).await?;
         let outcome = dial(address, socket).await;
-        if outcome.is_err() && self.bindings.lock().contains_key(&(Protocol::Tcp, address.port())) {
+        if outcome.as_ref().is_err_and(|error| !shortage::is_cause_of(error))
+            && self.bindings.lock().contains_key(&(Protocol::Tcp, address.port()))
+        {
             self.forget_bindings();
         }
         outcome

@@ -48,7 +48,9 @@ async fn end_runs(folder: &Path, grace: Duration) -> bool {
     let ends = runs.filter(|run| run.shim().is_some()).map(|run| async move {
         run.note(Entry::Interrupted);
         run.terminate();
-        let _ = tokio::time::timeout(grace, run.ended()).await;
+        let _ = tokio::time::timeout(grace / 2, run.ended()).await;
+        run.terminate_all();
+        let _ = tokio::time::timeout(grace / 2, run.ended()).await;
         run.kill();
         run.ended().await;
     });

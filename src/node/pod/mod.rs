@@ -13,6 +13,7 @@ mod port_conflict;
 mod probe;
 mod projection;
 mod registry;
+mod secrets;
 mod start;
 mod status;
 mod supervisor;

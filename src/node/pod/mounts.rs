@@ -1,7 +1,7 @@
 //! A container's `volumeMounts`, each resolved to a place on this machine.
 
 use super::volumes::{TOKEN_VOLUME, Volume};
-use super::{Pod, files};
+use super::{Pod, files, secrets};
 use crate::node::runtime::{Mount, Runtime, Variables, Waiting};
 use crate::object::Value;
 
@@ -37,12 +37,15 @@ pub fn of(pod: &Pod, container: &Value, runtime: &dyn Runtime) -> Result<Vec<Mou
 }
 
 /// Follows each `subPathExpr`, now that the variables are known.
-pub fn expand_sub_paths(mounts: Vec<Mount>, env: &Variables) -> Result<Vec<Mount>, String> {
+pub fn expand_sub_paths(container: &Value, mounts: Vec<Mount>, env: &Variables) -> Result<Vec<Mount>, String> {
     let expand = |mount: Mount| match env.expand(mount.spec["subPathExpr"].str()) {
         path if path.contains("$(") => {
             Err(format!("subPathExpr {} names a variable that is not set", mount.spec["subPathExpr"]))
         }
-        path => follow_sub_path(mount, &path),
+        path => {
+            let written = mount.spec["subPathExpr"].text();
+            follow_sub_path(mount, &path).map_err(|message| secrets::unexpand(container, message, &path, &written))
+        }
     };
     mounts.into_iter().map(expand).collect()
 }

@@ -75,7 +75,7 @@ async fn settle(of: Supervisor<'_>, run: &Run) {
 async fn start_up(of: Supervisor<'_>, run: &Run, spec: &Value) -> Result<(), KillReason> {
     let hook = &spec["lifecycle"]["postStart"];
     if !hook.is_null()
-        && let Err(failure) = action::perform(of, hook).await
+        && let Err(failure) = action::perform_hook(of, hook).await
     {
         of.pod.warn("FailedPostStartHook", &format!("PostStartHook failed: {failure}"));
         return Err(KillReason { message: "FailedPostStartHook".to_owned(), grace_seconds: None, is_failure: true });
@@ -113,6 +113,14 @@ impl<'a> Probe<'a> {
             sleep_until(self.due).await;
             self.due = Instant::now() + seconds(self.spec["periodSeconds"].int().max(1));
             let outcome = Box::pin(self.attempt()).await;
+            if let Err(Failure::Unknown(cause)) = outcome {
+                let message = format!(
+                    "Setpoint could not run the {} probe, which is not counted: {cause}",
+                    self.name.to_lowercase()
+                );
+                self.of.pod.warn("ProbeError", &message);
+                continue;
+            }
             let passed = outcome.is_ok();
             if let Err(failure) = outcome {
                 self.of.pod.warn("Unhealthy", &format!("{} probe failed: {failure}", self.name));

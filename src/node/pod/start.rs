@@ -7,11 +7,12 @@ use tokio::time::{sleep, timeout};
 
 use super::container::{State, Termination};
 use super::supervisor::{Supervisor, delay};
-use super::{env, mounts};
+use super::{env, mounts, port_conflict, secrets};
+use crate::kinds::pod::is_host_image;
 use crate::node::meter::Meter;
 use crate::node::run::Run;
 use crate::node::runtime::{self, ContainerConfig, Image, ImageRequest, Waiting};
-use crate::node::shim::START_FAILED;
+use crate::node::shim::{Launch, START_FAILED};
 use crate::object::{KindId, Value};
 
 /// How long the status says `ErrImagePull` before it says `ImagePullBackOff`.
@@ -66,8 +67,14 @@ impl Supervisor<'_> {
         let request = ImageRequest { pod: &self.pod.config(), spec, secret: &secret, progress: &progress };
         let image = runtime::for_image(spec["image"].str()).fetch(request).await?;
         env::wait_for_services(self.pod).await;
-        self.pod.node.store.durable().await.map_err(|refusal| Waiting::new("CreateContainerError", refusal))?;
-        Ok(image)
+        let State { attempts, image: last_image, .. } = self.container.state.lock().clone();
+        match self.pod.node.store.durable().await {
+            // What has run before was on disk then, and must not stay down just because the disk has filled since.
+            Err(refusal) if attempts == 0 || spec["image"] != last_image.as_str() => {
+                Err(Waiting::new("CreateContainerError", refusal))
+            }
+            _ => Ok(image),
+        }
     }
 
     async fn start(self, spec: &Value, image: Image) -> Result<(), Waiting> {
@@ -80,16 +87,20 @@ impl Supervisor<'_> {
         let mounts = mounts::of(pod, spec, runtime)?;
         let env =
             env::resolve(pod, spec, runtime.variables(&config, spec, &folder, &mounts)).map_err(Waiting::config)?;
-        let mounts = mounts::expand_sub_paths(mounts, &env).map_err(Waiting::config)?;
+        let mounts = mounts::expand_sub_paths(spec, mounts, &env).map_err(Waiting::config)?;
+        let watches_binds = port_conflict::prepare(pod, name).await;
+        pod.node.disk_reserve.prepare(attempt > 0);
         Run::make_folder(&folder).map_err(failed)?;
         let launch =
-            runtime.create(ContainerConfig { pod: &config, spec, image: &image, env, mounts, folder: &folder }).await?;
+            runtime.create(ContainerConfig { pod: &config, spec, image: &image, env, mounts, folder: &folder }).await;
+        let launch = Launch { watches_binds, ..launch.map_err(|waiting| without_secrets_of_podman(spec, waiting))? };
         pod.event("Created", &format!("Created container: {name}"));
         let (run, error) = Run::start(&pod.node.keeper, &folder, &launch).await.map_err(failed)?;
         let error = match error {
             None => runtime.confirm_start(&run).await.err(),
             error => error,
         };
+        let error = error.map(|message| without_secrets(spec, &launch, message));
         let end = match error {
             None => None,
             Some(message) => {
@@ -100,7 +111,7 @@ impl Supervisor<'_> {
                     code: START_FAILED,
                     reason: "StartError".into(),
                     message,
-                    ..Termination::of(&run, spec, true)
+                    ..Termination::of_watched(&run, spec).await
                 })
             }
         };
@@ -126,4 +137,22 @@ impl Supervisor<'_> {
         });
         Ok(())
     }
+}
+
+/// Why a command could not be started, in words that quote no Secret.
+fn without_secrets(spec: &Value, launch: &Launch, message: String) -> String {
+    if !is_host_image(spec["image"].str()) {
+        return secrets::withhold(spec, message);
+    }
+    let program = if spec["command"].is_empty() { &spec["args"][0] } else { &spec["command"][0] };
+    let message = secrets::unexpand(spec, message, &launch.command[0], program.str());
+    secrets::unexpand(spec, message, &launch.folder, spec["workingDir"].str())
+}
+
+/// The same for a container that could not be created. Only Podman's reasons for that quote its arguments.
+fn without_secrets_of_podman(spec: &Value, waiting: Waiting) -> Waiting {
+    if is_host_image(spec["image"].str()) || waiting.reason != "CreateContainerError" {
+        return waiting;
+    }
+    Waiting { message: secrets::withhold(spec, waiting.message), ..waiting }
 }

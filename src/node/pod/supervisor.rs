@@ -10,7 +10,9 @@ use super::container::{Role, State, Stop, Termination};
 use super::worker::fails_when_interrupted;
 use super::{Container, Pod, action, port_conflict, probe, seconds};
 use crate::kinds::pod::is_host_image;
-use crate::node::run::{self, Run};
+use crate::linux::shortage;
+use crate::node::context::Shutdown;
+use crate::node::run::Run;
 use crate::node::runtime::{self, Waiting};
 use crate::node::shim::record::Entry;
 use crate::object::Value;
@@ -162,15 +164,19 @@ impl Supervisor<'_> {
             () = self.enforce_memory_limit(run) => {}
         }
         runtime.collect(run).await;
-        let end = Termination::of(run, &self.spec(), true);
-        self.pod.forget_bindings();
+        let end = Termination::of_watched(run, &self.spec()).await;
+        let bound = self.pod.forget_bindings();
+        if self.pod.node.store.disk_fault().is_some() {
+            let (name, pod) = (&self.container.name, &self.pod.key);
+            tracing::warn!("container {name} of {pod} exited with {}; its status can't be saved for now", end.code);
+        }
         let has_failed = end.code != 0 && kill_reason.is_none() && self.container.stop.borrow().is_none();
         self.change(|state| {
             (state.run, state.end, state.has_started, state.is_ready) = (None, Some(end), false, false)
         });
         let is_on_host = is_host_image(&self.container.state.lock().image);
         if has_failed && is_on_host {
-            Box::pin(port_conflict::explain(self.pod, &self.spec(), &run.folder)).await;
+            Box::pin(port_conflict::explain(self.pod, &self.spec(), run, &bound)).await;
         }
         kill_reason
     }
@@ -178,7 +184,7 @@ impl Supervisor<'_> {
     async fn wait_for_kill_reason(self, run: &Run) -> KillReason {
         let name = &self.container.name;
         let restart = |message| KillReason { message, grace_seconds: None, is_failure: false };
-        if run::read_record(&run.folder).interrupted {
+        if shortage::outlast(|| run.record()).await.interrupted {
             return restart(format!("Container {name} was being stopped when Setpoint ended, will be restarted"));
         }
         let image = self.container.state.lock().image.clone();
@@ -200,11 +206,12 @@ impl Supervisor<'_> {
 
     async fn stop(self, run: &Run, deadline: Instant) {
         let runtime = self.container.runtime();
+        let had_time = deadline > Instant::now();
         let hook = self.spec()["lifecycle"]["preStop"].clone();
         let drain_and_hook = async {
             self.pod.network.drain(deadline).await;
             if !hook.is_null()
-                && let Err(failure) = action::perform(self, &hook).await
+                && let Err(failure) = action::perform_hook(self, &hook).await
             {
                 self.pod.warn("FailedPreStopHook", &format!("PreStopHook failed: {failure}"));
             }
@@ -212,6 +219,12 @@ impl Supervisor<'_> {
         let deadline = tokio::select! {
             () = drain_and_hook => Some(deadline),
             () = self.time_runs_out(deadline) => None,
+        };
+        let terminate = async {
+            runtime.terminate(run).await;
+            sleep(deadline.map_or(Duration::ZERO, |at| at.saturating_duration_since(Instant::now())) / 2).await;
+            run.terminate_all();
+            pending().await
         };
         let grace = async {
             match deadline {
@@ -222,8 +235,13 @@ impl Supervisor<'_> {
         };
         tokio::select! {
             biased;
-            () = async { runtime.terminate(run).await; pending().await } => {}
+            () = terminate => {}
             () = grace => {}
+        }
+        if had_time && *self.pod.node.shutdown.borrow() != Shutdown::Immediate {
+            let message =
+                format!("Container {} did not stop within its grace period, and is killed", self.container.name);
+            self.pod.warn("Killing", &message);
         }
         runtime.kill(run).await;
     }

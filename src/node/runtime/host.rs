@@ -193,6 +193,7 @@ async fn create(host: &Host, mut config: ContainerConfig<'_>) -> Result<Launch, 
         no_new_privileges: config.security("allowPrivilegeEscalation").as_bool() == Some(false),
         open_files: pod.keeper.open_files,
         terminal: false,
+        watches_binds: false,
         env: config.env.0.into_iter().collect(),
     })
 }

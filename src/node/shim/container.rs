@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::Signal;
 
+use super::binds::Watcher;
 use super::descendants::Descendants;
 use super::keeper::Inherited;
 use super::launch;
@@ -20,6 +21,8 @@ use crate::linux::syscalls;
 
 /// Tells a shim to send SIGTERM to its command, and to what is left once the command has ended.
 pub const TERMINATE: Signal = Signal::USR1;
+/// Tells a shim to send SIGTERM to the processes for which it has put that off.
+pub const TERMINATE_ALL: Signal = Signal::ALARM;
 /// Tells a shim to kill every descendant.
 pub const KILL: Signal = Signal::USR2;
 
@@ -27,6 +30,8 @@ pub const KILL: Signal = Signal::USR2;
 const LEFTOVER_GRACE: Duration = Duration::from_secs(1);
 /// Killing is repeated, in case a process changed parents without a signal to the shim.
 const KILL_AGAIN: Duration = Duration::from_millis(100);
+/// No signal tells the shim that a pipe has lost its last writer, or that a disk has room again.
+const POLL_EVERY: Duration = Duration::from_millis(100);
 
 pub fn hold(mut request: Message, inherited: &Inherited, buffer: &mut Vec<u8>) -> io::Result<()> {
     let (launch, errors, folder, record) = (request.take()?, request.take()?, request.take()?, request.take()?);
@@ -37,18 +42,23 @@ pub fn hold(mut request: Message, inherited: &Inherited, buffer: &mut Vec<u8>) -
     record::append(&record, Entry::Started { shim: rustix::process::getpid(), at: output::now() })?;
 
     let stdio = [rustix::stdio::stdin(), output_end.as_fd(), output_end.as_fd()];
-    let mut descendants = Descendants::of(launch::spawn(inherited, launch, errors, stdio)?);
+    let (mut binds, their_end) = Watcher::new()?;
+    let mut descendants = Descendants::of(launch::spawn(inherited, launch, errors, stdio, Some(their_end))?);
     // `output_end` stays open here, so that a command which closes its output doesn't make `poll` spin.
 
-    let mut stopping = false;
+    let (mut stopping, mut has_pipelines) = (false, false);
     let mut kill_at: Option<Instant> = None;
     loop {
         let timeout = kill_at.map(|at| at.checked_duration_since(Instant::now()).unwrap_or(KILL_AGAIN));
+        let timeout = timeout.into_iter().chain(has_pipelines.then_some(POLL_EVERY)).min();
         let timeout = timeout.and_then(|left| Timespec::try_from(left).ok());
-        let mut waits = [PollFd::new(inherited.signals.fd(), PollFlags::IN), PollFd::new(&output, PollFlags::IN)];
-        let _ = poll(&mut waits, timeout.as_ref());
+        let watched = [inherited.signals.fd(), &output, binds.descriptor().unwrap_or(&output)];
+        let mut waits = watched.map(|descriptor| PollFd::new(descriptor, PollFlags::IN));
+        let _ = poll(&mut waits[..2 + usize::from(binds.descriptor().is_some())], timeout.as_ref());
+        let [signals, _, bind_calls] = waits.map(|wait| wait.revents());
+        binds.step(bind_calls, &record);
         copy(&output, buffer, &mut log);
-        if waits[0].revents().is_empty() && kill_at.is_none() {
+        if signals.is_empty() && kill_at.is_none() && !has_pipelines {
             continue;
         }
 
@@ -60,6 +70,9 @@ pub fn hold(mut request: Message, inherited: &Inherited, buffer: &mut Vec<u8>) -
             if (signal == TERMINATE.as_raw() || signal == libc::SIGTERM) && !stopping {
                 stopping = true;
                 descendants.terminate_command();
+            }
+            if signal == TERMINATE_ALL.as_raw() {
+                descendants.terminate_deferred();
             }
             // With its record gone, no daemon could ever find this container again.
             if signal == KILL.as_raw() || (signal == libc::SIGIO && is_removed(&record)) {
@@ -77,11 +90,22 @@ pub fn hold(mut request: Message, inherited: &Inherited, buffer: &mut Vec<u8>) -
                 kill_at.get_or_insert_with(|| Instant::now() + LEFTOVER_GRACE);
             }
         }
+        has_pipelines = descendants.tend_pipelines();
     }
 
     while copy(&output, buffer, &mut log) {}
     let code = descendants.exit_code().unwrap_or(launch::START_FAILED);
-    record::append(&record, Entry::Exited { code, at: output::now() })?;
+    let exited = Entry::Exited { code, at: output::now() };
+    // A run that ended without this line would count as killed.
+    while let Err(error) = record::append(&record, exited) {
+        if !matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+            || is_removed(&record)
+            || std::iter::from_fn(|| inherited.signals.next()).any(|signal| signal == KILL.as_raw())
+        {
+            return Err(error);
+        }
+        std::thread::sleep(POLL_EVERY);
+    }
     if code == 0 && !stopping {
         // Work that is done must not look interrupted after a power cut, or it would run again.
         rustix::fs::fdatasync(&record)?;

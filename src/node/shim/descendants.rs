@@ -1,22 +1,50 @@
 //! A shim's command and everything that it started.
 //!
-//! Only direct children are signalled, because their ids cannot be reused before the shim collects them.
-//! The shim is a subreaper, so each death hands it the next generation, detached or not.
+//! A program such as a database stops its own workers, so SIGTERM goes to the shim's direct children only. The shim is
+//! a subreaper, so each death hands it the next generation, detached or not. Shells need two exceptions:
+//!
+//! - One with a trap acts on the signal only after its foreground command has ended, so that command is told too.
+//! - A later stage of a pipeline is left to finish at the end of its input, or the stage before it could write no more.
 
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
 
-use crate::linux::procfs::children;
+use rustix::process::{
+    Pid, PidfdFlags, Signal, WaitOptions, getpid, kill_process, pidfd_open, pidfd_send_signal, wait,
+};
+
+use super::shells;
+use crate::linux::procfs::{self, children};
+
+/// How long a stage of a pipeline may go on after the end of its input.
+const AFTER_INPUT: Duration = Duration::from_millis(500);
 
 pub struct Descendants {
     command: Pid,
     exit_code: Option<i32>,
-    /// The children that have had SIGTERM.
-    warned: Vec<Pid>,
+    /// The processes that have had SIGTERM, or are in `deferred`.
+    handled: Vec<Pid>,
+    deferred: Vec<Deferred>,
+}
+
+/// A process that gets SIGTERM later, unless it ends by itself.
+struct Deferred {
+    /// A pidfd, because the id of a process that is not the shim's child may be reused.
+    process: OwnedFd,
+    until: Until,
+}
+
+enum Until {
+    /// No process writes to this pipe any more.
+    EndOfInput(String),
+    Time(Instant),
+    /// `terminate_deferred` is called.
+    Told,
 }
 
 impl Descendants {
     pub fn of(command: Pid) -> Self {
-        Self { command, exit_code: None, warned: Vec::new() }
+        Self { command, exit_code: None, handled: Vec::new(), deferred: Vec::new() }
     }
 
     /// The command's exit code as a shell would give it, once it has ended.
@@ -38,19 +66,77 @@ impl Descendants {
         }
     }
 
-    pub fn terminate_command(&self) {
+    pub fn terminate_command(&mut self) {
         if self.exit_code.is_none() {
-            let _ = kill_process(self.command, Signal::TERM);
+            self.terminate_child(self.command);
         }
     }
 
-    /// Sends SIGTERM to each child that hasn't had it from here.
+    /// Asks each child to stop that hasn't been asked yet.
     pub fn terminate_rest(&mut self) {
         for child in children(getpid()) {
-            if !self.warned.contains(&child) {
-                self.warned.push(child);
-                let _ = kill_process(child, Signal::TERM);
+            if self.handled.contains(&child) {
+                continue;
             }
+            match shells::input_pipe(child).zip(pidfd_open(child, PidfdFlags::empty()).ok()) {
+                Some((pipe, process)) => self.defer(child, process, Until::EndOfInput(pipe)),
+                None => self.terminate_child(child),
+            }
+        }
+    }
+
+    /// A child's id can't be reused before the shim collects it, so it needs no pidfd.
+    fn terminate_child(&mut self, child: Pid) {
+        self.handled.push(child);
+        // They are listed first, so that the commands which the trap itself runs are not among them.
+        let has_trap = shells::is_shell(child) && procfs::catches(child, Signal::TERM);
+        let commands = if has_trap { foreground_commands(child) } else { Vec::new() };
+        let _ = kill_process(child, Signal::TERM);
+        for (id, process) in commands {
+            if let Some(pipe) = shells::input_pipe(id) {
+                self.defer(id, process, Until::EndOfInput(pipe));
+            } else if procfs::catches(id, Signal::TERM) {
+                self.handled.push(id);
+                let _ = pidfd_send_signal(&process, Signal::TERM);
+            } else {
+                // The signal would cut it short, and the trap may be there to let it finish. If the shell ends first,
+                // it becomes a child like any other.
+                self.deferred.push(Deferred { process, until: Until::Told });
+            }
+        }
+    }
+
+    fn defer(&mut self, id: Pid, process: OwnedFd, until: Until) {
+        self.handled.push(id);
+        self.deferred.push(Deferred { process, until });
+    }
+
+    /// Signals the stages of pipelines that have outlasted their input. Says whether this is to be called again soon.
+    pub fn tend_pipelines(&mut self) -> bool {
+        let is_stage = |deferred: &Deferred| !matches!(deferred.until, Until::Told);
+        if !self.deferred.iter().any(is_stage) {
+            return false;
+        }
+        let (all, now) = (procfs::descendants(getpid()), Instant::now());
+        self.deferred.retain_mut(|deferred| {
+            match &deferred.until {
+                Until::EndOfInput(pipe) if !all.iter().any(|process| shells::writes_to(*process, pipe)) => {
+                    deferred.until = Until::Time(now + AFTER_INPUT);
+                }
+                Until::Time(due) if *due <= now => {
+                    let _ = pidfd_send_signal(&deferred.process, Signal::TERM);
+                    return false;
+                }
+                _ => {}
+            }
+            true
+        });
+        self.deferred.iter().any(is_stage)
+    }
+
+    pub fn terminate_deferred(&mut self) {
+        for deferred in self.deferred.drain(..) {
+            let _ = pidfd_send_signal(&deferred.process, Signal::TERM);
         }
     }
 
@@ -59,4 +145,22 @@ impl Descendants {
             let _ = kill_process(child, Signal::KILL);
         }
     }
+}
+
+/// The commands that a shell is waiting for, and those of any shells among them, each with a pidfd.
+fn foreground_commands(shell: Pid) -> Vec<(Pid, OwnedFd)> {
+    let (mut found, mut shells_to_visit) = (Vec::new(), vec![shell]);
+    while let Some(shell) = shells_to_visit.pop() {
+        let open = |child| Some((child, pidfd_open(child, PidfdFlags::empty()).ok()?));
+        let opened: Vec<_> = children(shell).into_iter().filter_map(open).collect();
+        // If the id is still that of a child, then the pidfd is that child's.
+        let still = children(shell);
+        for (child, process) in opened {
+            if still.contains(&child) && !shells::is_background_job(child) {
+                shells_to_visit.extend(Some(child).filter(|child| shells::is_shell(*child)));
+                found.push((child, process));
+            }
+        }
+    }
+    found
 }

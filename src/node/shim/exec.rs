@@ -19,7 +19,8 @@ pub fn hold(mut request: Message, inherited: &Inherited) -> io::Result<()> {
     let (launch, errors) = (request.take()?, request.take()?);
     let stdio = [request.take()?, request.take()?, request.take()?];
     let (channel, container) = (request.take()?, request.take()?);
-    let mut descendants = Descendants::of(launch::spawn(inherited, launch, errors, stdio.each_ref().map(AsFd::as_fd))?);
+    let mut descendants =
+        Descendants::of(launch::spawn(inherited, launch, errors, stdio.each_ref().map(AsFd::as_fd), None)?);
     drop(stdio);
 
     let mut reported = false;

@@ -3,6 +3,7 @@
 use std::io;
 
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Signal, WaitOptions, getpid, getsid, kill_process, set_child_subreaper, setsid, wait};
 
 use super::message::{self, Message};
@@ -48,8 +49,9 @@ pub fn run() -> io::Result<()> {
 }
 
 fn serve(request: Message, inherited: &Inherited, buffer: &mut Vec<u8>) -> io::Result<()> {
-    // Standard output is /dev/null. A shim that held the requests open would hide the keeper's death.
-    rustix::stdio::dup2_stdin(rustix::stdio::stdout())?;
+    // A shim that held the requests open would hide the keeper's death. Its container inherits this as its input, which
+    // is open for writing too so that `shells` can tell it from the one that a shell gives a background job.
+    rustix::stdio::dup2_stdin(rustix::fs::open(c"/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?)?;
     rustix::thread::set_name(c"pod-shim")?;
     set_child_subreaper(Some(getpid()))?;
     match request.kind {

@@ -37,6 +37,8 @@ pub struct Launch {
     pub open_files: Option<u64>,
     /// Standard input is a terminal, which becomes the controlling one.
     pub terminal: bool,
+    /// The shim is to note which ports the command binds on every address. It has no effect on an `exec`.
+    pub watches_binds: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -98,11 +100,18 @@ fn step<T>(what: &'static str, result: Result<T, impl Into<io::Error>>) -> Resul
 }
 
 /// Forks the command. `errors` closes when it has started, and is first given the reason if it could not.
-pub fn spawn(inherited: &Inherited, launch: OwnedFd, errors: OwnedFd, stdio: [BorrowedFd; 3]) -> io::Result<Pid> {
+/// `binds` is the channel of the shim's `binds::Watcher`, if it has one.
+pub fn spawn(
+    inherited: &Inherited,
+    launch: OwnedFd,
+    errors: OwnedFd,
+    stdio: [BorrowedFd; 3],
+    binds: Option<OwnedFd>,
+) -> io::Result<Pid> {
     if let Some(command) = inherited.thread.fork()? {
         return Ok(command);
     }
-    let Err(error) = become_command(inherited, launch, stdio);
+    let Err(error) = become_command(inherited, launch, stdio, binds);
     let _ = File::from(errors).write_all(error.to_string().as_bytes());
     syscalls::exit(START_FAILED)
 }
@@ -111,6 +120,7 @@ fn become_command(
     inherited: &Inherited,
     launch: OwnedFd,
     [input, output, errors]: [BorrowedFd; 3],
+    binds: Option<OwnedFd>,
 ) -> Result<std::convert::Infallible, Error> {
     step("start a session", rustix::process::setsid())?;
     let launch: Launch = step("read the request", serde_json::from_reader(BufReader::new(File::from(launch))))?;
@@ -132,6 +142,9 @@ fn become_command(
     }
     step("make private mounts", launch.mounts.enter())?;
     std::env::set_current_dir(&launch.folder).map_err(|error| Error::Folder(launch.folder.clone(), error))?;
+    if let Some(channel) = binds.filter(|_| launch.watches_binds) {
+        step("watch for a port conflict", super::binds::begin(&channel))?;
+    }
     if let Some(user) = &launch.user {
         // So that the command can open /dev/stdout.
         let _ = rustix::fs::fchown(output, Some(Uid::from_raw(user.uid)), None);

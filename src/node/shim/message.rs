@@ -17,6 +17,8 @@ pub const SOCKETS: u8 = b'N';
 /// Requests on the channel of [`SOCKETS`], each answered with one descriptor.
 pub const TCP: u8 = b't';
 pub const UDP: u8 = b'u';
+/// From a command to its shim, with the listener for its calls to `bind`.
+pub const BINDS: u8 = b'b';
 
 const MOST: usize = 7;
 

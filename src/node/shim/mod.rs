@@ -7,6 +7,7 @@
 //! Forked shims share every page that neither they nor the keeper write to. Both therefore stay away from
 //! the heap on their usual paths, and leave it to the command's own process to read the [`Launch`].
 
+mod binds;
 mod container;
 mod descendants;
 mod exec;
@@ -15,9 +16,10 @@ mod launch;
 pub mod message;
 pub mod output;
 pub mod record;
+mod shells;
 mod sockets;
 
-pub use container::{KILL, TERMINATE};
+pub use container::{KILL, TERMINATE, TERMINATE_ALL};
 pub use launch::{Launch, Mounts, START_FAILED, User};
 
 /// The keeper's `argv[0]`, by which it knows its role.

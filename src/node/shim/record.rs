@@ -11,6 +11,7 @@ use rustix::process::Pid;
 pub const FILE: &str = "record";
 
 /// Times are nanoseconds since 1970.
+#[derive(Clone, Copy)]
 pub enum Entry {
     Started {
         shim: Pid,
@@ -23,6 +24,10 @@ pub enum Entry {
     /// Stopped because the daemon or the machine was, through no fault of its own.
     Interrupted,
     OutOfMemory,
+    /// A process tried to bind this port on every address. Only noted in a run that is watched for it.
+    BindsWildcard {
+        port: u16,
+    },
 }
 
 pub fn append(file: impl AsFd, entry: Entry) -> io::Result<()> {
@@ -32,6 +37,7 @@ pub fn append(file: impl AsFd, entry: Entry) -> io::Result<()> {
         Entry::Exited { code, at } => writeln!(line, "exited {code} {at}"),
         Entry::Interrupted => writeln!(line, "interrupted"),
         Entry::OutOfMemory => writeln!(line, "out-of-memory"),
+        Entry::BindsWildcard { port } => writeln!(line, "binds-wildcard {port}"),
     }?;
     rustix::io::write(file, &line.get_ref()[..line.position() as usize])?;
     Ok(())
@@ -43,6 +49,7 @@ pub struct Record {
     pub exited: Option<(i32, u64)>,
     pub interrupted: bool,
     pub out_of_memory: bool,
+    pub wildcard_ports: Vec<u16>,
 }
 
 impl Record {
@@ -61,6 +68,9 @@ impl Record {
                 // A command that had ended already was not cut short.
                 Some("interrupted") => record.interrupted |= record.exited.is_none(),
                 Some("out-of-memory") => record.out_of_memory = true,
+                Some("binds-wildcard") => {
+                    record.wildcard_ports.extend(words.next().and_then(|port| port.parse::<u16>().ok()))
+                }
                 _ => {}
             }
         }

@@ -21,7 +21,7 @@ use tokio::time::timeout;
 pub use self::sandbox::{Sandbox, SandboxSlot, clean_up, reattach, sandbox};
 use super::{ContainerConfig, Image, ImageRequest, Mount, PORT_ANNOTATION, PodConfig, Runtime, Variables, Waiting};
 use crate::handlers::ExecRequest;
-use crate::linux::procfs;
+use crate::linux::{procfs, shortage};
 use crate::node::logs;
 use crate::node::run::Run;
 use crate::node::shim::Launch;
@@ -98,6 +98,7 @@ enum Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
+        shortage::note(&error);
         if error.kind() == io::ErrorKind::NotFound { Self::Missing } else { Self::Io(error) }
     }
 }
@@ -163,7 +164,7 @@ async fn create(config: ContainerConfig<'_>) -> Result<Launch, Waiting> {
 }
 
 fn main_process(run: &Run) -> Option<Pid> {
-    procfs::parse_pid(&std::fs::read_to_string(run.folder.join(PID_FILE)).ok()?)
+    procfs::parse_pid(&std::fs::read_to_string(run.folder.join(PID_FILE)).inspect_err(shortage::note).ok()?)
 }
 
 /// The process exists a moment before it becomes the container's command, and only Podman knows when it has.
@@ -171,13 +172,16 @@ async fn confirm_start(run: &Run) -> Result<(), String> {
     let name = container_name(&run.folder);
     loop {
         let has_ended = timeout(Duration::from_millis(50), run.ended()).await.is_ok();
+        let mark = shortage::Mark::now();
         if main_process(run).is_some() {
             let started = inspect(&name, ".State.StartedAt.IsZero").await;
             if started.is_ok_and(|never| never == "false") {
                 return Ok(());
             }
         }
-        if has_ended {
+        if mark.has_run_short() {
+            tokio::time::sleep(shortage::PAUSE).await;
+        } else if has_ended {
             return Err(error_message(&logs::tail(&run.folder)));
         }
     }
@@ -203,7 +207,7 @@ async fn kill(run: &Run) {
 }
 
 async fn collect(run: &Run) {
-    let (name, exited) = (container_name(&run.folder), crate::node::run::read_record(&run.folder).exited);
+    let (name, exited) = (container_name(&run.folder), shortage::outlast(|| run.record()).await.exited);
     if exited.is_some_and(|(code, _)| code == 137)
         && (run.folder.join(OUT_OF_MEMORY_FILE).exists()
             || inspect(&name, ".State.OOMKilled").await.is_ok_and(|was| was == "true"))

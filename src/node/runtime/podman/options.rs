@@ -26,7 +26,10 @@ impl Options {
     fn mount(&mut self, source: &Path, target: &str, is_read_only: bool) -> Result<(), Waiting> {
         let source = source.to_string_lossy();
         if source.contains(':') || target.contains(':') {
-            return Err(Waiting::config(format!("Podman can't mount {source} at {target}, because of the colon")));
+            // The source is not quoted, since a `subPathExpr` may have put a Secret in it.
+            return Err(Waiting::config(format!(
+                "Podman can't mount the volume at {target}, because a path has a colon"
+            )));
         }
         self.add(
             "volume",
