@@ -13,6 +13,8 @@ use crate::kinds::{Form, Kind, Registry, Schema};
 use crate::object::yaml::{self, Content, Node};
 use crate::object::{Diagnostic, KindId, Map, Object, ObjectKey, Value, nearest};
 
+const TO_SKIP: &str = "to have a file or folder skipped, list it in .setpointignore, or start its name with a dot";
+
 /// One object as a document gives it, before its kind is looked up.
 pub struct Document {
     pub node: Node,
@@ -60,11 +62,11 @@ fn unpack(
         }
         Content::Null => Ok(()),
         Content::Map(_) if kind == "Kustomization" && api_version.starts_with("kustomize.config.") => Ok(()),
-        _ if api_version.is_empty() && kind.is_empty() => Err(source
-            .error(node.at, "this is not a manifest: it has no `apiVersion` and `kind`")
-            .note("to have a file or folder skipped, start its name with a dot")),
-        _ if api_version.is_empty() => Err(missing(source, &node, &node, "apiVersion")),
-        _ if kind.is_empty() => Err(missing(source, &node, &node, "kind")),
+        _ if api_version.is_empty() && kind.is_empty() => {
+            Err(source.error(node.at, "this is not a manifest: it has no `apiVersion` and `kind`").note(TO_SKIP))
+        }
+        _ if api_version.is_empty() => Err(missing(source, &node, &node, "apiVersion").note(TO_SKIP)),
+        _ if kind.is_empty() => Err(missing(source, &node, &node, "kind").note(TO_SKIP)),
         _ if name.is_empty() => Err(match node.get("metadata") {
             Some(metadata) if metadata.get("generateName").is_some() => source
                 .error(locate(&node, "metadata.generateName"), "an object in a file needs a fixed `metadata.name`")

@@ -13,6 +13,7 @@ mod file;
 mod follow;
 mod health;
 mod holds;
+mod ignore;
 mod inventory;
 mod manifest;
 mod paths;
@@ -72,6 +73,8 @@ struct Folder {
     being_written: BTreeSet<Str>,
     /// The objects of the inventory that have left the folder, and are not deleted yet.
     orphans: HashMap<ObjectKey, Orphan>,
+    /// How many objects the folder defined when orphans were last looked for.
+    last_defined: usize,
 }
 
 /// Applies a folder once, and prunes without a grace. Returns what changed, and what kept the rest from being applied.
@@ -112,6 +115,7 @@ impl Folder {
         Self {
             store: store.clone(),
             root: root.into(),
+            last_defined: inventory.iter().count(),
             inventory,
             listing: Listing::default(),
             files: BTreeMap::new(),

@@ -23,6 +23,8 @@ const LONGEST_GRACE: Duration = Duration::from_secs(10);
 pub struct Orphan {
     /// When it was first missed.
     vanished: Duration,
+    /// Whether the folder defined other objects too, just before that.
+    had_company: bool,
     state: PruneState,
 }
 
@@ -48,8 +50,10 @@ impl Folder {
                 (None, Some(PruneState::Scheduled(since))) => PruneState::Scheduled(*since),
                 (None, _) => PruneState::Scheduled(now),
             };
-            self.orphans.insert(key, Orphan { vanished, state });
+            let had_company = before.get(&key).map_or(self.last_defined > 1, |known| known.had_company);
+            self.orphans.insert(key, Orphan { vanished, had_company, state });
         }
+        self.last_defined = self.defined_in.len();
     }
 
     fn scheduled(&self) -> impl Iterator<Item = (&ObjectKey, Duration)> {
@@ -91,9 +95,13 @@ impl Folder {
 
     /// Such a hold is saved in the inventory, as a folder that is being filled again proves nothing either.
     fn reason_to_hold_all(&self) -> Option<&'static str> {
+        let leaving = || self.scheduled().map(|(key, _)| key).chain(self.held(Until::Unused));
         if self.listing.unlisted.iter().any(|(folder, _)| folder.is_empty()) {
             Some("the folder was missing or could not be listed")
-        } else if self.defined_in.is_empty() && self.scheduled().count() + self.held(Until::Unused).count() > 1 {
+        } else if self.defined_in.is_empty()
+            && leaving().count() > 1
+            && leaving().any(|key| self.orphans[key].had_company)
+        {
             Some("the folder was suddenly empty")
         } else {
             None

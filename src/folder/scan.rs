@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::{HashMap, HashSet};
 
+use super::ignore::{self, Patterns};
 use crate::object::Str;
 use crate::store::disk;
 
@@ -74,6 +75,8 @@ pub struct Listing {
     pub dangling: Vec<Str>,
     /// Every folder in which a change could alter this listing.
     pub folders: Vec<PathBuf>,
+    /// The `.setpointignore` files that were followed, and the place of the project's own.
+    pub ignore_files: Vec<PathBuf>,
 }
 
 /// `expected` is about how many files there will be.
@@ -87,13 +90,17 @@ pub fn scan(root: &Path, expected: usize) -> Listing {
     };
     scan.listing.files.reserve(expected);
     scan.seen.reserve(expected);
-    match root.metadata() {
-        Ok(about) => scan.folder("", root, &about),
+    // The project's folder, above the manifests, may have patterns too.
+    let project = root.parent().filter(|_| root.file_name().is_some());
+    scan.listing.ignore_files.extend(project.map(|project| project.join(ignore::FILE)));
+    let above = project.map_or(Ok(Patterns::default()), |project| Patterns::default().with_those_of(project));
+    match root.metadata().and_then(|about| Ok((about, above?))) {
+        Ok((about, above)) => scan.folder("", root, &about, &above),
         Err(error) => scan.listing.unlisted.push((Str::default(), error)),
     }
     // Links come last, so that a file that is both in the folder and linked to goes by its own name.
-    while let Some((name, path)) = scan.links.pop_front() {
-        scan.link(&name, path);
+    while let Some((name, path, patterns)) = scan.links.pop_front() {
+        scan.link(&name, path, &patterns);
     }
     scan.listing
 }
@@ -102,23 +109,25 @@ struct Scan {
     now: SystemTime,
     listing: Listing,
     seen: HashSet<Inode>,
-    links: VecDeque<(String, PathBuf)>,
+    links: VecDeque<(String, PathBuf, Patterns)>,
     entries: usize,
 }
 
 impl Scan {
-    fn folder(&mut self, name: &str, path: &Path, about: &Metadata) {
+    fn folder(&mut self, name: &str, path: &Path, about: &Metadata, above: &Patterns) {
         if self.seen.insert(inode(about))
-            && let Err(error) = self.list(name, path)
+            && let Err(error) = self.list(name, path, above)
         {
             self.listing.unlisted.push((Str::unique(name), error));
         }
     }
 
-    fn list(&mut self, folder: &str, path: &Path) -> io::Result<()> {
+    fn list(&mut self, folder: &str, path: &Path, above: &Patterns) -> io::Result<()> {
         let (mut folders, mut links) = (Vec::new(), Vec::new());
         self.listing.folders.push(path.into());
-        for entry in fs::read_dir(path)? {
+        let entries = fs::read_dir(path)?;
+        let patterns = above.with_those_of(path)?;
+        for entry in entries {
             self.entries += 1;
             if self.entries > MAX_ENTRIES {
                 return Err(io::Error::other(format!(
@@ -127,11 +136,16 @@ impl Scan {
             }
             let entry = entry?;
             let own_name = entry.file_name();
-            if is_hidden(&own_name) {
+            if own_name == ignore::FILE {
+                self.listing.ignore_files.push(entry.path());
+            }
+            let kind = entry.file_type()?;
+            let is_folder = || kind.is_dir() || kind.is_symlink() && entry.path().is_dir();
+            if is_hidden(&own_name) || patterns.skips(&entry.path(), is_folder()) {
                 continue;
             }
             let name = || joined(folder, &own_name);
-            match entry.file_type()? {
+            match kind {
                 kind if kind.is_symlink() => links.push((name(), entry.path())),
                 kind if kind.is_dir() && disk::is_state_folder(&entry.path()) => {}
                 kind if kind.is_dir() => folders.push((name(), entry.path())),
@@ -143,12 +157,12 @@ impl Scan {
             }
         }
         links.sort();
-        self.links.extend(links);
+        self.links.extend(links.into_iter().map(|(name, path)| (name, path, patterns.clone())));
         folders.sort();
         for (name, path) in folders {
             match path.metadata() {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                about => self.folder(&name, &path, &about?),
+                about => self.folder(&name, &path, &about?, &patterns),
             }
         }
         Ok(())
@@ -160,10 +174,10 @@ impl Scan {
         self.listing.files.insert(Str::unique(name), ListedFile { path, stamp });
     }
 
-    fn link(&mut self, name: &str, path: PathBuf) {
+    fn link(&mut self, name: &str, path: PathBuf, patterns: &Patterns) {
         let is_manifest = path.file_name().is_some_and(is_manifest);
         match path.metadata() {
-            Ok(about) if about.is_dir() => self.folder(name, &path, &about),
+            Ok(about) if about.is_dir() => self.folder(name, &path, &about, patterns),
             Ok(about) if is_manifest && !self.seen.contains(&inode(&about)) => {
                 self.listing.folders.extend(path.canonicalize().ok().and_then(|real| Some(real.parent()?.into())));
                 self.file(name, path, Some(&about));

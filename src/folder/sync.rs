@@ -18,9 +18,15 @@ impl Folder {
     /// `open_files` gives the files that a program is still writing. It is called after the scan, so
     /// that it knows of every write that the scan saw.
     pub(super) fn sync(&mut self, now: Duration, open_files: impl FnOnce() -> Vec<Inode>) -> Vec<Change> {
-        self.listing = scan(&self.root, self.files.len());
+        let listing = scan(&self.root, self.files.len());
         let open_files = open_files();
         let is_open = |stamp: Option<Stamp>| stamp.is_some_and(|stamp| open_files.contains(&stamp.inode));
+        // Half of the patterns would let in what the rest keep out.
+        if let Some(patterns) = listing.ignore_files.iter().find(|path| is_open(Stamp::of(path))) {
+            self.being_written = [patterns.to_string_lossy().as_ref().into()].into();
+            return Vec::new();
+        }
+        self.listing = listing;
         let open = self.listing.files.iter().filter(|(_, found)| is_open(found.stamp));
         self.being_written = open.map(|(name, _)| name.clone()).collect();
         let mut still_there = 0;
@@ -93,7 +99,7 @@ impl Folder {
     pub(super) fn places(&self) -> Places {
         let mut places = Places::default();
         self.listing.folders.iter().for_each(|folder| places.add_folder(folder));
-        places.add_entry(&self.root);
+        self.listing.ignore_files.iter().chain([&self.root]).for_each(|path| places.add_entry(path));
         self.files.values().flat_map(|file| &file.settings_files).for_each(|source| places.add_entry(&source.path));
         places
     }

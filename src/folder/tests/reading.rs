@@ -169,3 +169,27 @@ fn hazard_a_manifest_costs_what_its_size_does_even_if_it_is_all_errors() {
         assert_eq!(crate::folder::drift(&fixture.store), []);
     });
 }
+
+#[test]
+fn setpointignore_skips_paths_as_gitignore_does() {
+    let names = ["a", "chart/values", "x.local", "deep/y.local", "deep/keep.local", "deep/top", "top", "old/b"];
+    let mut fixture = Fixture::with(&[]);
+    fixture.write(".setpointignore", "\u{feff}# notes\r\nchart/\r\n*.local.yaml\r\n/top.yaml\r\n");
+    fixture.write("deep/.setpointignore", "!keep.local.yaml\n");
+    fixture.write("../.setpointignore", "manifests/old\n");
+    for (number, name) in names.iter().enumerate() {
+        fixture.write(&format!("{name}.yaml"), config_map(&format!("c{number}"), name));
+    }
+    let applied =
+        |fixture: &Fixture| (0..names.len()).filter_map(|n| fixture.value(&format!("c{n}"))).collect::<Vec<_>>();
+    assert_eq!(fixture.settle().errors, []);
+    assert_eq!(applied(&fixture), ["a", "deep/keep.local", "deep/top"]);
+
+    let report = fixture.save(".setpointignore", "chart/\n[z-a]\n");
+    assert_says(&only_error(&report), &[".setpointignore: line 2"]);
+    assert_eq!(applied(&fixture), ["a", "deep/keep.local", "deep/top"]);
+
+    fixture.save(".setpointignore", "chart/\n*.local.yaml\n");
+    fixture.save(".setpointignore", "chart/\n*.local.yaml\na.yaml\n");
+    assert_eq!(applied(&fixture), ["deep/keep.local", "deep/top", "top"]);
+}
