@@ -13,6 +13,8 @@ static ALLOCATOR: Counting = Counting;
 
 thread_local! {
     static HELD: Cell<isize> = const { Cell::new(0) };
+    #[cfg(test)]
+    static PEAK: Cell<isize> = const { Cell::new(0) };
 }
 
 /// The bytes that this thread has allocated, less those that it has freed.
@@ -20,9 +22,23 @@ pub fn held() -> isize {
     HELD.get()
 }
 
+/// Gives `held`, which is also the peak from now on.
+#[cfg(test)]
+pub fn start_peak() -> isize {
+    PEAK.set(held());
+    held()
+}
+
+#[cfg(test)]
+pub fn peak() -> isize {
+    PEAK.get()
+}
+
 #[inline]
 fn count(bytes: isize) {
     HELD.set(HELD.get().wrapping_add(bytes));
+    #[cfg(test)]
+    PEAK.set(PEAK.get().max(held()));
 }
 
 // SAFETY: every call goes to mimalloc with its arguments unchanged, and counting neither allocates nor panics.

@@ -20,6 +20,7 @@ pub enum Rights {
     Full,
 }
 
+#[derive(Clone)]
 pub struct Caller {
     /// `None` for the holder of the kubeconfig's token.
     account: Option<ServiceAccount>,

@@ -136,6 +136,11 @@ contexts:
     }
 }
 
+/// The next daemon in `state` gets a new token, authority and port.
+pub fn forget_credentials(state: &Path) {
+    _ = fs::remove_file(state.join(FILE));
+}
+
 /// 256 random bits, safe in a header and in a URL.
 pub fn random_token() -> Result<String, getrandom::Error> {
     let mut bytes = [0; 32];

@@ -24,8 +24,9 @@ use std::sync::Arc;
 
 use http::Method;
 use hyper::body::Incoming;
+use tokio::sync::Semaphore;
 
-pub use credentials::{random_token, reachable, same_secret};
+pub use credentials::{forget_credentials, random_token, reachable, same_secret};
 pub use pods::channel;
 pub use route::root;
 pub use server::Server;
@@ -39,12 +40,17 @@ use crate::kinds::Kind;
 use crate::object::KindId;
 use crate::store::{Reason, Refusal, Store, Subresource};
 
+/// Further writes wait, so that costly ones can't take every thread that the daemon has for blocking work.
+const MOST_WRITES_AT_ONCE: usize = 32;
+
 struct Api {
     store: Store,
     token: String,
     pods: Option<Arc<dyn PodHandler>>,
     endpoints: Vec<Endpoint>,
     encodings: watch::Encodings,
+    /// One permit for each write that is being worked on.
+    turns: Arc<Semaphore>,
 }
 
 /// An address whose kind is known.
@@ -81,7 +87,8 @@ impl Api {
         if let Route::Objects(address) = &route
             && let Some(review) = reviews::at(address)
         {
-            return self.review(review, caller, request).await;
+            let caller = caller.clone();
+            return self.with_body(request, move |api, request| api.review(review, &caller, request)).await;
         }
         caller.authorize(&route, &request.method)?;
         let kinds = self.store.kinds();
@@ -98,7 +105,9 @@ impl Api {
             Route::Group(group) => discovery::group(kinds, &group),
             Route::Resources { api_version } => discovery::resources(kinds, &api_version),
             Route::OpenApiIndex => Some(open_api::index(kinds)),
-            Route::OpenApi { api_version } => open_api::document(kinds, &api_version),
+            Route::OpenApi { api_version } => {
+                blocking(move || open_api::document(self.store.kinds(), &api_version)).await?
+            }
         };
         document.map(|document| reply::json(&document)).ok_or_else(no_such_route)
     }
@@ -106,7 +115,8 @@ impl Api {
     async fn objects(self: Arc<Self>, address: Address, request: Request) -> Result<Reply, Refusal> {
         let Address { api_version, namespace, plural, name, subresource, watch } = address;
         if (api_version.as_str(), plural.as_str(), &request.method) == ("v1", "bindings", &Method::POST) {
-            return self.bind(Target { kind: self.store.kind(KindId::POD)?, namespace, name }, request).await;
+            let target = Target { kind: self.store.kind(KindId::POD)?, namespace, name };
+            return self.with_body(request, |api, request| api.bind(target, request)).await;
         }
         let kind = self.store.kinds().by_plural(&api_version, &plural).ok_or_else(no_such_route)?;
         let spans_namespaces = name.is_none() && request.method == Method::GET;
@@ -124,16 +134,13 @@ impl Api {
             (Some(Subresource::None), Method::GET) if watch || request.flag("watch") => self.watch(target, &request),
             (Some(part), Method::GET) if is_one => self.get(&target, part, &request),
             (Some(_), Method::GET) => self.list(target, &request),
-            (Some(_), Method::POST) if !is_one => self.create(target, request).await,
-            (Some(part), Method::PUT) if is_one => self.replace(target, part, request).await,
-            (Some(part), Method::PATCH) if is_one => self.patch(target, part, request).await,
-            (Some(Subresource::None), Method::DELETE) if is_one => self.delete(target, request).await,
-            (Some(Subresource::None), Method::DELETE) => self.delete_all(target, request).await,
-            (Some(_), _) => Err(request.wrong_method()),
+            (Some(part), _) => self.with_body(request, move |api, request| api.change(target, part, request)).await,
             (None, method) => match (subresource.as_str(), method) {
-                ("binding", Method::POST) => self.bind(target, request).await,
-                ("eviction", Method::POST) => self.evict(target, request).await,
-                ("token", Method::POST) => self.issue_token(&target, request).await,
+                ("binding", Method::POST) => self.with_body(request, |api, request| api.bind(target, request)).await,
+                ("eviction", Method::POST) => self.with_body(request, |api, request| api.evict(target, request)).await,
+                ("token", Method::POST) => {
+                    self.with_body(request, move |api, request| api.issue_token(&target, request)).await
+                }
                 ("log", Method::GET) => self.log(&target, &request).await,
                 ("exec", Method::GET | Method::POST) => self.exec(&target, request).await,
                 ("attach", Method::GET | Method::POST) => self.attach(&target, request).await,
@@ -142,6 +149,32 @@ impl Api {
             },
         };
         Ok(reply::with_warnings(reply?, deprecation))
+    }
+
+    fn change(&self, target: Target, part: Subresource, request: &Request) -> Result<Reply, Refusal> {
+        match (request.method.clone(), target.name.is_some(), part) {
+            (Method::POST, false, _) => self.create(target, request),
+            (Method::PUT, true, _) => self.replace(target, part, request),
+            (Method::PATCH, true, _) => self.patch(target, part, request),
+            (Method::DELETE, true, Subresource::None) => self.delete(target, request),
+            (Method::DELETE, false, Subresource::None) => self.delete_all(target, request),
+            _ => Err(request.wrong_method()),
+        }
+    }
+
+    /// Receives the body, and leaves the rest to another thread: decoding, validation and CEL can take seconds.
+    async fn with_body(
+        self: Arc<Self>,
+        mut request: Request,
+        answer: impl FnOnce(&Self, &Request) -> Result<Reply, Refusal> + Send + 'static,
+    ) -> Result<Reply, Refusal> {
+        request.receive().await?;
+        let turn = self.turns.clone().acquire_owned().await;
+        let work = move || {
+            let _turn = turn;
+            answer(&self, &request)
+        };
+        blocking(work).await?
     }
 
     async fn endpoint(self: Arc<Self>, request: Request) -> Result<Reply, Refusal> {

@@ -22,7 +22,9 @@ const BODY_TIME_LIMIT: Duration = Duration::from_secs(60);
 pub struct Request {
     head: Parts,
     parameters: Vec<(String, String)>,
-    body: Incoming,
+    incoming: Incoming,
+    /// Empty until `receive` has read it.
+    body: Vec<u8>,
 }
 
 impl Deref for Request {
@@ -35,9 +37,9 @@ impl Deref for Request {
 
 impl Request {
     pub fn new(request: http::Request<Incoming>) -> Self {
-        let (head, body) = request.into_parts();
+        let (head, incoming) = request.into_parts();
         let parameters = form_urlencoded::parse(head.uri.query().unwrap_or("").as_bytes()).into_owned().collect();
-        Self { head, parameters, body }
+        Self { head, parameters, incoming, body: Vec::new() }
     }
 
     pub fn path(&self) -> &str {
@@ -90,16 +92,17 @@ impl Request {
         self.head.extensions.remove()
     }
 
-    pub async fn bytes(&mut self) -> Result<Vec<u8>, Refusal> {
-        let (mut bytes, mut seen) = (Vec::new(), 0);
+    /// Waits for the whole body.
+    pub async fn receive(&mut self) -> Result<(), Refusal> {
+        let mut seen = 0;
         let read = async {
             while seen <= SKIP_LIMIT
-                && let Some(frame) = self.body.frame().await
+                && let Some(frame) = self.incoming.frame().await
             {
                 let data = frame?.into_data().unwrap_or_default();
                 seen += data.len();
                 if seen <= BODY_LIMIT {
-                    bytes.extend_from_slice(&data);
+                    self.body.extend_from_slice(&data);
                 }
             }
             Ok::<(), hyper::Error>(())
@@ -109,24 +112,28 @@ impl Request {
                 let message = format!("the request's body is larger than the limit of {} MiB", BODY_LIMIT >> 20);
                 Err(Refusal::new(Reason::RequestEntityTooLarge, message))
             }
-            Ok(Ok(())) => Ok(bytes),
+            Ok(Ok(())) => Ok(()),
             Ok(Err(error)) => Err(bad_request(format!("the request's body can't be read: {error}"))),
             Err(_) => Err(bad_request("the request's body took too long to arrive")),
         }
     }
 
-    /// The body as an object, in whichever encoding it came.
-    pub async fn object(&mut self) -> Result<Map, Refusal> {
-        self.optional_object().await?.ok_or_else(|| bad_request("the request needs an object as its body"))
+    pub fn bytes(&self) -> &[u8] {
+        &self.body
     }
 
-    pub async fn optional_object(&mut self) -> Result<Option<Map>, Refusal> {
-        let bytes = self.bytes().await?;
+    /// The body as an object, in whichever encoding it came.
+    pub fn object(&self) -> Result<Map, Refusal> {
+        self.optional_object()?.ok_or_else(|| bad_request("the request needs an object as its body"))
+    }
+
+    pub fn optional_object(&self) -> Result<Option<Map>, Refusal> {
+        let bytes = self.bytes();
         let value = match self.media_type() {
             _ if bytes.is_empty() => return Ok(None),
-            "" | "application/json" => parse_json(&bytes)?,
-            "application/yaml" => parse_yaml(&bytes)?,
-            protobuf::MEDIA_TYPE => protobuf::decode(&bytes).map_err(|error| bad_request(error.to_string()))?.into(),
+            "" | "application/json" => parse_json(bytes)?,
+            "application/yaml" => parse_yaml(bytes)?,
+            protobuf::MEDIA_TYPE => protobuf::decode(bytes).map_err(|error| bad_request(error.to_string()))?.into(),
             _ => return Err(self.unsupported(&["application/json", "application/yaml", protobuf::MEDIA_TYPE])),
         };
         into_map(value).map(Some)

@@ -97,25 +97,20 @@ fn answered(mut question: Map, api_version: &str, kind: &str, status: Value) -> 
 }
 
 impl Api {
-    pub(super) async fn review(
-        &self,
-        review: &Review,
-        caller: &Caller,
-        mut request: Request,
-    ) -> Result<Reply, Refusal> {
+    pub(super) fn review(&self, review: &Review, caller: &Caller, request: &Request) -> Result<Reply, Refusal> {
         if request.method != Method::POST {
             return Err(request.wrong_method());
         }
         if caller.rights != Rights::Full && !review.kind.starts_with("Self") {
             return Err(caller.forbidden());
         }
-        let question = request.object().await?;
+        let question = request.object()?;
         let status = (review.answer)(self, caller, &question["spec"]);
         Ok(answered(question, review.api_version, review.kind, status))
     }
 
-    pub(super) async fn issue_token(&self, target: &Target, mut request: Request) -> Result<Reply, Refusal> {
-        let (mut question, stored) = (request.object().await?, self.find(target)?);
+    pub(super) fn issue_token(&self, target: &Target, request: &Request) -> Result<Reply, Refusal> {
+        let (mut question, stored) = (request.object()?, self.find(target)?);
         let seconds = question["spec"]["expirationSeconds"].as_int().unwrap_or(USUAL_TOKEN_SECONDS);
         if !(600..=1 << 32).contains(&seconds) {
             return Err(invalid_option("spec.expirationSeconds", "must be from 600 to 2^32"));

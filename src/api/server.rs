@@ -79,7 +79,8 @@ impl Server {
         let listener = tokio::net::TcpListener::from_std(self.listener)
             .map_err(|source| StartError::Listen { address: self.address.to_string(), source })?;
         let token = self.credentials.token().to_owned();
-        let api = Api { store: self.store, token, pods, endpoints, encodings: Default::default() };
+        let turns = Arc::new(tokio::sync::Semaphore::new(super::MOST_WRITES_AT_ONCE));
+        let api = Api { store: self.store, token, pods, endpoints, encodings: Default::default(), turns };
         self.credentials.write_kubeconfig(&self.state, self.address)?;
         Ok(tokio::spawn(listener::serve(listener, tls, Arc::new(api))))
     }

@@ -1,6 +1,4 @@
-//! Requests that change something, each turned into one of the store's writes.
-
-use std::sync::Arc;
+//! Requests that change something, each turned into one of the store's writes. All of this runs off the I/O threads.
 
 use http::StatusCode;
 
@@ -9,7 +7,7 @@ use super::reply::{self, Reply};
 use super::request::{Request, into_map, parse_json, parse_yaml};
 use super::status::{self, invalid_option};
 use super::view::{Form, View};
-use super::{Api, Target, bad_request, blocking};
+use super::{Api, Target, bad_request};
 use crate::object::patch::Patch;
 use crate::object::{KindId, Map, Object, Str, Value};
 use crate::store::{DeleteOptions, Op, Outcome, Propagation, Reason, Refusal, Subresource, UnknownFields, Write};
@@ -21,34 +19,24 @@ const APPLY: &str = "application/apply-patch+yaml";
 const LONGEST_MANAGER: usize = 128;
 
 impl Api {
-    pub(super) async fn create(&self, target: Target, mut request: Request) -> Result<Reply, Refusal> {
-        let op = Op::Create(request.object().await?);
-        self.carry_out(draft(&target, op, &request)?, &request)
+    pub(super) fn create(&self, target: Target, request: &Request) -> Result<Reply, Refusal> {
+        let op = Op::Create(request.object()?);
+        self.carry_out(draft(&target, op, request)?, request)
     }
 
-    pub(super) async fn replace(
-        &self,
-        target: Target,
-        part: Subresource,
-        mut request: Request,
-    ) -> Result<Reply, Refusal> {
-        let op = Op::Replace(request.object().await?);
-        self.carry_out(draft(&target, op, &request)?.to(part), &request)
+    pub(super) fn replace(&self, target: Target, part: Subresource, request: &Request) -> Result<Reply, Refusal> {
+        let op = Op::Replace(request.object()?);
+        self.carry_out(draft(&target, op, request)?.to(part), request)
     }
 
-    pub(super) async fn patch(
-        &self,
-        target: Target,
-        part: Subresource,
-        mut request: Request,
-    ) -> Result<Reply, Refusal> {
-        let bytes = request.bytes().await?;
+    pub(super) fn patch(&self, target: Target, part: Subresource, request: &Request) -> Result<Reply, Refusal> {
+        let bytes = request.bytes();
         let op = match request.media_type() {
             APPLY if request.parameter("fieldManager").is_empty() => {
                 return Err(invalid_option("fieldManager", "is required for an apply"));
             }
             APPLY => {
-                let config = into_map(parse_yaml(&bytes)?)?;
+                let config = into_map(parse_yaml(bytes)?)?;
                 if config["apiVersion"].is_empty() || config["kind"].is_empty() {
                     return Err(bad_request("an applied object needs its apiVersion and kind"));
                 }
@@ -58,12 +46,12 @@ impl Api {
                 Op::Apply { config, force: request.flag("force") }
             }
             _ if request.flag("force") => return Err(invalid_option("force", "is only for an apply")),
-            JSON_PATCH => Op::Patch(Patch::Json(parse_json(&bytes)?)),
-            MERGE_PATCH => Op::Patch(Patch::Merge(into_map(parse_json(&bytes)?)?)),
-            STRATEGIC_PATCH => Op::Patch(Patch::Strategic(into_map(parse_json(&bytes)?)?)),
+            JSON_PATCH => Op::Patch(Patch::Json(parse_json(bytes)?)),
+            MERGE_PATCH => Op::Patch(Patch::Merge(into_map(parse_json(bytes)?)?)),
+            STRATEGIC_PATCH => Op::Patch(Patch::Strategic(into_map(parse_json(bytes)?)?)),
             _ => return Err(request.unsupported(&[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY])),
         };
-        self.carry_out(draft(&target, op, &request)?.to(part), &request)
+        self.carry_out(draft(&target, op, request)?.to(part), request)
     }
 
     fn carry_out(&self, write: Write, request: &Request) -> Result<Reply, Refusal> {
@@ -77,9 +65,9 @@ impl Api {
         Ok(reply::with_warnings(reply::with_code(code, reply), written.warnings))
     }
 
-    pub(super) async fn delete(&self, target: Target, mut request: Request) -> Result<Reply, Refusal> {
-        let options = request.optional_object().await?.unwrap_or_default();
-        let written = self.store.write(deletion(&target, Op::Delete, &options, &request)?)?;
+    pub(super) fn delete(&self, target: Target, request: &Request) -> Result<Reply, Refusal> {
+        let options = request.optional_object()?.unwrap_or_default();
+        let written = self.store.write(deletion(&target, Op::Delete, &options, request)?)?;
         let (kind, object) = (&target.kind, &written.object);
         // Clients with types of their own expect these kinds back, and a Status for the rest.
         let returns_object = matches!(
@@ -104,32 +92,27 @@ impl Api {
         Ok(reply::with_warnings(reply, written.warnings.iter().cloned().chain(will_return(object))))
     }
 
-    pub(super) async fn delete_all(self: Arc<Self>, target: Target, mut request: Request) -> Result<Reply, Refusal> {
+    pub(super) fn delete_all(&self, target: Target, request: &Request) -> Result<Reply, Refusal> {
         if target.kind.id == KindId::NAMESPACE {
             return Err(request.wrong_method());
         }
-        let options = request.optional_object().await?.unwrap_or_default();
-        let (write, query) = (deletion(&target, Op::Delete, &options, &request)?, target.query(&request)?);
-        let store = self.store.clone();
-        let deleted = blocking(move || {
-            let objects = store.list(&query);
-            for object in &objects {
-                match store.write(Write { key: object.key(query.kind), ..write.clone() }) {
-                    Err(refusal) if refusal.reason != Reason::NotFound => return Err(refusal),
-                    _ => {}
-                }
+        let options = request.optional_object()?.unwrap_or_default();
+        let (write, query) = (deletion(&target, Op::Delete, &options, request)?, target.query(request)?);
+        let deleted = self.store.list(&query);
+        for object in &deleted {
+            match self.store.write(Write { key: object.key(query.kind), ..write.clone() }) {
+                Err(refusal) if refusal.reason != Reason::NotFound => return Err(refusal),
+                _ => {}
             }
-            Ok(objects)
-        });
-        let deleted = deleted.await??;
+        }
         let warnings: Vec<String> = deleted.iter().filter_map(will_return).collect();
         let metadata = map! { "resourceVersion": Str::unique(&self.store.version().to_string()) };
         let view = View { kind: target.kind, form: Form::Whole };
         Ok(reply::with_warnings(list_reply(view, metadata, deleted, self.store.now()), warnings))
     }
 
-    pub(super) async fn bind(&self, mut target: Target, mut request: Request) -> Result<Reply, Refusal> {
-        let binding = Object(request.object().await?);
+    pub(super) fn bind(&self, mut target: Target, request: &Request) -> Result<Reply, Refusal> {
+        let binding = Object(request.object()?);
         if binding.name() != target.name.get_or_insert_with(|| binding.name().to_owned()) {
             return Err(bad_request("the Binding's name must be that of its Pod"));
         }
@@ -138,17 +121,17 @@ impl Api {
             uid: binding.metadata()["uid"].as_text().cloned(),
             annotations: binding.metadata()["annotations"].as_map().cloned(),
         };
-        self.store.write(draft(&target, op, &request)?)?;
+        self.store.write(draft(&target, op, request)?)?;
         Ok(created())
     }
 
-    pub(super) async fn evict(&self, target: Target, mut request: Request) -> Result<Reply, Refusal> {
-        let eviction = Object(request.object().await?);
+    pub(super) fn evict(&self, target: Target, request: &Request) -> Result<Reply, Refusal> {
+        let eviction = Object(request.object()?);
         if Some(eviction.name()) != target.name.as_deref() {
             return Err(bad_request("the Eviction's name must be that of its Pod"));
         }
         let options = eviction["deleteOptions"].as_map().cloned().unwrap_or_default();
-        self.store.write(deletion(&target, Op::Evict, &options, &request)?)?;
+        self.store.write(deletion(&target, Op::Evict, &options, request)?)?;
         Ok(created())
     }
 }

@@ -110,6 +110,7 @@ impl Run {
             runtime.block_on(daemon::run(settings))
         };
         runtime.shutdown_background();
+        daemon::log::flush();
         Ok(outcome?)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,9 @@ use crate::folder::{Places, Watch};
 use crate::handlers::{Endpoint, Reply};
 use crate::object::{Diagnostic, Value};
 use crate::reconcile::{ControllerStats, Failing, Reconciler, Workers};
-use crate::script::{Origin, ScriptSet, Sources, limits, lint};
+use crate::script::{Origin, ScriptSet, Sources, leftovers, limits, lint};
 use crate::store::Store;
+use crate::store::disk::drafts;
 
 /// Backs up the notifications.
 const RESCAN: Duration = Duration::from_secs(30);
@@ -155,6 +156,20 @@ impl Controllers {
         has_failed
     }
 
+    /// Where the paths of scripts' effects start.
+    fn project(&self) -> &Path {
+        self.folder.parent().unwrap_or(&self.folder)
+    }
+
+    /// A crash may have left drafts in the folders that scripts write to.
+    fn remove_drafts(&self, started: SystemTime) {
+        let scripts = self.loaded.lock().script_set.scripts();
+        let folders: BTreeSet<_> = scripts.iter().flat_map(|script| &script.controls.effects.folders).collect();
+        for folder in folders {
+            drafts::remove_stale(&self.project().join(folder), usize::MAX, started);
+        }
+    }
+
     fn report(&self) -> Report {
         self.refresh();
         let loaded = self.loaded.lock();
@@ -217,11 +232,16 @@ pub async fn start(
     let (own, wake, handed) = (controllers.clone(), events.clone(), Arc::new(Mutex::new(Some((received, is_loaded)))));
     let follow = move || {
         let Some((received, is_loaded)) = handed.lock().take() else { return };
+        // A file's time may lag the clock, and a draft that this daemon is writing must not pass for an old one.
+        let started = SystemTime::now() - CALM;
         own.refresh();
         _ = is_loaded.send(());
+        own.remove_drafts(started);
         own.follow(Watch::new(move || _ = wake.send(true)), &received);
     };
     limits::spawn("scripts", follow).map_err(StartError::new)?;
+    let project = controllers.project().to_owned();
+    leftovers::end_programs(&project);
     first_load.await.map_err(StartError::new)?;
     let workers = Workers::start(&controllers.reconciler, workers).map_err(StartError::new)?;
 
@@ -240,6 +260,7 @@ pub async fn start(
         _ = events.send(false);
         controllers.loaded.lock().is_stopped = true;
         workers.stop();
+        leftovers::close(&project);
     };
     Ok((reconciler, endpoints, Box::pin(async move { drop(tokio::task::spawn_blocking(stop).await) })))
 }

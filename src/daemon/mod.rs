@@ -1,5 +1,6 @@
 //! Wiring: starts each part around one store, and stops them in order. May use every other module.
 
+mod addresses;
 mod api;
 mod choice;
 pub mod cluster;
@@ -25,7 +26,10 @@ use crate::handlers::{Endpoint, PodHandler};
 use crate::linux::procfs;
 use crate::node::simulated::Simulator;
 use crate::scheduler::Scheduler;
-use crate::store::{Activity, Environment, Store};
+use crate::store::{Activity, Store};
+
+/// The table of the store's notes in which the daemon keeps its own.
+const NOTES: &str = "daemon";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug, clap::ValueEnum)]
 pub enum Runtime {
@@ -106,7 +110,7 @@ impl Interrupts {
 
 pub async fn run(settings: Settings) -> Result<(), StartError> {
     let mut interrupts = Interrupts::listen()?;
-    let store = Store::open(&settings.state, Environment::default()).map_err(StartError::new)?;
+    let (store, claim) = addresses::open_store(&settings)?;
     let mut daemon =
         Daemon { store: store.clone(), settings, endpoints: Vec::new(), pods: None, declaring: Activity::default() };
 
@@ -120,6 +124,8 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     for stop in stops {
         stop.await;
     }
+    // Whoever sees the state folder free may start the next daemon, which needs the range too.
+    drop(claim);
     store.close();
     outcome
 }

@@ -3,11 +3,11 @@
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Daemon, StartError};
+use super::{Daemon, NOTES, StartError, log};
 use crate::handlers::{Endpoint, HandlerError, Reply};
 use crate::object::Map;
 use crate::store::Store;
@@ -16,14 +16,28 @@ use crate::store::disk::{self, DiskError, Replacement};
 /// Time for the reply to leave. A client that misses it sees the new daemon all the same.
 const FAREWELL: Duration = Duration::from_millis(100);
 
+/// The note that says where a backup is being written, so that a crash leaves no draft there for good.
+const BACKUP_FOLDER: &str = "backup-folder";
+
 pub fn start(daemon: &mut Daemon) -> Result<(), StartError> {
     // With a handler, a write past a limit on file sizes fails instead of ending the process.
     drop(signal(SignalKind::from_raw(libc::SIGXFSZ)).map_err(StartError::new)?);
 
+    let unfinished = daemon.store.note(NOTES, BACKUP_FOLDER).map(|folder| PathBuf::from(folder.str()));
+    for folder in unfinished.iter().chain([&daemon.settings.state]) {
+        disk::drafts::remove_stale(folder, 1, SystemTime::now());
+    }
+    daemon.store.set_note(NOTES, BACKUP_FOLDER, None);
+
     let store = daemon.store.clone();
     let backup = move |query: &Map| {
-        let snapshot = store.snapshot();
-        disk::write_backup(file(query)?, &snapshot).map_err(refused)?;
+        let (snapshot, file) = (store.snapshot(), file(query)?);
+        store.set_note(NOTES, BACKUP_FOLDER, file.parent().and_then(Path::to_str).map(Into::into));
+        // A backup is most wanted when the state's own disk is failing.
+        _ = store.durable_blocking();
+        let written = disk::write_backup(file, &snapshot);
+        store.set_note(NOTES, BACKUP_FOLDER, None);
+        written.map_err(refused)?;
         Ok(Reply::Json(value!({ "objects": snapshot.objects.len() })))
     };
     daemon.endpoints.push(Endpoint { path: "/setpoint/v1/backup", writes: true, answer: Box::new(backup) });
@@ -63,7 +77,9 @@ fn start_over(store: &Store, replacement: Replacement, program: PathBuf) {
         }
         Err(error) => tracing::error!("the backup was not restored: {error}"),
     }
+    log::flush();
     let error = Command::new(program).args(std::env::args_os().skip(1)).exec();
     tracing::error!("can't start again ({error}); run `setpoint run`, which will adopt the Pods");
+    log::flush();
     std::process::exit(1);
 }

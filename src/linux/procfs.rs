@@ -35,6 +35,20 @@ fn stat(pid: Pid) -> Option<Vec<u64>> {
     Some(text.rsplit_once(") ")?.1.split(' ').skip(1).map(|field| field.parse().unwrap_or(0)).collect())
 }
 
+pub fn group(pid: Pid) -> Option<Pid> {
+    Pid::from_raw(*stat(pid)?.get(1)? as i32)
+}
+
+/// Zero if the session began outside this PID namespace.
+pub fn session(pid: Pid) -> Option<u64> {
+    stat(pid)?.get(2).copied()
+}
+
+/// A variable of the environment with which the process started its program.
+pub fn variable(pid: Pid, name: &str) -> Option<String> {
+    read(pid, "environ")?.split('\0').find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+}
+
 pub fn children(parent: Pid) -> Vec<Pid> {
     if fs::exists("/proc/thread-self/children").unwrap_or(false) {
         let lists = numbered_entries(&format!("/proc/{}/task", parent.as_raw_nonzero()))

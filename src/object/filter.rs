@@ -71,12 +71,21 @@ impl Test {
     fn from_value(path: &Path, test: &Value) -> Result<Vec<Self>, SelectorError> {
         let among = Self::among;
         let Value::Map(comparisons) = test else { return Ok(vec![among(test)]) };
+        if comparisons.is_empty() {
+            return Err(SelectorError {
+                at: path.to_string(),
+                expected: "an empty map tests nothing; for unset, write ()",
+            });
+        }
         let comparison = |(name, operand): &(Str, Value)| match (name.as_str(), operand) {
             ("not", Value::Map(_)) => match &mut Self::from_value(path, operand)?[..] {
                 [inner] => Ok(Self::Not(Box::new(inner.clone()))),
                 _ => Err(SelectorError { at: path.to_string(), expected: "`not` takes one test" }),
             },
             ("not", _) => Ok(Self::Not(Box::new(among(operand)))),
+            ("below" | "above", _) if operand.as_str().is_none() && operand.as_float().is_none() => {
+                Err(SelectorError { at: format!("{path}: {name}"), expected: "compare with a number or a text" })
+            }
             ("below", _) => Ok(Self::Below(operand.clone())),
             ("above", _) => Ok(Self::Above(operand.clone())),
             _ => Err(SelectorError {
@@ -107,7 +116,8 @@ impl Filter {
         for (key, test) in tests {
             let path: Path = key.parse()?;
             if key == "any" && !test.is_empty() && test[0].as_map().is_some() {
-                let choices = test.items().iter().filter_map(Value::as_map).map(Self::from_map);
+                let stray = || SelectorError { at: key.to_string(), expected: "each of its choices is a filter" };
+                let choices = test.items().iter().map(|choice| Self::from_map(choice.as_map().ok_or_else(stray)?));
                 filter.0.push((path, Test::AnyOf(choices.collect::<Result<_, _>>()?)));
                 continue;
             }

@@ -16,7 +16,7 @@ use super::{Map, Value, work};
 pub use scalar::Meaning;
 pub use tree::{Content, Node};
 use tree::{ParseState, SpellingSeed};
-pub use write::render;
+pub use write::{render, render_while};
 
 /// Maps and lists within each other. The deepest CustomResourceDefinitions in use have about forty levels.
 pub const MAX_DEPTH: usize = 100;

@@ -106,11 +106,8 @@ pub fn from_run<'a>(file: &str, mut error: EvalAltResult, text_of: impl Fn(&str)
 }
 
 fn describe(thrown: Value) -> String {
-    const LONGEST: usize = 1000;
-    let mut text = match (thrown["message"].as_str(), thrown.as_str()) {
+    match (thrown["message"].as_str(), thrown.as_str()) {
         (Some(text), _) | (_, Some(text)) => text.to_owned(),
         _ => format!("the script threw {thrown}"),
-    };
-    text.truncate(text.floor_char_boundary(LONGEST));
-    text
+    }
 }

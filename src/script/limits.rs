@@ -7,17 +7,16 @@ use std::time::Duration;
 use rhai::{Dynamic, EvalAltResult, Position};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::value::ScriptResult;
 use crate::allocator;
 
 const OPERATIONS: u64 = 20_000_000;
-const MEMORY: isize = 256 << 20;
+pub const MEMORY: isize = 256 << 20;
 const CPU_TIME: Duration = Duration::from_secs(10);
 /// Rhai counts two levels for each call.
 pub const CALL_LEVELS: usize = 128;
 pub const CREATES: usize = 10_000;
-/// Reading the CPU clock is a system call.
-const CLOCK_EVERY: u64 = 512;
+/// A call to a function is several operations, so the time is looked at after each call or two, however costly they are.
+const CLOCK_EVERY: u32 = 4;
 
 /// Why a script was stopped in a way that it can't catch.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -68,43 +67,89 @@ impl fmt::Display for Limit {
 
 #[derive(Clone, Copy)]
 struct Meter {
+    /// False while no script runs on this thread.
+    is_on: bool,
     operations: u64,
+    /// How often the limits have been checked: for each operation, and for each item of a list inside a function.
+    checks: u32,
     /// What this thread held when the pass began.
     held_before: isize,
     cpu_before: Option<Duration>,
+    /// The `coarse_time` at which the CPU clock was last read. That is a system call, so it is read once for each tick.
+    tick: i64,
     halt: Option<Halt>,
 }
 
+const OFF: Meter =
+    Meter { is_on: false, operations: 0, checks: 0, held_before: 0, cpu_before: None, tick: 0, halt: None };
+
 thread_local! {
-    static METER: Cell<Meter> = const { Cell::new(Meter { operations: 0, held_before: 0, cpu_before: None, halt: None }) };
+    static METER: Cell<Meter> = const { Cell::new(OFF) };
+}
+
+impl Meter {
+    fn memory_left(&self) -> isize {
+        if self.is_on { MEMORY - (allocator::held() - self.held_before) } else { MEMORY }
+    }
+
+    #[inline]
+    fn exceeded(&mut self) -> Option<Limit> {
+        self.checks = self.checks.wrapping_add(1);
+        if self.memory_left() < 0 {
+            return Some(Limit::Memory);
+        }
+        if !self.checks.is_multiple_of(CLOCK_EVERY) {
+            return None;
+        }
+        if self.operations > OPERATIONS {
+            return Some(Limit::Operations);
+        }
+        let tick = coarse_time();
+        if std::mem::replace(&mut self.tick, tick) == tick {
+            return None;
+        }
+        let now = cpu_time();
+        (now - *self.cpu_before.get_or_insert(now) > CPU_TIME).then_some(Limit::CpuTime)
+    }
 }
 
 /// Runs `work` on a meter of its own, whose use doesn't count against the caller's.
 pub fn metered<T>(work: impl FnOnce() -> T) -> (T, Option<Halt>) {
     let held_before = allocator::held();
-    let outer = METER.replace(Meter { operations: 0, held_before, cpu_before: None, halt: None });
+    let outer = METER.replace(Meter { is_on: true, held_before, ..OFF });
     let result = work();
     let held_before = outer.held_before + (allocator::held() - held_before);
     (result, METER.replace(Meter { held_before, cpu_before: None, ..outer }).halt)
 }
 
-/// Counts one operation. A halt lasts, because Rhai's `sort` and its kin swallow or wrap errors.
-pub fn step() -> Option<Dynamic> {
+/// Adds to the count of operations, and says whether the script must stop. A halt lasts, because Rhai's `sort` and its
+/// kin swallow or wrap errors.
+#[inline]
+fn must_stop(operations: u64) -> bool {
     let mut meter = METER.get();
-    meter.operations += 1;
-    let exceeded = if allocator::held() - meter.held_before > MEMORY {
-        Some(Limit::Memory)
-    } else if !meter.operations.is_multiple_of(CLOCK_EVERY) {
-        None
-    } else if meter.operations > OPERATIONS {
-        Some(Limit::Operations)
-    } else {
-        let now = cpu_time();
-        (now - *meter.cpu_before.get_or_insert(now) > CPU_TIME).then_some(Limit::CpuTime)
-    };
-    meter.halt = meter.halt.or(exceeded.map(Halt::Limit));
+    if !meter.is_on {
+        return false;
+    }
+    meter.operations += operations;
+    meter.halt = meter.halt.or(meter.exceeded().map(Halt::Limit));
     METER.set(meter);
-    meter.halt.map(|_| Dynamic::UNIT)
+    meter.halt.is_some()
+}
+
+/// Rhai's progress hook: counts one operation.
+pub fn step() -> Option<Dynamic> {
+    must_stop(1).then_some(Dynamic::UNIT)
+}
+
+/// For a function to call between the items of a list, so that the limits hold inside one call too.
+pub fn check() -> Result<(), Box<EvalAltResult>> {
+    if must_stop(0) { Err(terminated()) } else { Ok(()) }
+}
+
+/// Changes every few milliseconds, and takes no system call to read.
+fn coarse_time() -> i64 {
+    let now = clock_gettime(ClockId::MonotonicCoarse);
+    now.tv_sec * 1000 + now.tv_nsec / 1_000_000
 }
 
 /// Of this thread.
@@ -115,12 +160,16 @@ pub fn cpu_time() -> Duration {
 /// Stops the running script for good.
 pub fn halt(why: Halt) -> Box<EvalAltResult> {
     METER.set(Meter { halt: METER.get().halt.or(Some(why)), ..METER.get() });
+    terminated()
+}
+
+fn terminated() -> Box<EvalAltResult> {
     EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()
 }
 
-/// For a function that could take any amount of memory in one call.
-pub fn reserve_memory(bytes: usize) -> ScriptResult<()> {
-    let left = MEMORY - (allocator::held() - METER.get().held_before);
+/// For a function that is about to take this much memory at a stroke.
+pub fn reserve_memory(bytes: usize) -> Result<(), Box<EvalAltResult>> {
+    let left = METER.get().memory_left();
     if isize::try_from(bytes).is_ok_and(|bytes| bytes <= left) { Ok(()) } else { Err(halt(Halt::Limit(Limit::Memory))) }
 }
 

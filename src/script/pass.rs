@@ -104,6 +104,8 @@ pub struct Pass {
     pub write_log: WriteLog,
     /// The children that it has passed to `ensure`, which `prune` therefore spares.
     pub(super) wanted_children: HashSet<ObjectKey>,
+    /// By uid, what `list` gave while an option of its filter was `()`, with that option. The pass may not delete these.
+    pub(super) unfiltered: HashMap<Str, &'static str>,
     pub(super) secrets: Secrets,
 }
 
@@ -158,6 +160,7 @@ impl Pass {
             wake: None,
             write_log: WriteLog::default(),
             wanted_children: HashSet::default(),
+            unfiltered: HashMap::default(),
             secrets: Secrets::default(),
         })
     }

@@ -12,6 +12,8 @@ use super::value::ScriptResult;
 use crate::kinds::Kind;
 use crate::object::{Diagnostic, Object, ObjectKey};
 
+const LONGEST_MESSAGE: usize = 1000;
+
 /// `stored` is the object under `key`.
 pub fn run_pass(
     mut pass: Box<Pass>,
@@ -43,7 +45,9 @@ pub fn run_pass(
             ScriptError { class: ErrorClass::Mistake, diagnostic: diagnostic.hint("please report it, with the log") }
         }
     };
-    error.diagnostic.message = pass.secrets.hide(&error.diagnostic.message);
+    // It is cut only now, since half of a secret would not be recognised.
+    let message = pass.secrets.hide(&error.diagnostic.message);
+    error.diagnostic.message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned();
     (pass, PassOutcome::Failed(Box::new(error)))
 }
 

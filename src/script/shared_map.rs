@@ -42,7 +42,7 @@ fn set(map: &mut Dynamic, key: &str, value: Dynamic) -> ScriptResult<Dynamic> {
 }
 
 /// Registers a function that gets its arguments as they are, the first by reference.
-fn register(
+pub fn register(
     module: &mut Module,
     name: FuncRegistration,
     types: &[TypeId],

@@ -2,6 +2,7 @@
 
 use rhai::{Array, Dynamic, EvalAltResult};
 
+use super::limits::{self, Halt, Limit};
 use crate::object::{Map, Object, Quantity, Str, Value, size};
 
 /// What a function that scripts call returns. `Err("text".into())` is an error that a script can catch.
@@ -25,7 +26,39 @@ pub fn from_object(object: Object) -> Dynamic {
 
 /// A quantity becomes its text, and `()` null, also as a map's value.
 pub fn to_value(dynamic: &Dynamic) -> ScriptResult<Value> {
-    convert(dynamic, size::DEEPEST)
+    limits::check()?;
+    convert(dynamic, size::DEEPEST, &mut Room::new())
+}
+
+/// What is left of the memory limit for one value, counted as if nothing in it were shared. A list can hold one large
+/// text a million times over at little cost, but whatever writes, hashes or compares that list meets every copy.
+pub struct Room(usize);
+
+impl Room {
+    /// About what a number, or an entry of a map, takes besides its texts.
+    const NODE: usize = 32;
+
+    pub fn new() -> Self {
+        Self(limits::MEMORY as usize)
+    }
+
+    pub fn take(&mut self, bytes: usize) -> ScriptResult<()> {
+        self.0 = self.0.checked_sub(bytes).ok_or_else(|| limits::halt(Halt::Limit(Limit::Memory)))?;
+        Ok(())
+    }
+
+    pub fn take_value(&mut self, value: &Value) -> ScriptResult<()> {
+        self.take(Self::NODE + value.str().len())?;
+        match value {
+            Value::Map(map) => self.take_entries(map),
+            Value::List(items) => items.iter().try_for_each(|item| self.take_value(item)),
+            _ => Ok(()),
+        }
+    }
+
+    fn take_entries(&mut self, map: &Map) -> ScriptResult<()> {
+        map.iter().try_for_each(|(key, value)| self.take(key.len()).and_then(|()| self.take_value(value)))
+    }
 }
 
 pub fn to_map(dynamic: &Dynamic) -> ScriptResult<Map> {
@@ -36,12 +69,13 @@ pub fn to_map(dynamic: &Dynamic) -> ScriptResult<Map> {
     }
 }
 
-fn convert(dynamic: &Dynamic, levels_left: usize) -> ScriptResult<Value> {
+fn convert(dynamic: &Dynamic, levels_left: usize, room: &mut Room) -> ScriptResult<Value> {
+    room.take(Room::NODE)?;
     if let Some(map) = dynamic.read_lock::<Map>() {
-        return Ok(Value::Map(map.clone()));
+        return room.take_entries(&map).map(|()| Value::Map(map.clone()));
     }
     if let Ok(text) = dynamic.as_immutable_string_ref() {
-        return Ok(Value::Str(text.clone().into()));
+        return room.take(text.len()).map(|()| Value::Str(text.clone().into()));
     }
     if let Ok(number) = dynamic.as_int() {
         return Ok(Value::Int(number));
@@ -52,14 +86,14 @@ fn convert(dynamic: &Dynamic, levels_left: usize) -> ScriptResult<Value> {
     if let Ok(map) = dynamic.as_map_ref() {
         let mut entries = Vec::with_capacity(map.len());
         for (key, value) in map.iter() {
-            entries.push((Str::new(key), convert(value, below)?));
+            entries.push((Str::new(key), convert(value, below, room)?));
         }
         return Ok(Map::from_entries(entries).into());
     }
     if let Ok(array) = dynamic.as_array_ref() {
         let mut items = Vec::with_capacity(array.len());
         for item in array.iter() {
-            items.push(convert(item, below)?);
+            items.push(convert(item, below, room)?);
         }
         return Ok(Value::List(items.into()));
     }

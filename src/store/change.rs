@@ -17,9 +17,16 @@ pub struct Change {
     pub depth: u32,
     /// The object's place on disk.
     pub(super) row: u64,
+    /// About the object's size, by which queues of changes are bounded. Zero if this process did not write it.
+    pub(super) bytes: usize,
 }
 
 impl Change {
+    /// Presents an object that is already there as if it had just been created.
+    pub(super) fn arrival(version: u64, key: ObjectKey, object: Object, row: u64) -> Self {
+        Self { version, key, old: None, new: Some(object), writer: "".into(), depth: 0, row, bytes: 0 }
+    }
+
     pub fn verb(&self) -> &'static str {
         match (&self.old, &self.new) {
             (None, _) => "created",

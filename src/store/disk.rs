@@ -2,6 +2,7 @@
 
 mod backup;
 mod database;
+pub mod drafts;
 #[cfg(test)]
 mod tests;
 
@@ -66,11 +67,19 @@ pub struct Snapshot {
     pub notes: Vec<(Str, Str, Value)>,
 }
 
+impl Snapshot {
+    pub fn note(&self, table: &str, key: &str) -> Option<&Value> {
+        self.notes.iter().find(|note| note.0 == table && note.1 == key).map(|(.., value)| value)
+    }
+}
+
 /// What one transaction holds.
 #[derive(Default)]
 pub(super) struct Batch {
     pub version: u64,
     pub changes: Vec<Arc<Change>>,
+    /// The sum over `changes`.
+    pub bytes: usize,
     pub notes: Vec<(Str, Str, Option<Value>)>,
 }
 
@@ -82,6 +91,7 @@ impl Batch {
     pub fn absorb(&mut self, later: Self) {
         self.version = self.version.max(later.version);
         self.changes.extend(later.changes);
+        self.bytes += later.bytes;
         self.notes.extend(later.notes);
     }
 }

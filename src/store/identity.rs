@@ -19,6 +19,24 @@ pub struct Network {
     pub services: Ipv4Net,
 }
 
+impl Network {
+    /// Two neighbouring ranges on loopback.
+    pub fn random(random: &mut fastrand::Rng) -> Self {
+        let (block, half) = (random.u8(2..255), random.u8(0..2) * 128);
+        let quarter = |start| Ipv4Net::new_assert(Ipv4Addr::new(127, block, start, 0), 18);
+        Self { pods: quarter(half), services: quarter(half + 64) }
+    }
+
+    /// `note` gives the notes of `as_notes` by their keys.
+    pub(super) fn saved<'a>(note: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
+        Some(Self { pods: note("pods")?.parse().ok()?, services: note("services")?.parse().ok()? })
+    }
+
+    pub(super) fn as_notes(self) -> [(&'static str, String); 2] {
+        [("pods", self.pods.to_string()), ("services", self.services.to_string())]
+    }
+}
+
 /// The ServiceAccount that a token stands for.
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct ServiceAccount {
@@ -43,21 +61,15 @@ pub(super) fn entropy() -> u64 {
 impl Identity {
     pub fn load_or_make(notes: Option<&BTreeMap<Str, Value>>, random: &mut fastrand::Rng) -> Self {
         let saved = |key: &str| notes?.get(key)?.as_str();
-        let range = |key| saved(key)?.parse().ok();
-        let network = range("pods").zip(range("services")).map(|(pods, services)| Network { pods, services });
-        let network = network.unwrap_or_else(|| {
-            let (block, half) = (random.u8(2..255), random.u8(0..2) * 128);
-            let quarter = |start| Ipv4Net::new_assert(Ipv4Addr::new(127, block, start, 0), 18);
-            Network { pods: quarter(half), services: quarter(half + 64) }
-        });
+        let network = Network::saved(saved).unwrap_or_else(|| Network::random(random));
         let fresh = || (0..4).map(|_| format!("{:016x}", entropy())).collect();
         Self { network, secret: saved("token-key").map_or_else(fresh, str::to_owned) }
     }
 
     /// What `load_or_make` reads back.
     pub fn as_notes(&self) -> [(&'static str, String); 3] {
-        let Network { pods, services } = self.network;
-        [("pods", pods.to_string()), ("services", services.to_string()), ("token-key", self.secret.clone())]
+        let [pods, services] = self.network.as_notes();
+        [pods, services, ("token-key", self.secret.clone())]
     }
 
     pub fn tokens(&self) -> Tokens {

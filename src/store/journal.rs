@@ -14,8 +14,9 @@ use super::refusal::{Reason, Refusal};
 use super::watch::Watchers;
 use crate::object::{Str, Value};
 
-/// Writers wait while this many changes are pending, which bounds the memory that a slow disk costs.
+/// Writers wait while this many changes or bytes are pending, which bounds the memory that a slow disk costs.
 const MOST_PENDING: usize = 20_000;
+const MOST_PENDING_BYTES: usize = 64 << 20;
 /// A batch this large means a burst. The next one then gets time to fill, since an object that changes twice in one
 /// batch is written once. Whoever waits for the disk cuts that short.
 const BURST: usize = 48;
@@ -54,6 +55,10 @@ struct Progress {
 }
 
 impl Progress {
+    fn is_full(&self) -> bool {
+        self.pending.changes.len() >= MOST_PENDING || self.pending.bytes >= MOST_PENDING_BYTES
+    }
+
     fn outcome(&self, version: u64) -> Option<Result<(), Refusal>> {
         if self.durable >= version { Some(Ok(())) } else { self.fault.clone().filter(|_| self.is_stuck).map(Err) }
     }
@@ -85,7 +90,10 @@ impl Journal {
         if self.writer.is_none() {
             self.watchers.lock().publish(std::iter::once(change), change.version);
         }
-        self.extend(change.version, |batch| batch.changes.push(change.clone()));
+        self.extend(change.version, |batch| {
+            batch.bytes += change.bytes;
+            batch.changes.push(change.clone());
+        });
     }
 
     pub fn append_note(&self, version: u64, note: (Str, Str, Option<Value>)) {
@@ -100,7 +108,7 @@ impl Journal {
         }
         add(&mut progress.pending);
         progress.pending.version = version;
-        if progress.pending.changes.len() >= MOST_PENDING {
+        if progress.is_full() {
             self.troubled.store(true, Ordering::Relaxed);
         }
         self.work.notify_one();
@@ -112,7 +120,7 @@ impl Journal {
             return Ok(());
         }
         let mut progress = self.progress.lock();
-        while progress.fault.is_none() && progress.pending.changes.len() >= MOST_PENDING {
+        while progress.fault.is_none() && progress.is_full() {
             self.done_for_threads.wait(&mut progress);
         }
         progress.fault.clone().map_or(Ok(()), Err)
@@ -223,7 +231,7 @@ impl Journal {
     fn update(&self, change: impl FnOnce(&mut Progress)) {
         let mut progress = self.progress.lock();
         change(&mut progress);
-        let troubled = progress.fault.is_some() || progress.pending.changes.len() >= MOST_PENDING;
+        let troubled = progress.fault.is_some() || progress.is_full();
         self.troubled.store(troubled, Ordering::Relaxed);
         drop(progress);
         self.done_for_threads.notify_all();

@@ -19,6 +19,7 @@ mod model;
 mod open;
 mod query;
 mod refusal;
+mod renumber;
 mod watch;
 mod write;
 
@@ -27,7 +28,7 @@ pub use cache::{Actor, Author, Environment, Feed};
 pub use change::Change;
 pub use client::{Event, Provider, Store, Writer};
 pub use draft::unchanged_by;
-pub use identity::ServiceAccount;
+pub use identity::{Network, ServiceAccount};
 pub use interest::{InterestId, Interests};
 pub use query::Query;
 pub use refusal::{Reason, Refusal};

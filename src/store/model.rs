@@ -111,7 +111,7 @@ fn a_store_that_is_opened_again_agrees_with_the_model() {
     for_seeds(3, |random| {
         let (folder, mut model, mut version) = (tempfile::tempdir().unwrap(), Model::new(), 0);
         for _ in 0..5 {
-            let store = Store::open(folder.path(), Environment::default()).unwrap();
+            let store = Store::open(folder.path(), Environment::default(), |_| None).unwrap();
             assert_eq!(listed(&store, "colour"), model);
             assert!(store.version() >= version);
             (0..40).for_each(|_| step(random, &store, &mut model));

@@ -7,12 +7,21 @@ use super::admission;
 use super::cache::{Cache, Environment};
 use super::client::{Store, Writer};
 use super::disk::{Disk, DiskError, Snapshot};
+use super::identity::Network;
 use super::local::LocalWriter;
 
 impl Store {
-    /// Opens the state folder, or starts a new one, and holds its lock until `close`.
-    pub fn open(folder: &Path, environment: Environment) -> Result<Self, DiskError> {
-        let (disk, snapshot) = Disk::open(folder)?;
+    /// Opens the state folder, or starts a new one, and holds its lock until `close`. `choose` sees the state first, and
+    /// may give it another range of addresses.
+    pub fn open(
+        folder: &Path,
+        environment: Environment,
+        choose: impl FnOnce(&Snapshot) -> Option<Network>,
+    ) -> Result<Self, DiskError> {
+        let (mut disk, mut snapshot) = Disk::open(folder)?;
+        if let Some(network) = choose(&snapshot) {
+            disk.commit(&snapshot.renumber(network))?;
+        }
         Ok(local(snapshot, environment, Some(disk)))
     }
 

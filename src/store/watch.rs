@@ -11,9 +11,12 @@ use super::interest::{InterestId, Interests};
 use super::query::Query;
 use crate::object::Object;
 
-/// A watcher further behind than this is cut off, and resumes or lists again.
+/// A watcher further behind than either of these is cut off, and resumes or lists again.
 const LONGEST_BACKLOG: usize = 100_000;
+const LARGEST_BACKLOG_BYTES: usize = 64 << 20;
+/// A batch ends at either of these, since a watcher that stalls holds on to its last one.
 const LARGEST_BATCH: usize = 256;
+const LARGEST_BATCH_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, thiserror::Error)]
 pub enum WatchError {
@@ -32,8 +35,34 @@ pub struct Watch {
 pub(super) struct Inbox {
     /// Changes up to this version are of no interest.
     start: u64,
-    backlog: Mutex<Result<VecDeque<Arc<Change>>, WatchError>>,
+    backlog: Mutex<Result<Backlog, WatchError>>,
     arrived: Notify,
+}
+
+#[derive(Default)]
+struct Backlog {
+    changes: VecDeque<Arc<Change>>,
+    /// The sum over `changes`.
+    bytes: usize,
+}
+
+impl Backlog {
+    fn push(&mut self, change: Arc<Change>) {
+        self.bytes += change.bytes;
+        self.changes.push_back(change);
+    }
+
+    fn take_batch(&mut self) -> Vec<Arc<Change>> {
+        let (mut batch, before) = (Vec::new(), self.bytes);
+        while batch.len() < LARGEST_BATCH
+            && before - self.bytes < LARGEST_BATCH_BYTES
+            && let Some(change) = self.changes.pop_front()
+        {
+            self.bytes -= change.bytes;
+            batch.push(change);
+        }
+        batch
+    }
 }
 
 #[derive(Default)]
@@ -57,9 +86,9 @@ impl Inbox {
         let mut backlog = self.backlog.lock();
         match &mut *backlog {
             _ if change.version <= self.start => return,
-            Ok(changes) if changes.len() < LONGEST_BACKLOG => {
-                changes.push_back(change.clone());
-                if changes.len() > 1 {
+            Ok(held) if held.changes.len() < LONGEST_BACKLOG && held.bytes < LARGEST_BACKLOG_BYTES => {
+                held.push(change.clone());
+                if held.changes.len() > 1 {
                     return;
                 }
             }
@@ -75,8 +104,10 @@ impl Watch {
         let mut watchers = all.lock();
         let concerns = |change: &Arc<Change>| change.old.iter().chain(&change.new).any(|object| query.matches(object));
         // Those not yet published will come the usual way.
-        let backlog = missed.into_iter().filter(|change| change.version <= watchers.published && concerns(change));
-        let inbox = Arc::new(Inbox { start, backlog: Mutex::new(Ok(backlog.collect())), arrived: Notify::new() });
+        let missed = missed.into_iter().filter(|change| change.version <= watchers.published && concerns(change));
+        let mut backlog = Backlog::default();
+        missed.for_each(|change| backlog.push(change));
+        let inbox = Arc::new(Inbox { start, backlog: Mutex::new(Ok(backlog)), arrived: Notify::new() });
         let id = watchers.interests.add(query.clone(), inbox.clone());
         Self { query, inbox, watchers: all.clone(), id }
     }
@@ -84,10 +115,7 @@ impl Watch {
     /// The next events, at least one, each as its type and object. Safe to cancel.
     pub async fn next(&mut self) -> Result<Vec<(&'static str, Object)>, WatchError> {
         loop {
-            let changes: Vec<_> = match &mut *self.inbox.backlog.lock() {
-                Ok(backlog) => backlog.drain(..backlog.len().min(LARGEST_BATCH)).collect(),
-                Err(error) => return Err(*error),
-            };
+            let changes = self.inbox.backlog.lock().as_mut().map(Backlog::take_batch).map_err(|error| *error)?;
             if !changes.is_empty() {
                 return Ok(changes.iter().map(|change| self.event(change)).collect());
             }
@@ -106,7 +134,7 @@ impl Watch {
     /// A version to resume from that skips nothing, if no events are waiting.
     pub fn bookmark(&self) -> Option<u64> {
         let watchers = self.watchers.lock();
-        let is_current = self.inbox.backlog.lock().as_ref().is_ok_and(VecDeque::is_empty);
+        let is_current = self.inbox.backlog.lock().as_ref().is_ok_and(|backlog| backlog.changes.is_empty());
         is_current.then_some(watchers.published.max(self.inbox.start))
     }
 }
@@ -114,5 +142,30 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         self.watchers.lock().interests.remove(self.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::object::KindId;
+
+    #[test]
+    fn hazard_a_watcher_that_stalls_is_cut_off_by_the_bytes_that_wait_for_it() {
+        let watchers = Arc::new(Mutex::new(Watchers::default()));
+        let mut watch = Watch::start(&watchers, Query::all(KindId::CONFIG_MAP), 0, Vec::new());
+        let publish = |versions: std::ops::Range<u64>| {
+            for version in versions {
+                let object = Object(map! { "metadata": { "name": "a", "namespace": "default" } });
+                let change = Change::arrival(version, object.key(KindId::CONFIG_MAP), object, 0);
+                watchers.lock().publish([Arc::new(Change { bytes: 512 << 10, ..change })].iter(), version);
+            }
+        };
+        publish(1..129);
+        assert_eq!(watch.next().now_or_never().unwrap().unwrap().len(), 2);
+        publish(129..132);
+        assert_eq!(watch.next().now_or_never().unwrap().err(), Some(WatchError::FellBehind));
     }
 }

@@ -4,7 +4,9 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use crate::project::{Project, Signal, wait_until};
+use serde_json::{Value, json};
+
+use crate::project::{Project, Signal, wait_for, wait_until};
 use crate::samples::{assert_says, settle, sleepers, sleeping, yaml};
 
 /// The command as a shell that has changed to `folder` would start it.
@@ -98,4 +100,64 @@ fn a_project_that_is_moved_or_reached_through_a_link_keeps_working() {
         let unit = outcome(command_in(&project, folder, &["service"])).1;
         assert_says(&unit, &[&format!("--manifests {} ", project.path("current/manifests").display())]);
     }
+}
+
+fn copy_of(original: &Project) -> Project {
+    let copy = Project::new();
+    let status = Command::new("cp")
+        .arg("-a")
+        .args(["manifests", ".setpoint"].map(|it| original.path(it)))
+        .arg(copy.path(""))
+        .status();
+    assert!(status.unwrap().success());
+    copy
+}
+
+#[test]
+fn hazard_a_copy_of_a_project_gets_addresses_of_its_own_whichever_starts_first() {
+    let mut original = Project::running("local");
+    let spec = json!({ "selector": { "app": "web" }, "ports": [{ "port": 8080 }] });
+    let service = json!({ "apiVersion": "v1", "kind": "Service", "metadata": { "name": "web" }, "spec": spec });
+    original.write("manifests/web.yaml", yaml(&sleepers("web", 1, 1004)) + &yaml(&service));
+    let addresses = |project: &Project| {
+        settle(project);
+        let endpoint = |slice: &Value| Some(slice["endpoints"][0]["addresses"][0].as_str()?.to_owned());
+        let pod = wait_for("an endpoint", || {
+            project
+                .list("endpointslices")
+                .iter()
+                .find_map(endpoint)
+                .filter(|it| project.list("pods")[0]["status"]["podIP"] == *it)
+        });
+        [
+            pod,
+            project.get("service", "web")["spec"]["clusterIP"].as_str().unwrap().to_owned(),
+            project.read(".setpoint/credentials.json"),
+        ]
+    };
+    let before = addresses(&original);
+    original.stop(Signal::TERM);
+
+    let mut copy = copy_of(&original);
+    copy.start(&[]);
+    let moved = addresses(&copy);
+    assert!(before.iter().zip(&moved).all(|(before, moved)| before != moved), "{moved:?}");
+    original.start(&[]);
+    assert_eq!(addresses(&original)[..2], before[..2]);
+    copy.stop(Signal::KILL);
+    copy.start(&[]);
+    assert_eq!(addresses(&copy)[..2], moved[..2]);
+}
+
+#[test]
+fn two_daemons_never_share_addresses_even_if_neither_knows_of_the_other() {
+    let address = |project: &Project| project.get("service", "kubernetes")["spec"]["clusterIP"].clone();
+    let mut first = Project::running("local");
+    let before = address(&first);
+    first.stop(Signal::TERM);
+    let mut copies = [copy_of(&first), copy_of(&first)];
+    drop(first);
+    copies.iter_mut().for_each(|copy| copy.start(&[]));
+    assert!(address(&copies[0]) != address(&copies[1]) && address(&copies[1]) != before);
+    assert_says(&copies[1].log(), &["another daemon is using this project's addresses"]);
 }

@@ -10,6 +10,7 @@ mod crashes;
 mod discovery;
 mod folder;
 mod health;
+mod isolation;
 mod layers;
 mod manual;
 mod pods;

@@ -148,14 +148,14 @@ fn hazard_a_hangup_that_was_ignored_stays_ignored() {
 #[test]
 fn hazard_a_secret_that_is_expanded_into_what_fails_to_start_is_not_quoted() {
     let exec = json!({ "exec": { "command": ["$(KEY)-probe"] } });
-    let mount = json!({ "name": "v", "mountPath": "/v", "subPathExpr": "../$(KEY)-path" });
+    let mount = json!({ "name": "v", "mountPath": "/v", "subPathExpr": "$(UP)/$(KEY)-path" });
     let derived = json!([{ "name": "DERIVED", "value": "x$(KEY)" }]);
     let containers = [
         ("command", json!({ "command": ["$(KEY)-command"] })),
         ("derived", json!({ "command": ["/$(DERIVED)-derived"], "env": derived })),
         ("folder", json!({ "command": ["true"], "workingDir": "$(KEY)-folder" })),
         ("probe", json!({ "command": ["sleep", "999"], "readinessProbe": exec })),
-        ("path", json!({ "command": ["true"], "volumeMounts": [mount] })),
+        ("path", json!({ "command": ["true"], "volumeMounts": [mount], "env": [{ "name": "UP", "value": ".." }] })),
     ];
     let secret = json!({ "KEY": "a\"b\nhunter2" });
     let mut objects =

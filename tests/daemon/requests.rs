@@ -22,6 +22,10 @@ impl Api {
         reply
     }
 
+    pub fn text(&self, path: &str) -> String {
+        self.try_open("GET", path, ("accept", "*/*"), b"").unwrap().into_body().read_to_string().unwrap()
+    }
+
     #[track_caller]
     pub fn fetch(&self, path: &str) -> Value {
         self.must("GET", path, &Value::Null)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::files::{self, Files};
 use super::{Pod, projection};
 use crate::object::{KindId, Str, Value};
+use crate::store::disk;
 
 /// A Pod whose ServiceAccount has rights on the API gets this volume without asking.
 pub const TOKEN_VOLUME: &str = "kube-api-access";
@@ -106,15 +107,15 @@ fn claimed(pod: &Pod, name: &str) -> Result<PathBuf, String> {
     let source = source.ok_or_else(|| format!("persistentvolume {:?} is neither hostPath nor local", volume.name()))?;
     let path = Path::new(source["path"].str());
     let here = pod.node.state.join("volumes");
-    // A state folder that was moved or renamed takes its volumes along.
-    let moved = path
-        .file_name()
-        .map(|folder| here.join(folder))
-        .filter(|moved| volume.name().starts_with("pvc-") && moved.is_dir());
+    // A state folder that was moved or copied takes its volumes along, also those that have no folder yet.
+    let is_made_here = volume.name().starts_with("pvc-");
+    let is_in_another_state = !path.exists() && path.ancestors().nth(2).is_some_and(disk::is_state_folder);
+    let moved = path.file_name().map(|folder| here.join(folder)).filter(|_| is_made_here);
     match moved {
-        Some(moved) => Ok(moved),
-        None if path.parent() == Some(&here) => make_shared_folder(pod, path).map(|()| path.to_owned()),
-        None => host_path(pod, source),
+        Some(moved) if moved.is_dir() => Ok(moved),
+        Some(moved) if is_in_another_state => make_shared_folder(pod, &moved).map(|()| moved),
+        _ if path.parent() == Some(&here) => make_shared_folder(pod, path).map(|()| path.to_owned()),
+        _ => host_path(pod, source),
     }
 }
 

@@ -117,7 +117,9 @@ impl Descendants {
         if !self.deferred.iter().any(is_stage) {
             return false;
         }
-        let (all, now) = (procfs::descendants(getpid()), Instant::now());
+        let (mut all, now) = (procfs::descendants(getpid()), Instant::now());
+        // A background job that nobody has asked to stop would hold its pipe open for ever.
+        all.retain(|process| self.handled.contains(process) || !shells::is_background_job(*process));
         self.deferred.retain_mut(|deferred| {
             match &deferred.until {
                 Until::EndOfInput(pipe) if !all.iter().any(|process| shells::writes_to(*process, pipe)) => {

@@ -1,16 +1,24 @@
 //! Values as YAML that reads back the same, in Setpoint and in kubectl, and that holds nothing a terminal would obey.
 
+use std::convert::Infallible;
+
 use crate::object::diagnostic::is_command;
 use crate::object::{Value, json, yaml};
 
 pub fn render(value: &Value) -> String {
-    let mut text = String::new();
-    write(&mut text, value, 0);
+    let Ok(text) = render_while::<Infallible>(value, &|| Ok(()));
     text
 }
 
+/// As `render`. `go_on` is asked before each line or so, and its error ends the work.
+pub fn render_while<E>(value: &Value, go_on: &dyn Fn() -> Result<(), E>) -> Result<String, E> {
+    let mut text = String::new();
+    write(&mut text, value, 0, go_on).map(|()| text)
+}
+
 /// The value's first line continues the present one, and its others are indented.
-fn write(out: &mut String, value: &Value, indent: usize) {
+fn write<E>(out: &mut String, value: &Value, indent: usize, go_on: &dyn Fn() -> Result<(), E>) -> Result<(), E> {
+    go_on()?;
     let margin =
         |out: &mut String, place: usize| out.extend(std::iter::repeat_n(' ', if place > 0 { indent } else { 0 }));
     match value {
@@ -23,25 +31,27 @@ fn write(out: &mut String, value: &Value, indent: usize) {
                     Value::Map(_) | Value::List(_) if !inner.is_empty() => out.push_str(&format!(":\n{:depth$}", "")),
                     _ => out.push_str(": "),
                 }
-                write(out, inner, depth);
+                write(out, inner, depth, go_on)?;
             }
         }
         Value::List(items) if !items.is_empty() => {
             for (place, item) in items.iter().enumerate() {
                 margin(out, place);
                 out.push_str("- ");
-                write(out, item, indent + 2);
+                write(out, item, indent + 2, go_on)?;
             }
         }
         Value::Str(text) if suits_a_block(text) => {
             out.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
             for line in text.lines() {
+                go_on()?;
                 out.push_str(&format!("{:width$}{line}\n", "", width = if line.is_empty() { 0 } else { indent }));
             }
         }
         Value::Str(text) => out.push_str(&(scalar(text) + "\n")),
         other => out.push_str(&(json::to_string(other) + "\n")),
     }
+    Ok(())
 }
 
 fn needs_escape(character: char) -> bool {
@@ -62,11 +72,14 @@ fn scalar(text: &str) -> String {
     if is_word && !is_numeric && yaml::read_one(&format!("- {text}")).is_ok_and(|read| read[0] == text) {
         return text.into();
     }
-    let escape = |character: char| match needs_escape(character) {
-        true => format!("\\u{:04x}", u32::from(character)),
-        false => character.to_string(),
-    };
-    json::to_string(&text).chars().map(escape).collect()
+    let mut quoted = String::with_capacity(text.len() + 2);
+    for character in json::to_string(&text).chars() {
+        match needs_escape(character) {
+            true => quoted.push_str(&format!("\\u{:04x}", u32::from(character))),
+            false => quoted.push(character),
+        }
+    }
+    quoted
 }
 
 #[cfg(test)]

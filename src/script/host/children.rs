@@ -7,7 +7,7 @@ use super::reads::LIST_OPTIONS;
 use super::writes::{retried_or_thrown, thrown};
 use crate::object::ownership::applied_by;
 use crate::object::{KindId, Map, Object, Selector, Str, Value, hash_of, patch};
-use crate::script::options::{self, Wake};
+use crate::script::options::{self, Type, Wake};
 use crate::script::pass::{self, Pass, Subject};
 use crate::script::value::{ScriptResult, from_object, to_map};
 use crate::script::write_log::Line;
@@ -20,6 +20,17 @@ impl Subject {
     fn owns(&self, object: &Object) -> bool {
         let uid = &self.object.metadata()["uid"];
         object.controller().is_some_and(|owner| owner["uid"] == *uid) || object.labels()[OWNER_LABEL] == *uid
+    }
+
+    fn narrow_to_children(&self, filter: &mut Map) -> ScriptResult<()> {
+        let uid = &self.object.metadata()["uid"];
+        if filter.get("owner").is_some_and(|owner| owner != uid) {
+            return Err(
+                "these are always the children of the controller's object; for another `owner`, use `list`".into()
+            );
+        }
+        filter.set("owner", uid);
+        Ok(())
     }
 
     fn has_cross_namespace_children(&self) -> bool {
@@ -69,7 +80,7 @@ impl Pass {
         let subject = self.subject()?;
         let (distant, mut filter) =
             (subject.has_cross_namespace_children().then(|| subject.cross_namespace_children()), filter.clone());
-        filter.set("owner", &subject.object.metadata()["uid"]);
+        subject.narrow_to_children(&mut filter)?;
         let mut found = self.list(kind, &filter)?;
         if let Some(mark) = distant {
             filter.remove("owner");
@@ -91,7 +102,9 @@ impl Pass {
             return Ok(self.children(kind, &filter)?.len());
         }
         let uid = subject.object.uid();
-        filter.set("owner", &subject.object.metadata()["uid"]);
+        subject.narrow_to_children(&mut filter)?;
+        // This would turn anything else into a map.
+        options::filter(&filter["fields"])?;
         filter.child("fields").set(format!("metadata.ownerReferences[uid={uid}].controller"), true);
         self.count(kind, &filter)
     }
@@ -223,7 +236,7 @@ pub mod functions {
     /// child is created: `#{ once: #{ stringData: #{ password: random_secret(24) } } }`.
     #[rhai_fn(return_raw, volatile, name = "ensure")]
     pub fn ensure_with(call: NativeCallContext, child: Dynamic, options: Dynamic) -> ScriptResult<Dynamic> {
-        let (child, options) = (to_map(&child)?, options::read(&options, &["once"], "ensure")?);
+        let (child, options) = (to_map(&child)?, options::read(&options, &[("once", Type::Map)], "ensure")?);
         pass::with(|pass| pass.ensure(child, options["once"].as_map(), Line::of(&call)).map(from_object))
     }
 

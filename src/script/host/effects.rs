@@ -9,8 +9,9 @@ use super::outside;
 use super::writes::thrown;
 use crate::object::{Map, Str, Value, json};
 use crate::script::effect::{Effect, plain};
+use crate::script::options::{self, Type};
+use crate::script::pass;
 use crate::script::value::{ScriptResult, to_duration, to_dynamic, to_value};
-use crate::script::{options, pass};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(300);
@@ -53,7 +54,12 @@ pub mod functions {
     /// `timeout` (10 s unless given).
     #[rhai_fn(return_raw, volatile, name = "http")]
     pub fn http_with(method: &str, url: &str, options: Dynamic) -> ScriptResult<Dynamic> {
-        let options = options::read(&options, &["headers", "body", "json", "timeout"], "http")?;
+        let known =
+            [("headers", Type::Settings), ("body", Type::Text), ("json", Type::Varied), ("timeout", Type::Varied)];
+        let options = options::read(&options, &known, "http")?;
+        if !options["body"].is_null() && !options["json"].is_null() {
+            return Err("a request has a `body` or `json`, and not both".into());
+        }
         let mut headers = options["headers"].as_map().cloned().unwrap_or_default();
         let mut body = options["body"].text();
         if !options["json"].is_null() {
@@ -84,11 +90,11 @@ pub mod functions {
     /// `#{ code, stdout, stderr }`. Options: `stdin`, `env`, and `timeout` (10 s unless given).
     #[rhai_fn(return_raw, volatile, name = "run")]
     pub fn run_with(program: &str, args: rhai::Array, options: Dynamic) -> ScriptResult<Dynamic> {
-        let options = options::read(&options, &["stdin", "env", "timeout"], "run")?;
-        let text =
-            |arg: &Dynamic| to_value(arg).map(|arg| arg.as_text().cloned().unwrap_or_else(|| arg.to_string().into()));
-        let (args, env) =
-            (args.iter().map(text).collect::<ScriptResult<_>>()?, options["env"].as_map().cloned().unwrap_or_default());
+        let known = [("stdin", Type::Text), ("env", Type::Settings), ("timeout", Type::Varied)];
+        let options = options::read(&options, &known, "run")?;
+        let text = |arg: &Value| arg.as_text().cloned().unwrap_or_else(|| arg.to_string().into());
+        let args = to_value(&args.into())?.items().iter().map(text).collect();
+        let env = options["env"].as_map().cloned().unwrap_or_default();
         let effect = Effect::Run {
             program: program.into(),
             args,

@@ -2,6 +2,7 @@
 
 mod children;
 mod effects;
+pub mod leftovers;
 mod outside;
 mod reads;
 mod report;

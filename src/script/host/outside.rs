@@ -9,8 +9,10 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
+use super::leftovers;
 use crate::object::{Map, Str, Value};
 use crate::script::effect::{Effect, Effects};
+use crate::store::disk::drafts;
 
 const LARGEST_REPLY: u64 = 8 << 20;
 const INHERITED: [&str; 7] = ["PATH", "HOME", "USER", "TZ", "TMPDIR", "LANG", "LC_ALL"];
@@ -39,6 +41,7 @@ pub fn perform(effect: &Effect, project: &Path, declared: &Effects) -> Result<Va
             command.args(args.iter().map(Str::as_str)).current_dir(project).env_clear();
             command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
             command.envs(env.iter().map(|(name, value)| (name.as_str(), text_of(value))));
+            command.envs([leftovers::mark(project)]);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             let outcome = runtime.and_then(|runtime| runtime.block_on(run(command, stdin, *timeout)));
             outcome.map_err(|error| format!("can't run {program}: {error}"))
@@ -54,6 +57,10 @@ pub fn perform(effect: &Effect, project: &Path, declared: &Effects) -> Result<Va
 
 fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+fn stopping() -> io::Error {
+    io::Error::other("the daemon is stopping")
 }
 
 fn too_large() -> io::Error {
@@ -98,8 +105,8 @@ async fn run(mut command: tokio::process::Command, stdin: &str, timeout: Duratio
         bounded_text(bytes)
     }
 
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let mut child = leftovers::admit().ok_or_else(stopping).and_then(|_admitted| command.spawn())?;
     let (input, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let group = child.id().and_then(|id| Pid::from_raw(id as i32));
     let feed = async move {
@@ -151,7 +158,7 @@ fn write(path: &Path, text: &str) -> io::Result<()> {
     }
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
-    let draft = folder.join(format!(".setpoint-{:x}", fastrand::u64(..)));
+    let (_admitted, draft) = (leftovers::admit().ok_or_else(stopping)?, drafts::beside(path));
     fs::write(&draft, text).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 

@@ -8,14 +8,29 @@ use rhai::plugin::*;
 use super::writes::thrown;
 use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, Path, Str, Test, TextSet, Value, nearest};
-use crate::script::options::{self, Wake};
+use crate::script::options::{self, Type, Wake};
 use crate::script::pass::{self, Pass};
 use crate::script::value::{ScriptResult, from_object, to_map, to_value};
 use crate::store::Query;
 
-const LOOKUP_OPTIONS: &[&str] = &["namespace", "apiVersion", "wake", "fresh", "subresource"];
-pub const LIST_OPTIONS: &[&str] =
-    &["namespace", "labels", "fields", "owner", "orphans", "admitting", "apiVersion", "wake", "fresh"];
+const LOOKUP_OPTIONS: &[(&str, Type)] = &[
+    ("namespace", Type::Text),
+    ("apiVersion", Type::Text),
+    ("wake", Type::Varied),
+    ("fresh", Type::Flag),
+    ("subresource", Type::Text),
+];
+pub const LIST_OPTIONS: &[(&str, Type)] = &[
+    ("namespace", Type::Text),
+    ("labels", Type::Varied),
+    ("fields", Type::Varied),
+    ("owner", Type::Uid),
+    ("orphans", Type::Flag),
+    ("admitting", Type::PodSpec),
+    ("apiVersion", Type::Text),
+    ("wake", Type::Varied),
+    ("fresh", Type::Flag),
+];
 
 static NAME: LazyLock<Path> = LazyLock::new(|| "metadata.name".parse().expect("a valid path"));
 static CONTROLLER: LazyLock<Path> =
@@ -171,6 +186,9 @@ impl Pass {
         for (kind, query) in self.queries(name, options)? {
             all.append(&mut self.read(&kind, &query, wake.as_ref(), options["fresh"].is_true())?);
         }
+        if let Some(option) = options::unset_in_filter(options) {
+            self.unfiltered.extend(all.iter().map(|object| (object.metadata()["uid"].text(), option)));
+        }
         Ok(all)
     }
 
@@ -231,9 +249,14 @@ pub mod functions {
     /// The one option is `wake`, as for `lookup`.
     #[rhai_fn(return_raw, volatile, name = "resolve")]
     pub fn resolve_with(reference: Dynamic, options: Dynamic) -> ScriptResult<Dynamic> {
-        let (reference, options) = (to_map(&reference)?, options::read(&options, &["wake"], "resolve")?);
+        let (reference, options) =
+            (to_map(&reference)?, options::read(&options, &[("wake", Type::Varied)], "resolve")?);
         if reference["kind"].is_empty() || reference["name"].is_empty() {
             return Err("a reference needs a `kind` and a `name`".into());
+        }
+        let is_mistyped = |field: &&str| !reference[*field].is_null() && reference[*field].as_str().is_none();
+        if let Some(field) = ["kind", "name", "apiVersion", "namespace", "uid"].into_iter().find(is_mistyped) {
+            return Err(format!("a reference's `{field}` is text").into());
         }
         pass::with(|pass| Ok(pass.resolve(&reference, options)?.map_or(Dynamic::UNIT, from_object)))
     }

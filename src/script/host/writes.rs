@@ -8,7 +8,7 @@ use crate::kinds::Kind;
 use crate::object::patch::{self, Patch};
 use crate::object::{Map, Object, Problem, Str, Value};
 use crate::script::limits::{self, Halt, Limit};
-use crate::script::options;
+use crate::script::options::{self, Type};
 use crate::script::pass::{self, Pass};
 use crate::script::value::{ScriptResult, from_object, to_map};
 use crate::script::write_log::{Line, WriteRecord, changed_fields};
@@ -148,6 +148,22 @@ impl Pass {
         Ok(self.send(write, line)?.map_err(retried_or_thrown)?.object)
     }
 
+    fn delete_if_meant(
+        &mut self,
+        object: &Map,
+        options: &Map,
+        op: fn(DeleteOptions) -> Op,
+        line: Option<Line>,
+    ) -> ScriptResult<()> {
+        let Some(option) = self.unfiltered.get(&object["metadata"]["uid"].text()) else {
+            return self.delete(object, options, op, line);
+        };
+        let (kind, name) = (object["kind"].str(), object["metadata"]["name"].str());
+        let cause = format!("it was listed while `{option}` was (), which selects everything");
+        Err(format!("{kind}/{name} is not deleted, because {cause}; if that is meant, write `{option}: … ?? #{{}}`")
+            .into())
+    }
+
     pub(super) fn delete(
         &mut self,
         object: &Map,
@@ -238,7 +254,8 @@ pub mod functions {
         changes: Dynamic,
         options: Dynamic,
     ) -> ScriptResult<Dynamic> {
-        let options = options::read(&options, &["subresource", "apiVersion", "kind"], "patch")?;
+        let known = [("subresource", Type::Text), ("apiVersion", Type::Text), ("kind", Type::Text)];
+        let options = options::read(&options, &known, "patch")?;
         let (object, changes) = (to_map(&object)?, to_map(&changes)?);
         pass::with(|pass| pass.patch(&object, changes, &options, Line::of(&call)).map(from_object))
     }
@@ -253,9 +270,9 @@ pub mod functions {
     /// delete only the version that was read.
     #[rhai_fn(return_raw, volatile, name = "delete")]
     pub fn delete_with(call: NativeCallContext, object: Dynamic, options: Dynamic) -> ScriptResult<()> {
-        let options = options::read(&options, &["grace", "propagation", "unchanged"], "delete")?;
-        let object = to_map(&object)?;
-        pass::with(|pass| pass.delete(&object, &options, Op::Delete, Line::of(&call)))
+        let known = [("grace", Type::Seconds), ("propagation", Type::Text), ("unchanged", Type::Flag)];
+        let (object, options) = (to_map(&object)?, options::read(&options, &known, "delete")?);
+        pass::with(|pass| pass.delete_if_meant(&object, &options, Op::Delete, Line::of(&call)))
     }
 
     #[rhai_fn(return_raw, volatile)]
@@ -267,6 +284,6 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn evict(call: NativeCallContext, pod: Dynamic) -> ScriptResult<()> {
         let pod = to_map(&pod)?;
-        pass::with(|pass| pass.delete(&pod, &Map::new(), Op::Evict, Line::of(&call)))
+        pass::with(|pass| pass.delete_if_meant(&pod, &Map::new(), Op::Evict, Line::of(&call)))
     }
 }

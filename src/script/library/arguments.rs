@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use rhai::{Array, Dynamic};
 
 use crate::object::{Filter, Map, Path, Selector, Value};
-use crate::script::options;
 use crate::script::value::{ScriptResult, to_map, to_value};
+use crate::script::{limits, options};
 
 /// The longest list that a function makes out of nothing but a number.
 const LONGEST_LIST: i64 = 1_000_000;
@@ -40,11 +40,17 @@ pub fn selector(selector: &Dynamic) -> ScriptResult<Selector> {
 
 /// Looks at an item as a map. `()` is one with no fields, so that a lookup that found nothing can be in a list.
 pub fn with_map<T>(item: &Dynamic, look: impl FnOnce(&Map) -> T) -> ScriptResult<T> {
+    limits::check()?;
     match item.read_lock::<Map>() {
         Some(map) => Ok(look(&map)),
         None if item.is_unit() => Ok(look(&Map::new())),
         None => Ok(look(&to_map(item)?)),
     }
+}
+
+/// As `with_map`, for a function that goes through all of the map.
+pub fn whole_map(item: &Dynamic) -> ScriptResult<Map> {
+    if item.is_unit() { Ok(Map::new()) } else { to_map(item) }
 }
 
 pub fn each_map(items: &[Dynamic], mut visit: impl FnMut(&Map)) -> ScriptResult<()> {

@@ -8,6 +8,7 @@ use rhai::{Array, INT};
 
 use super::arguments::length;
 use crate::object::Value;
+use crate::script::limits;
 use crate::script::value::{ScriptResult, to_value};
 
 const END: INT = 1 << 32;
@@ -25,6 +26,7 @@ pub mod functions {
         let members = to_value(&members)?;
         let mut ranges = Vec::new();
         for member in members.as_list().map_or(std::slice::from_ref(&members), |list| list) {
+            limits::reserve_memory(member.str().matches(',').count() * 4 * size_of::<Range<INT>>())?;
             ranges.extend(
                 read(member).ok_or_else(|| format!("{member} is neither an index nor text such as \"0-4,7\""))?,
             );

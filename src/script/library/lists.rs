@@ -6,7 +6,7 @@ use rhai::{Array, FLOAT, INT};
 
 use super::arguments::{self, each_map, keep, with_map};
 use crate::object::{Map, Path, Str, TextSet, Value};
-use crate::script::value::{ScriptResult, to_dynamic, to_value};
+use crate::script::value::{Room, ScriptResult, to_dynamic, to_value};
 
 #[export_module]
 pub mod functions {
@@ -78,7 +78,13 @@ pub mod functions {
             match (number.as_int(), number.as_float()) {
                 (Ok(number), _) => whole = whole.checked_add(number).ok_or("the total is too large")?,
                 (_, Ok(number)) => *fractional.get_or_insert(0.0) += number,
-                _ => return Err(format!("{number:?} is not a number; to add quantities, use total_quantity").into()),
+                _ => {
+                    return Err(format!(
+                        "{} is not a number; to add quantities, use total_quantity",
+                        to_value(number)?
+                    )
+                    .into());
+                }
             }
         }
         Ok(fractional.map_or(whole.into(), |rest| (whole as FLOAT + rest).into()))
@@ -93,7 +99,11 @@ pub mod functions {
     #[rhai_fn(pure, return_raw)]
     pub fn reshape(items: &mut Array, pattern: Dynamic) -> ScriptResult<Array> {
         let pattern = Pattern::read(&to_value(&pattern)?)?;
-        items.iter().map(|item| with_map(item, |item| to_dynamic(&pattern.fill(item)))).collect()
+        let reshaped = |item| {
+            let filled = with_map(item, |item| pattern.fill(item))?;
+            Room::new().take_value(&filled).map(|()| to_dynamic(&filled))
+        };
+        items.iter().map(reshaped).collect()
     }
 }
 

@@ -3,7 +3,7 @@
 use rhai::Array;
 use rhai::plugin::*;
 
-use super::arguments::{self, with_map};
+use super::arguments::{self, whole_map, with_map};
 use crate::kinds::pod::default_template;
 use crate::object::{Map, Value, patch};
 use crate::script::value::{ScriptResult, to_dynamic, to_map, to_value};
@@ -56,8 +56,7 @@ pub mod functions {
     /// What to merge into `before` to make it `after`. It names the fields that have to go, as `()`.
     #[rhai_fn(return_raw)]
     pub fn changes(before: Dynamic, after: Dynamic) -> ScriptResult<Dynamic> {
-        let after = with_map(&after, Map::clone)?;
-        with_map(&before, |before| Dynamic::from(patch::difference(before, &after)))
+        Ok(Dynamic::from(patch::difference(&whole_map(&before)?, &whole_map(&after)?)))
     }
 
     /// A copy with only these keys. `()` gives an empty map.
@@ -72,7 +71,7 @@ pub mod functions {
     /// A copy without the fields that are `()`, at any depth.
     #[rhai_fn(return_raw)]
     pub fn without_unset(map: Dynamic) -> ScriptResult<Dynamic> {
-        with_map(&map, |map| Dynamic::from(patch::merge(&Map::new(), map)))
+        Ok(Dynamic::from(patch::merge(&Map::new(), &whole_map(&map)?)))
     }
 
     /// `()` in place of an empty text, list or map; any other value as it is.

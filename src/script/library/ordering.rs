@@ -9,7 +9,8 @@ use rhai::{Array, INT};
 use super::arguments::{self, spelling, with_map};
 use super::text::stable_hash;
 use crate::object::{Map, Path, Str, Value};
-use crate::script::value::{ScriptResult, to_value};
+use crate::script::limits;
+use crate::script::value::{Room, ScriptResult, to_value};
 
 #[export_module]
 pub mod functions {
@@ -17,7 +18,7 @@ pub mod functions {
     #[rhai_fn(name = "order_by", pure, return_raw)]
     pub fn ordered(values: &mut Array) -> ScriptResult<Array> {
         let ranks = values.iter().map(|value| Ok(Rank::of(&to_value(value)?))).collect::<ScriptResult<_>>()?;
-        Ok(sort(values, &[(ranks, Direction::Up)]))
+        sort(values, &[(ranks, Direction::Up)])
     }
 
     /// The first of the values in the order of `order_by`, or `()` if there is none. Those that are `()` don't count.
@@ -42,14 +43,14 @@ pub mod functions {
     #[rhai_fn(pure, return_raw)]
     pub fn order_by(items: &mut Array, keys: Array) -> ScriptResult<Array> {
         let columns = keys.iter().map(|key| column(items, &to_value(key)?)).collect::<ScriptResult<Vec<_>>>()?;
-        Ok(sort(items, &columns))
+        sort(items, &columns)
     }
 
     /// A map from each value at `path` to the items that have it. Items that lack the field are left out.
     #[rhai_fn(pure, return_raw)]
     pub fn group_by(items: &mut Array, path: &str) -> ScriptResult<rhai::Map> {
         let values = values_at(items, &arguments::path(path)?)?;
-        let groups = gather(items.iter().zip(values).filter(|(_, value)| !value.is_null()));
+        let groups = gather(items.iter().zip(values).filter(|(_, value)| !value.is_null()))?;
         Ok(groups.into_iter().map(|(value, group)| (spelling(&value), group.into())).collect())
     }
 
@@ -60,7 +61,7 @@ pub mod functions {
             paths.iter().map(|path| arguments::path(to_value(path)?.str())).collect::<ScriptResult<Vec<_>>>()?;
         let traits = |item: &Map| paths.iter().map(|path| path.first(item).clone()).collect::<Vec<_>>();
         let keyed = items.iter().map(|item| Ok((item, with_map(item, traits)?))).collect::<ScriptResult<Vec<_>>>()?;
-        Ok(gather(keyed.into_iter()).into_iter().map(|(_, group)| group.into()).collect())
+        Ok(gather(keyed.into_iter())?.into_iter().map(|(_, group)| group.into()).collect())
     }
 
     /// Splits the items into 1, 2, 4, 8… lists of `size` or fewer on average. The value at `path` decides an item's list,
@@ -70,26 +71,34 @@ pub mod functions {
         let mut shards = vec![Array::new(); items.len().div_ceil(size.max(1) as usize).next_power_of_two()];
         let count = shards.len() as u64;
         for (item, value) in items.iter().zip(values_at(items, &arguments::path(path)?)?) {
-            shards[(stable_hash(&value) % count) as usize].push(item.clone());
+            shards[(stable_hash(&value)? % count) as usize].push(item.clone());
         }
         Ok(shards.into_iter().map(Dynamic::from_array).collect())
     }
 }
 
 fn values_at(items: &[Dynamic], path: &Path) -> ScriptResult<Vec<Value>> {
-    items.iter().map(|item| with_map(item, |item| path.first(item).clone())).collect()
+    let mut room = Room::new();
+    let at_path = |item| {
+        let value = with_map(item, |item| path.first(item).clone())?;
+        room.take_value(&value).map(|()| value)
+    };
+    items.iter().map(at_path).collect()
 }
 
-fn gather<'a, K: std::hash::Hash + Eq + Clone>(keyed: impl Iterator<Item = (&'a Dynamic, K)>) -> Vec<(K, Array)> {
+fn gather<'a, K: std::hash::Hash + Eq + Clone>(
+    keyed: impl Iterator<Item = (&'a Dynamic, K)>,
+) -> ScriptResult<Vec<(K, Array)>> {
     let (mut groups, mut places) = (Vec::new(), HashMap::default());
     for (item, key) in keyed {
+        limits::check()?;
         let place = *places.entry(key).or_insert_with_key(|key: &K| {
             groups.push((key.clone(), Array::new()));
             groups.len() - 1
         });
         groups[place].1.push(item.clone());
     }
-    groups
+    Ok(groups)
 }
 
 /// Numbers come before texts.
@@ -147,7 +156,12 @@ fn column(items: &[Dynamic], key: &Value) -> ScriptResult<(Vec<Rank>, Direction)
     ))
 }
 
-fn sort(items: &[Dynamic], columns: &[(Vec<Rank>, Direction)]) -> Array {
+fn sort(items: &[Dynamic], columns: &[(Vec<Rank>, Direction)]) -> ScriptResult<Array> {
+    // A sort can't be stopped half-way, so what it may have to compare is counted first.
+    let mut room = Room::new();
+    for rank in columns.iter().flat_map(|(ranks, _)| ranks) {
+        room.take(if let Rank::Text(text) = rank { text.len() } else { 0 })?;
+    }
     let mut order: Vec<usize> = (0..items.len()).collect();
     order.sort_by(|a, b| {
         let compare = |(ranks, direction): &(Vec<Rank>, Direction)| {
@@ -156,5 +170,5 @@ fn sort(items: &[Dynamic], columns: &[(Vec<Rank>, Direction)]) -> Array {
         };
         columns.iter().map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     });
-    order.into_iter().map(|at| items[at].clone()).collect()
+    Ok(order.into_iter().map(|at| items[at].clone()).collect())
 }

@@ -6,6 +6,7 @@ use rhai::{Array, INT};
 
 use super::arguments::{length, spelling};
 use crate::object::Value;
+use crate::script::limits;
 use crate::script::value::{ScriptResult, to_dynamic, to_value};
 
 /// The longest text that `join` makes.
@@ -102,7 +103,7 @@ pub mod functions {
     pub fn repeated(value: Dynamic, times: INT) -> ScriptResult<Array> {
         let value = to_value(&value)?;
         length(times.saturating_mul(value.items().len().max(1) as INT))?;
-        Ok(vec![to_dynamic(&value); length(times)?])
+        (0..length(times)?).map(|_| limits::check().map(|()| to_dynamic(&value))).collect()
     }
 }
 

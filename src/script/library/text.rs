@@ -1,5 +1,7 @@
 //! Values as text: encodings, hashes and secrets.
 
+use std::io;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rhai::INT;
 use rhai::plugin::*;
@@ -7,6 +9,7 @@ use ring::digest::{SHA256, digest};
 
 use super::arguments::length;
 use crate::object::{Value, json, yaml};
+use crate::script::limits::{self, Halt, Limit};
 use crate::script::value::{ScriptResult, to_dynamic, to_value};
 
 #[export_module]
@@ -26,7 +29,7 @@ pub mod functions {
     /// Any value as compact JSON, with its keys in order.
     #[rhai_fn(return_raw)]
     pub fn to_json(value: Dynamic) -> ScriptResult<String> {
-        Ok(json::to_string(&to_value(&value)?))
+        Ok(String::from_utf8(json_of(&to_value(&value)?)?).expect("JSON is UTF-8"))
     }
 
     // Rhai has its own for maps, which knows nothing of stored ones.
@@ -38,18 +41,20 @@ pub mod functions {
     /// The value that a JSON text stands for.
     #[rhai_fn(return_raw)]
     pub fn parse_json(text: &str) -> ScriptResult<Dynamic> {
+        reserve_for_parsing(text, 128)?;
         Ok(to_dynamic(&json::parse(text.as_bytes()).map_err(|error| format!("the text is not JSON: {error}"))?))
     }
 
     /// Any value as YAML.
     #[rhai_fn(return_raw)]
     pub fn to_yaml(value: Dynamic) -> ScriptResult<String> {
-        Ok(yaml::render(&to_value(&value)?))
+        yaml::render_while(&to_value(&value)?, &limits::check)
     }
 
     /// The value that one YAML document stands for, read as manifests are.
     #[rhai_fn(return_raw)]
     pub fn parse_yaml(text: &str) -> ScriptResult<Dynamic> {
+        reserve_for_parsing(text, 256)?;
         Ok(to_dynamic(&yaml::read_one(text).map_err(|error| format!("the text is not YAML: {error}"))?))
     }
 
@@ -63,14 +68,14 @@ pub mod functions {
     pub fn short_hash(value: Dynamic) -> ScriptResult<String> {
         // Without vowels, it spells no word.
         const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-        let hash = digest(&SHA256, json::to_string(&to_value(&value)?).as_bytes());
+        let hash = digest(&SHA256, &json_of(&to_value(&value)?)?);
         Ok(hash.as_ref()[..10].iter().map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()])).collect())
     }
 
     /// A number from 0 up to, but not including, `bound` that depends on the value alone.
     #[rhai_fn(return_raw)]
     pub fn hash_number(value: Dynamic, bound: INT) -> ScriptResult<INT> {
-        Ok((stable_hash(&to_value(&value)?) % bound.max(1) as u64) as INT)
+        Ok((stable_hash(&to_value(&value)?)? % bound.max(1) as u64) as INT)
     }
 
     /// So many letters and digits from the system's source of randomness, also in tests. Each call gives another, so
@@ -90,8 +95,36 @@ pub mod functions {
 }
 
 /// FNV-1a over the value's JSON, folded so that the low bits depend on all the others.
-pub fn stable_hash(value: &Value) -> u64 {
+pub fn stable_hash(value: &Value) -> ScriptResult<u64> {
     let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    let hash = json::to_string(value).bytes().fold(0xcbf2_9ce4_8422_2325, step);
-    hash ^ (hash >> 32)
+    let hash = json_of(value)?.into_iter().fold(0xcbf2_9ce4_8422_2325, step);
+    Ok(hash ^ (hash >> 32))
+}
+
+fn json_of(value: &Value) -> ScriptResult<Vec<u8>> {
+    let mut text = WithinLimit(Vec::with_capacity(128));
+    serde_json::to_writer(&mut text, value).map_err(|_| limits::halt(Halt::Limit(Limit::Memory)))?;
+    Ok(text.0)
+}
+
+/// Takes bytes for as long as the pass has memory for them.
+struct WithinLimit(Vec<u8>);
+
+impl io::Write for WithinLimit {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.len() > self.0.capacity() - self.0.len() {
+            limits::reserve_memory(bytes.len().max(self.0.len())).map_err(|_| io::ErrorKind::OutOfMemory)?;
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A parser can't be stopped half-way, and two bytes of text such as `0,` can become a value of `per_value` bytes.
+fn reserve_for_parsing(text: &str, per_value: usize) -> ScriptResult<()> {
+    let values = text.bytes().filter(|byte| b",[{\n".contains(byte)).count();
+    limits::reserve_memory(text.len() + values * per_value)
 }

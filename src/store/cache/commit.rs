@@ -51,8 +51,8 @@ impl Cache {
         if let Some(new) = &mut commit.new {
             new.metadata_mut().set("resourceVersion", Str::unique(itoa::Buffer::new().format(self.version() + 1)));
         }
-        let change = self.swap(&mut state, commit)?;
-        let forgotten = state.tables.get_mut(&change.key.kind)?.remember(change.clone(), bytes, now);
+        let change = self.swap(&mut state, commit, bytes)?;
+        let forgotten = state.tables.get_mut(&change.key.kind)?.remember(change.clone(), now);
         drop(state);
         drop(forgotten);
         Some(change)
@@ -68,15 +68,15 @@ impl Cache {
         let mut state = self.state.write();
         let old = state.tables.get(&key.kind).and_then(|table| table.get(&key.namespace, &key.name)).cloned();
         if old != new {
-            self.swap(&mut state, Commit { key, old: old.as_ref(), new, author: author.clone() });
+            self.swap(&mut state, Commit { key, old: old.as_ref(), new, author: author.clone() }, 0);
         }
     }
 
-    fn swap(&self, state: &mut State, commit: Commit) -> Option<Arc<Change>> {
+    fn swap(&self, state: &mut State, commit: Commit, bytes: usize) -> Option<Arc<Change>> {
         let Commit { key, old, new, author: Author { writer, depth } } = commit;
         let version = self.version() + 1;
         let row = state.tables.entry(key.kind).or_default().swap(key, old, new.as_ref(), version)?;
-        let change = Arc::new(Change { version, key: key.clone(), old: old.cloned(), new, writer, depth, row });
+        let change = Arc::new(Change { version, key: key.clone(), old: old.cloned(), new, writer, depth, row, bytes });
         self.version.store(version, Ordering::Release);
         self.journal.append(&change);
         self.announce(state, &change);
@@ -96,9 +96,7 @@ impl Cache {
         for (row, kind, object) in objects {
             let key = object.key(kind);
             state.tables.entry(kind).or_default().swap(&key, None, Some(&object), row);
-            let change =
-                Change { version: self.version(), key, old: None, new: Some(object), writer: "".into(), depth: 0, row };
-            self.announce(&mut state, &Arc::new(change));
+            self.announce(&mut state, &Arc::new(Change::arrival(self.version(), key, object, row)));
         }
     }
 

@@ -115,10 +115,9 @@ impl Cache {
         let mut state = self.state.write();
         let mut changes = Vec::new();
         for (kind, table) in state.tables.iter().filter(|_| with_existing) {
-            let existing = table.rows().map(|(row, object)| {
-                let (key, new) = (object.key(*kind), Some(object.clone()));
-                Change { version: self.version(), key, old: None, new, writer: "".into(), depth: 0, row }
-            });
+            let existing = table
+                .rows()
+                .map(|(row, object)| Change::arrival(self.version(), object.key(*kind), object.clone(), row));
             changes.extend(existing.filter(|change| wanted(change)).map(Arc::new));
         }
         changes.sort_by_key(|change| change.row);

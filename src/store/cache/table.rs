@@ -45,7 +45,7 @@ pub struct Table {
     by_term: HashMap<Term, BTreeSet<Slot>>,
     indexed_paths: Vec<Path>,
     /// Each change with its size and its second.
-    history: VecDeque<(Arc<Change>, usize, i64)>,
+    history: VecDeque<(Arc<Change>, i64)>,
     history_bytes: usize,
     /// The newest change that `history` no longer holds.
     forgotten: u64,
@@ -305,16 +305,16 @@ impl Table {
     }
 
     /// Returns what fell out of the history, so that the caller can free it outside the lock.
-    pub fn remember(&mut self, change: Arc<Change>, bytes: usize, now: i64) -> Option<Arc<Change>> {
-        self.history.push_back((change, bytes, now));
-        self.history_bytes += bytes;
+    pub fn remember(&mut self, change: Arc<Change>, now: i64) -> Option<Arc<Change>> {
+        self.history_bytes += change.bytes;
+        self.history.push_back((change, now));
         let mut dropped = None;
         while self.history.len() > HISTORY_CHANGES
             || self.history_bytes > HISTORY_BYTES
-            || self.history.len() > HISTORY_FLOOR && self.history[0].2.abs_diff(now) > HISTORY_SECONDS
+            || self.history.len() > HISTORY_FLOOR && self.history[0].1.abs_diff(now) > HISTORY_SECONDS
         {
-            let (oldest, bytes, _) = self.history.pop_front()?;
-            self.history_bytes -= bytes;
+            let (oldest, _) = self.history.pop_front()?;
+            self.history_bytes -= oldest.bytes;
             self.forgotten = oldest.version;
             dropped = Some(oldest);
         }
@@ -339,8 +339,8 @@ mod tests {
             let mut table = Table::default();
             for version in 1..=changes {
                 let key = ObjectKey::new(KindId::POD, "default", "a");
-                let change = Change { version, key, old: None, new: None, writer: "".into(), depth: 0, row: 0 };
-                table.remember(Arc::new(change), bytes, (version * seconds_apart) as i64);
+                let change = Change { bytes, ..Change::arrival(version, key, Object::default(), 0) };
+                table.remember(Arc::new(change), (version * seconds_apart) as i64);
             }
             assert!(table.changes_since(0).is_none());
             table.changes_since(table.forgotten).unwrap().len()

@@ -53,7 +53,7 @@ struct Draft {
 impl Draft {
     fn write(target: &Path, snapshot: &Snapshot) -> Result<Self, DiskError> {
         let target = std::path::absolute(target).map_err(io_at(target))?;
-        let draft = Self { path: target.with_file_name(format!(".setpoint-{:016x}", fastrand::u64(..))), target };
+        let draft = Self { path: super::drafts::beside(&target), target };
         Database::create(&draft.path, snapshot).map_err(|error| match error {
             DiskError::Io { source, .. } => io_at(&draft.target)(source),
             DiskError::Full(_) => DiskError::Full(draft.target.clone()),

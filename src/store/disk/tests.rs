@@ -8,7 +8,7 @@ fn contents(snapshot: Snapshot) -> impl PartialEq + std::fmt::Debug {
 /// A closed state folder with some pages of objects.
 fn filled() -> (tempfile::TempDir, Snapshot) {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path(), Environment::default()).unwrap();
+    let store = Store::open(folder.path(), Environment::default(), |_| None).unwrap();
     for n in 0..40 {
         let metadata = map! { "name": format!("c{n}"), "namespace": "default" };
         let object = map! { "metadata": metadata, "data": { "text": "x".repeat(n * n * 20) } };
@@ -75,14 +75,14 @@ fn a_restored_backup_has_the_same_contents_under_a_higher_version() {
 #[test]
 fn a_file_that_is_mostly_free_shrinks_at_the_next_start() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path(), Environment::default()).unwrap();
+    let store = Store::open(folder.path(), Environment::default(), |_| None).unwrap();
     store.set_note("test", "large", Some("x".repeat(20 << 20).into()));
     store.durable_blocking().unwrap();
     store.set_note("test", "large", None);
     store.close();
     let size = || folder.path().join(FILE).metadata().unwrap().len();
     assert!(size() > 20 << 20);
-    Store::open(folder.path(), Environment::default()).unwrap().close();
+    Store::open(folder.path(), Environment::default(), |_| None).unwrap().close();
     assert!(size() < 1 << 20);
 }
 

@@ -132,8 +132,15 @@ fn error_message(text: &str) -> String {
     text.rfind("Error: ").map_or(text, |at| &text[at + "Error: ".len()..]).to_owned()
 }
 
+/// A copy of the state folder has the same Pods, and must not reach the original's containers, so the name has the
+/// inode of the Pod's folder. The first release's names don't, and it left their mark empty.
 fn pod_name(pod_folder: &Path) -> String {
-    format!("setpoint-{}", pod_folder.file_name().unwrap_or_default().display())
+    let name = format!("setpoint-{}", pod_folder.file_name().unwrap_or_default().display());
+    let is_of_first_release = pod_folder.join(sandbox::MARK).metadata().is_ok_and(|mark| mark.len() == 0);
+    match rustix::fs::stat(pod_folder) {
+        Ok(folder) if !is_of_first_release => format!("{name}-{:x}", folder.st_ino),
+        _ => name,
+    }
 }
 
 /// The same for every run of a container, so that a new one replaces what a crash left behind.

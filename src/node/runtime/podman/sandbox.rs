@@ -22,7 +22,7 @@ use crate::node::runtime::{PodConfig, Waiting};
 use crate::node::shim::message;
 
 /// A file in a Pod's folder that says that Podman may hold something for it. It is written before Podman is asked.
-const MARK: &str = "podman";
+pub(super) const MARK: &str = "podman";
 
 /// A Pod's sandbox, once it has one. The lock is held while one is being made.
 pub type SandboxSlot = Mutex<Option<Arc<Sandbox>>>;
@@ -66,7 +66,10 @@ impl Sandbox {
     }
 
     async fn make(pod: &PodConfig<'_>, arguments: Vec<String>) -> Result<Self, Error> {
-        fs::create_dir_all(pod.folder).and_then(|()| fs::write(pod.folder.join(MARK), "")).map_err(Error::Io)?;
+        let mark = pod.folder.join(MARK);
+        if !mark.exists() {
+            fs::create_dir_all(pod.folder).and_then(|()| fs::write(mark, "\n")).map_err(Error::Io)?;
+        }
         let name = pod_name(pod.folder);
         output(
             command(["pod", "create", "--replace", "--name", &name, "--infra-name", &holder_name(pod)]).args(arguments),

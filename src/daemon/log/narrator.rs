@@ -1,63 +1,11 @@
-//! The daemon's log: its format, and a plain line for each Event.
-
-use std::fmt::{self, Write};
-use std::io::IsTerminal;
+//! Tells Events in the log, a plain line for each.
 
 use foldhash::HashSet;
-use jiff::{SignedDuration, Timestamp, ZonedDateTime};
-use tracing::field::{Field, Visit};
-use tracing::{Level, Subscriber};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::registry::LookupSpan;
-use tracing_subscriber::util::SubscriberInitExt;
+use jiff::{SignedDuration, Timestamp};
+use tracing::Level;
 
-use crate::object::{KindId, Object, printable};
+use crate::object::{KindId, Object};
 use crate::store::{Actor, Feed, Store};
-
-pub fn start(verbose: bool) {
-    let coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-    let layer = tracing_subscriber::fmt::layer().event_format(Plain { coloured }).log_internal_errors(false);
-    let ours = Targets::new().with_target("setpoint", if verbose { Level::DEBUG } else { Level::INFO });
-    tracing_subscriber::registry().with(layer.with_writer(std::io::stderr)).with(ours).init();
-}
-
-/// `12:00:01 warning: message`. Messages quote users' text, so control characters are spelt out.
-struct Plain {
-    coloured: bool,
-}
-
-struct Message(String);
-
-impl Visit for Message {
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        _ = match field.name() {
-            "message" => write!(self.0, "{value:?}"),
-            name => write!(self.0, " {name}={value:?}"),
-        };
-    }
-}
-
-impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Plain {
-    fn format_event(&self, _: &FmtContext<S, N>, mut out: Writer, event: &tracing::Event) -> fmt::Result {
-        use anstyle::{AnsiColor, Style};
-        let mut message = Message(String::new());
-        event.record(&mut message);
-        let (label, style) = match *event.metadata().level() {
-            Level::ERROR => ("error: ", AnsiColor::Red.on_default().bold()),
-            Level::WARN => ("warning: ", AnsiColor::Yellow.on_default().bold()),
-            _ => ("", Style::new()),
-        };
-        let [dim, style] = [Style::new().dimmed(), style].map(|style| if self.coloured { style } else { Style::new() });
-        write!(out, "{dim}{}{dim:#} {style}{label}{style:#}", ZonedDateTime::now().strftime("%H:%M:%S"))?;
-        // A drawn diagnostic brings its own label. Later lines are indented, so that none can pass for an entry.
-        let mut lines = message.0.strip_prefix("error: ").unwrap_or(&message.0).trim_end().lines().map(printable);
-        writeln!(out, "{}", lines.next().unwrap_or_default())?;
-        lines.try_for_each(|line| writeln!(out, "  {line}"))
-    }
-}
 
 /// Past this many Events of one type in a second, they are only counted.
 const MOST_LINES: usize = 100;
