@@ -21,6 +21,7 @@ fn reconcile(app) {
     let fault = fault_in(app.spec);
     if fault != () {
         set_condition("Ready", false, "InvalidSpec", fault);
+        set_condition("Failed", true, "InvalidSpec", fault);
         warn("InvalidSpec", fault);
         return;
     }
@@ -100,6 +101,7 @@ fn notes(app) {
 fn data_of(kind, name) { resolve(#{ kind: kind, name: name })?.data }
 
 fn report(deployment, service) {
+    remove_condition("Failed");
     let pods = health(deployment).rollout;
     let message = `${pods.updated} of ${pods.wanted} are up to date, and ${pods.available} are available`;
     set_condition("Ready", pods.complete, if pods.complete { "RolledOut" } else { "RollingOut" }, message);

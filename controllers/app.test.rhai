@@ -80,6 +80,9 @@ fn test_an_app_has_a_scale() {
 fn test_an_app_with_nothing_to_run_says_so() {
     start(#{ command: "" });
     assert_eq([t::reason("App", "web", "Ready"), count("Deployment")], ["InvalidSpec", 0]);
+    assert_eq(health(lookup("App", "web")).status, "Failed");
+    start(#{});
+    assert_eq(health(lookup("App", "web")).status, "Healthy");
 }
 
 fn test_hazard_defaults_and_the_spelling_of_a_quantity_make_no_write() {

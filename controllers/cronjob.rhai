@@ -40,7 +40,8 @@ fn run_due(cron) {
 
 // Returns whether the run has its Job. The name comes from the time, so a second attempt finds the first.
 fn start(cron, due) {
-    let name = `${cron.metadata.name}-${(due / 60).to_int()}`;
+    // Kubernetes counts minutes, which would give all the runs of `@every 10s` within one the same name.
+    let name = `${cron.metadata.name}-${if due % 60 == 0 { due / 60 } else { due }}`;
     if name in children("Job").pluck("metadata.name") {
         return true;
     }

@@ -105,3 +105,9 @@ fn test_hazard_a_clock_that_is_set_back_repeats_no_run() {
     advance("1h");
     assert_eq(runs(), ["03:00"]);
 }
+
+fn test_a_period_of_less_than_a_minute_is_kept() {
+    start(#{}, #{ schedule: "@every 10s", successfulJobsHistoryLimit: 20 });
+    advance("75s");
+    assert_eq(count("Job"), 7);
+}

@@ -76,6 +76,8 @@ pub trait PodHandler: Send + Sync {
 pub enum Reply {
     Json(Value),
     Text(String),
+    /// A program's output, which need not be text.
+    Output(Vec<u8>),
 }
 
 /// A route that another part of the daemon serves, behind the token.

@@ -10,6 +10,7 @@ mod cluster;
 mod daemon;
 mod folder;
 mod handlers;
+mod health;
 mod kinds;
 mod linux;
 mod node;

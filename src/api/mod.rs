@@ -188,6 +188,7 @@ impl Api {
         match blocking(move || (self.endpoints[place].answer)(&parameters)).await?.map_err(status::of_access)? {
             handlers::Reply::Json(value) => Ok(reply::json(&value)),
             handlers::Reply::Text(text) => Ok(reply::whole(reply::TEXT, text)),
+            handlers::Reply::Output(bytes) => Ok(reply::whole(reply::TEXT, bytes)),
         }
     }
 }

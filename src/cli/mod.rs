@@ -93,6 +93,15 @@ impl Failure {
         Self::Message(message.into())
     }
 
+    /// In one line, for where it is not the end of a command.
+    pub fn message(&self) -> String {
+        match self {
+            Self::Message(message) | Self::Usage(message) => message.clone(),
+            Self::Located(diagnostic) => diagnostic.to_string(),
+            Self::Exit(code) => format!("it ended with code {code}"),
+        }
+    }
+
     fn report(self) -> u8 {
         let complain = |message: &str| {
             eprintln!("error: {}", message.lines().map(printable).collect::<Vec<_>>().join("\n"));

@@ -7,7 +7,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 use rustix::process::{Signal, getpid, kill_process};
 
-use super::{Daemon, StartError, Stop, overview};
+use super::{Daemon, StartError, Stop};
 use crate::api::Server;
 use crate::handlers::{Endpoint, Reply};
 
@@ -18,7 +18,7 @@ pub fn bind(daemon: &Daemon) -> Result<Server, StartError> {
 
 pub fn start(daemon: &mut Daemon, server: Server) -> Result<Stop, StartError> {
     let mut endpoints = std::mem::take(&mut daemon.endpoints);
-    endpoints.extend([overview::endpoint(daemon), stop_endpoint()]);
+    endpoints.push(stop_endpoint());
     let address = server.address();
     let task = server.serve(daemon.pods.clone(), endpoints).map_err(StartError::new)?;
     let kubeconfig = daemon.settings.state.join("kubeconfig");

@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Choice, StartError, Stop, metrics};
 use crate::folder::{Places, Watch};
 use crate::handlers::{Endpoint, Reply};
+use crate::health::Judge;
 use crate::object::{Diagnostic, Value};
 use crate::reconcile::{ControllerStats, Failing, Reconciler, Workers};
-use crate::script::{Origin, ScriptSet, Sources, leftovers, limits, lint};
+use crate::script::{Origin, Script, ScriptSet, Sources, leftovers, limits, lint};
 use crate::store::Store;
 use crate::store::disk::drafts;
 
@@ -62,6 +64,8 @@ pub fn describe(sources: &Sources, script_set: &ScriptSet, loads: &[ControllerSt
 pub struct Controllers {
     pub store: Store,
     pub reconciler: Reconciler,
+    /// Passes from before this time are not remembered.
+    pub started: Timestamp,
     folder: PathBuf,
     choice: Choice,
     loaded: Mutex<Loaded>,
@@ -80,6 +84,14 @@ struct Loaded {
 impl Controllers {
     pub fn is_running(&self, name: &str) -> bool {
         self.loaded.lock().script_set.entries.get(name).is_some_and(|entry| entry.script.is_some())
+    }
+
+    pub fn judge(&self) -> Judge {
+        super::judge(&self.store, &self.reconciler)
+    }
+
+    pub fn scripts(&self) -> Vec<Arc<Script>> {
+        self.loaded.lock().script_set.scripts()
     }
 
     /// Makes what runs match the folder.
@@ -163,7 +175,7 @@ impl Controllers {
 
     /// A crash may have left drafts in the folders that scripts write to.
     fn remove_drafts(&self, started: SystemTime) {
-        let scripts = self.loaded.lock().script_set.scripts();
+        let scripts = self.scripts();
         let folders: BTreeSet<_> = scripts.iter().flat_map(|script| &script.controls.effects.folders).collect();
         for folder in folders {
             drafts::remove_stale(&self.project().join(folder), usize::MAX, started);
@@ -223,6 +235,7 @@ pub async fn start(
     let controllers = Arc::new(Controllers {
         store: store.clone(),
         reconciler: Reconciler::new(store),
+        started: store.now(),
         folder: folder.into(),
         choice,
         loaded: Mutex::default(),
@@ -253,7 +266,8 @@ pub async fn start(
     serve("/setpoint/v1/controllers", |own, _| Ok(as_json(&own.report())));
     serve("/setpoint/v1/why", |own, query| Ok(as_json(&own.explain(query)?)));
     serve("/setpoint/v1/tree", |own, query| Ok(as_json(&own.tree(query)?)));
-    serve("/metrics", |own, _| Ok(Reply::Text(metrics::render(&own.store, &own.reconciler.stats()))));
+    serve("/setpoint/v1/verdict", |own, query| Ok(as_json(&own.verdict(query)?)));
+    serve("/metrics", |own, _| Ok(Reply::Text(metrics::render(&own.judge(), &own.reconciler.stats()))));
 
     let reconciler = controllers.reconciler.clone();
     let stop = move || {

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Daemon, StartError, Stop};
+use super::{Daemon, StartError, Stop, judge};
 use crate::folder::{self, Action, Change, Drift, Follower};
 use crate::handlers::{Endpoint, Reply};
 use crate::object::Map;
+use crate::reconcile::Reconciler;
 
 /// Returns once the folder has been applied for the first time.
-pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
+pub async fn start(daemon: &mut Daemon, reconciler: &Reconciler) -> Result<Stop, StartError> {
     let root = as_typed(&daemon.settings.manifests);
     let follower = Arc::new(Follower::new(&daemon.store, &root, daemon.declaring.clone()));
     let own = follower.clone();
@@ -25,8 +26,8 @@ pub async fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
         let deleted = own.confirm().into_iter().filter(|change| change.action == Action::Deleted);
         map! { "deleted": deleted.map(told).collect::<Vec<_>>() }
     });
-    let store = daemon.store.clone();
-    serve(daemon, "/setpoint/v1/health", false, move |_| folder::health_report(&store, &root));
+    let (store, reconciler) = (daemon.store.clone(), reconciler.clone());
+    serve(daemon, "/setpoint/v1/health", false, move |_| folder::health_report(&judge(&store, &reconciler), &root));
     let store = daemon.store.clone();
     serve(daemon, "/setpoint/v1/drift", false, move |query| {
         let is = |field: &str, text: &str| query[field].is_empty() || query[field] == text;

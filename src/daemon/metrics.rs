@@ -1,11 +1,20 @@
-//! What the controllers and the store cost, in Prometheus' text format.
+//! What is healthy, and what the controllers and the store cost, in Prometheus' text format.
 
 use std::fmt::Write;
 
+use crate::folder::verdicts;
+use crate::health::Judge;
+use crate::kinds::HealthStatus;
 use crate::reconcile::ControllerStats;
-use crate::store::{Query, Store};
+use crate::store::Query;
 
-pub fn render(store: &Store, stats: &[ControllerStats]) -> String {
+/// A name such as a Role's may hold anything.
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+}
+
+pub fn render(judge: &Judge, stats: &[ControllerStats]) -> String {
+    let store = judge.store();
     type Reading = fn(&ControllerStats) -> f64;
     let series: [(&str, &str, &str, Reading); 6] = [
         ("queue_depth", "gauge", "Passes that are due and have not begun.", |stats| stats.queued as f64),
@@ -23,6 +32,18 @@ pub fn render(store: &Store, stats: &[ControllerStats]) -> String {
     for (name, form, help, read) in series {
         let rows = stats.iter().map(|stats| (format!("{{controller=\"{}\"}}", stats.name), read(stats)));
         add(&format!("controller_{name}"), form, help, rows.collect());
+    }
+    // On a cluster, this process follows only some kinds, and speaks for none of the workloads.
+    if !store.is_remote() {
+        let judged: Vec<_> = verdicts(judge).map(|(key, _, verdict)| (key, verdict.status)).collect();
+        let with = |status| judged.iter().filter(|(_, its)| *its == status).count() as f64;
+        let totals = HealthStatus::ALL.map(|status| (format!("{{status={}}}", quoted(status.name())), with(status)));
+        add("objects", "gauge", "Objects that `setpoint status` speaks for, by verdict.", totals.into());
+        let rows = judged.iter().map(|(key, status)| {
+            let [kind, namespace, name] = [key.kind.name(), &key.namespace, &key.name].map(quoted);
+            (format!("{{kind={kind},namespace={namespace},name={name}}}"), f64::from(*status == HealthStatus::Healthy))
+        });
+        add("object_healthy", "gauge", "1 if the object is healthy, and 0 if not.", rows.collect());
     }
     let counts = store
         .kinds_in_use()

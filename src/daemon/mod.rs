@@ -23,8 +23,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use self::choice::{Choice, SCHEDULER};
 use crate::handlers::{Endpoint, PodHandler};
+use crate::health::Judge;
 use crate::linux::procfs;
 use crate::node::simulated::Simulator;
+use crate::reconcile::Reconciler;
 use crate::scheduler::Scheduler;
 use crate::store::{Activity, Store};
 
@@ -108,6 +110,11 @@ impl Interrupts {
     }
 }
 
+/// Judges by the store and the controllers as they are now.
+fn judge(store: &Store, reconciler: &Reconciler) -> Judge {
+    Judge::new(store, reconciler.errors())
+}
+
 pub async fn run(settings: Settings) -> Result<(), StartError> {
     let mut interrupts = Interrupts::listen()?;
     let (store, claim) = addresses::open_store(&settings)?;
@@ -140,7 +147,7 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
     daemon.declaring = reconciler.declaring().clone();
     daemon.endpoints.extend(endpoints);
     stops.push(stop);
-    stops.push(folder::start(daemon).await?);
+    stops.push(folder::start(daemon, &reconciler).await?);
     state::start(daemon)?;
     let before_the_node = stops.len();
     if daemon.settings.runtime == Runtime::Simulated {
@@ -153,6 +160,7 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
     if daemon.settings.choice.includes_built_in(SCHEDULER) {
         stops.insert(before_the_node, threads::drive("scheduler", &daemon.store, Scheduler::new(&daemon.store))?);
     }
+    daemon.endpoints.push(overview::endpoint(daemon, &reconciler));
     stops.push(api::start(daemon, server)?);
     Ok(())
 }

@@ -12,6 +12,7 @@ pub fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
     };
     let agent = Agent::start(&daemon.store, settings).map_err(StartError::new)?;
     daemon.pods = Some(agent.pod_handler());
+    daemon.endpoints.extend(agent.endpoints());
     if daemon.settings.keep_pods {
         let state = daemon.settings.state.clone();
         return Ok(Box::pin(async move {

@@ -1,15 +1,20 @@
 //! What the dashboard draws: a line for each object, with its owner and its health, and the latest Events.
 //!
-//! A reader passes the `version` of its last answer as `since`, and gets only the lines that changed. Deletions are
+//! A reader passes the `version` and `errors` of its last answer as `since` and `errors`, and gets only the lines that may
+//! have changed. Deletions are
 //! not listed: a reader that holds more lines than `total` asks for everything again.
 
 use std::cmp::Reverse;
 
-use super::Daemon;
-use crate::folder::{Diagnosis, FILE_ANNOTATION};
+use foldhash::{HashMap, HashSet};
+
+use super::{Daemon, judge};
+use crate::folder::FILE_ANNOTATION;
 use crate::handlers::{Endpoint, Reply};
-use crate::kinds::{Health, HealthStatus, Kind};
-use crate::object::{KindId, Map, Object, Str, Value};
+use crate::health::{Judge, Verdict, outdated_and_ready};
+use crate::kinds::Kind;
+use crate::object::{KindId, Map, OWNER_LABEL, Object, Str, Value, hash_of};
+use crate::reconcile::Reconciler;
 use crate::store::{Query, Store};
 
 const EVENTS_SHOWN: usize = 100;
@@ -27,31 +32,59 @@ const BOOKKEEPING: [&str; 9] = [
     "StorageClass",
 ];
 
-pub fn endpoint(daemon: &Daemon) -> Endpoint {
+pub fn endpoint(daemon: &Daemon, reconciler: &Reconciler) -> Endpoint {
     let (store, manifests) = (daemon.store.clone(), daemon.settings.manifests.display().to_string());
+    let reconciler = reconciler.clone();
     let answer = move |query: &Map| {
-        let mut overview = overview(&store, query["since"].str().parse().unwrap_or(0));
+        let judge = judge(&store, &reconciler);
+        // A controller can begin or cease to throw without any change in the store.
+        let errors =
+            judge.script_errors().iter().fold(0, |sum: u64, error| sum.wrapping_add(hash_of(error))).to_string();
+        let is_comparable = query["errors"].is_null() || query["errors"] == errors.as_str();
+        let mut overview = overview(&judge, query["since"].str().parse().ok().filter(|_| is_comparable).unwrap_or(0));
+        overview.set("errors", errors);
         overview.set("manifests", manifests.as_str());
         Ok(Reply::Json(overview.into()))
     };
     Endpoint { path: "/setpoint/v1/overview", writes: false, answer: Box::new(answer) }
 }
 
-fn overview(store: &Store, since: u64) -> Map {
-    let version = store.version();
+fn owner_of(object: &Object) -> Option<&str> {
+    let reference = object.controller().or(object.owners().first());
+    reference.map(|owner| &owner["uid"]).unwrap_or(&object.labels()[OWNER_LABEL]).as_str()
+}
+
+/// The uids of the objects that have changed, and of all their owners, whose verdicts follow from them.
+fn affected<'a>(objects: impl Iterator<Item = &'a Object> + Clone, since: u64) -> HashSet<&'a str> {
+    let owners: HashMap<&str, &str> = objects.clone().filter_map(|it| Some((it.uid(), owner_of(it)?))).collect();
+    let mut found = HashSet::default();
+    for object in objects.filter(|object| object.version() > since) {
+        let mut next = Some(object.uid());
+        while let Some(uid) = next.filter(|uid| found.insert(*uid)) {
+            next = owners.get(uid).copied();
+        }
+    }
+    found
+}
+
+fn overview(judge: &Judge, since: u64) -> Map {
+    let (store, version) = (judge.store(), judge.store().version());
     let mut overview = map! { "version": version };
     if since == version {
         return overview;
     }
-    let (mut total, mut lines) = (0, Vec::new());
-    for kind in
-        store.kinds_in_use().into_iter().filter(|id| *id != KindId::EVENT).filter_map(|id| store.kinds().by_id(id))
-    {
-        let objects = store.list(&Query::all(kind.id));
+    let kinds =
+        store.kinds_in_use().into_iter().filter(|id| *id != KindId::EVENT).filter_map(|id| store.kinds().by_id(id));
+    let tables: Vec<_> = kinds.map(|kind| (store.list(&Query::all(kind.id)), kind)).collect();
+    let affected = affected(tables.iter().flat_map(|(objects, _)| objects), if since > version { 0 } else { since });
+    let (mut total, mut lines, mut names) = (0, Vec::new(), Map::new());
+    for (objects, kind) in &tables {
         total += objects.len();
-        let changed = objects.iter().filter(|object| object.version() > since || since > version);
-        lines.extend(changed.map(|object| line(store, &kind, object)));
+        lines.extend(objects.iter().filter(|it| affected.contains(it.uid())).map(|object| line(judge, kind, object)));
+        let own = [&kind.singular, &kind.plural].into_iter().chain(&kind.short_names).chain(&kind.categories);
+        names.set(kind.id.as_str(), own.map(|name| name.as_str()).collect::<Value>());
     }
+    overview.set("kindNames", names);
     let mut events = store.list(&Query::all(KindId::EVENT));
     events.sort_by_cached_key(|event| Reverse(event.version()));
     events.truncate(EVENTS_SHOWN);
@@ -61,14 +94,14 @@ fn overview(store: &Store, since: u64) -> Map {
     overview
 }
 
-fn line(store: &Store, kind: &Kind, object: &Object) -> Map {
-    let health = Health::of(object);
-    let (is_healthy, counts) = (health.is_healthy(), counts(kind.id, object, &health));
-    let (colour, text) = match health.status {
-        HealthStatus::Healthy => ("good", summary(store, kind, object)),
-        // The Pod that holds it up has a line of its own, which stays up to date.
-        HealthStatus::Progressing => ("progressing", health.message),
-        HealthStatus::Degraded | HealthStatus::Failed => ("failed", Diagnosis::of(store, object, health).to_string()),
+fn line(judge: &Judge, kind: &Kind, object: &Object) -> Map {
+    let (store, verdict) = (judge.store(), judge.of(&object.key(kind.id), object));
+    let (is_healthy, counts) = (verdict.is_healthy(), counts(kind.id, object, &verdict));
+    let text = match verdict.mark() {
+        "good" => summary(store, kind, object),
+        // The Pod that holds it up has a line of its own.
+        "progressing" => verdict.message.clone(),
+        _ => verdict.to_string(),
     };
     let mut line = map! {
         "uid": &object.metadata()["uid"],
@@ -77,7 +110,8 @@ fn line(store: &Store, kind: &Kind, object: &Object) -> Map {
         "namespace": object.namespace(),
         "name": &object.metadata()["name"],
         "created": &object.metadata()["creationTimestamp"],
-        "health": colour,
+        "health": verdict.mark(),
+        "status": verdict.status.name(),
         "text": Str::unique(&text),
     };
     let is_retired =
@@ -90,21 +124,23 @@ fn line(store: &Store, kind: &Kind, object: &Object) -> Map {
         );
     let is_declared = object.annotation(FILE_ANNOTATION).is_some() && object.controller().is_none();
     line.set_or_remove("minor", (is_healthy && (is_retired || is_built_in && !is_declared)).then_some(true));
-    line.set_or_remove("owner", object.controller().or(object.owners().first()).map(|owner| &owner["uid"]));
+    line.set_or_remove("owner", owner_of(object));
+    line.set_or_remove("url", object["status"]["url"].as_str());
     let counts = counts.map(|[wanted, present, updated, ready]| {
-        map! { "wanted": wanted, "present": present, "updated": updated, "ready": ready }
+        let old = if updated < present { outdated_and_ready(store, kind.id, object) } else { 0 };
+        map! { "wanted": wanted, "present": present, "updated": updated, "ready": ready, "readyButOld": old }
     });
     line.set_or_remove("counts", counts);
     line
 }
 
 /// The Pods of a workload's bar: wanted, present, up to date and ready.
-fn counts(kind: KindId, object: &Object, health: &Health) -> Option<[i64; 4]> {
+fn counts(kind: KindId, object: &Object, verdict: &Verdict) -> Option<[i64; 4]> {
     if kind == KindId::JOB {
         let succeeded = object["status"]["succeeded"].int();
         return Some([object["spec"]["completions"].as_int()?, succeeded, succeeded, succeeded]);
     }
-    health.rollout.map(|rollout| [rollout.wanted, rollout.present, rollout.updated, rollout.ready])
+    verdict.rollout.map(|rollout| [rollout.wanted, rollout.present, rollout.updated, rollout.ready])
 }
 
 /// What `get` shows of it, less whatever changes with the time alone.
@@ -136,7 +172,12 @@ fn summary(store: &Store, kind: &Kind, object: &Object) -> String {
             let shown = cells.filter(|(column, cell)| {
                 let is_timed =
                     column.value_type == "date" || matches!(&*column.name, "Age" | "Duration" | "Last Schedule");
-                column.priority == 0 && column.name != "Name" && !is_timed && !cell.is_empty() && *cell != "<none>"
+                column.priority == 0
+                    && column.name != "Name"
+                    && !is_timed
+                    && !cell.is_empty()
+                    && *cell != "<none>"
+                    && *cell != status["url"]
             });
             let spelt = shown.map(|(column, cell)| match cell {
                 Value::Str(text) if !matches!(text.as_str(), "True" | "False") && text.parse::<i64>().is_err() => {

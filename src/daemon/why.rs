@@ -3,22 +3,28 @@
 use serde::{Deserialize, Serialize};
 
 use super::controllers::Controllers;
-use crate::folder::{Diagnosis, FILE_ANNOTATION};
+use crate::folder::{self, FILE_ANNOTATION};
 use crate::handlers::HandlerError;
-use crate::kinds::{Health, HealthStatus};
-use crate::object::{Filter, KindId, Map, Object, ObjectKey, Selector, nearest};
+use crate::health::{DEEPEST, Judge, Source, dependents};
+use crate::kinds::HealthStatus;
+use crate::object::{Filter, KindId, Map, Object, ObjectKey, nearest, time};
 use crate::reconcile::TaskReport;
-use crate::script::OWNER_LABEL;
+use crate::script::needs::{Act, Need};
+use crate::script::{OWNER_LABEL, Script};
 use crate::store::{Query, Store};
-
-/// Owners can form a ring.
-const DEEPEST: usize = 10;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     pub object: String,
+    pub status: HealthStatus,
     pub file: Option<String>,
+    /// The script that made it. If that is no longer known, each that may have.
+    pub made_by: Vec<String>,
+    /// How it differs from its file.
+    pub drift: Vec<String>,
+    /// When the daemon started, if the object is older: what was done before then is not remembered.
+    pub trail_begins: Option<String>,
     /// Its controlling owner first, then that one's.
     pub owners: Vec<String>,
     /// From the object down to the cause. Empty if nothing holds it up.
@@ -35,10 +41,14 @@ pub struct Obstacle {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Branch {
     pub object: String,
     /// `good`, `progressing` or `failed`.
     pub health: String,
+    pub status: HealthStatus,
+    /// Whether waiting is of no use: it has failed, or a controller throws.
+    pub needs_change: bool,
     pub reason: String,
     pub children: Vec<Branch>,
 }
@@ -73,14 +83,6 @@ fn owner_of(store: &Store, object: &Object) -> Option<(ObjectKey, Object)> {
     store.get(&key).filter(|owner| reference["uid"] == owner.uid()).map(|owner| (key, owner))
 }
 
-fn children_of(store: &Store, kinds: &[KindId], owner: &Object) -> Vec<(ObjectKey, Object)> {
-    let labels = Selector::from_labels(&value!({ OWNER_LABEL: owner.uid() }));
-    let queries = kinds.iter().flat_map(|kind| {
-        [Query::all(*kind).owned_by(owner.uid()), Query { labels: labels.clone(), ..Query::all(*kind) }]
-    });
-    queries.flat_map(|query| store.list(&query).into_iter().map(move |child| (child.key(query.kind), child))).collect()
-}
-
 impl Controllers {
     fn finalizer_advice(&self, key: &ObjectKey, finalizer: &str) -> Option<String> {
         let (_, name) =
@@ -104,31 +106,38 @@ impl Controllers {
     }
 
     fn last_warning(&self, object: &Object) -> Option<String> {
-        let fields = Filter::from_map(&map! { "involvedObject.uid": object.uid(), "type": "Warning" }).ok()?;
+        let fields = Filter::from_map(&map! { "involvedObject.uid": object.uid() }).ok()?;
         let events = self.store.list(&Query { fields, ..Query::all(KindId::EVENT) });
-        let last =
-            events.into_iter().filter(|event| event["reason"] != "ReconcileError").max_by_key(Object::version)?;
-        Some(format!("last warning: {}: {}", last["reason"].str(), last["message"].str()))
+        // A probe that has never passed is no warning at first, but is still what a starting Pod waits for.
+        let tells = |event: &Object| match event["reason"].str() {
+            "ReconcileError" | "BackOff" | "Exited" => false,
+            reason => event["type"] == "Warning" || reason == "Unhealthy",
+        };
+        let last = events.into_iter().filter(tells).max_by_key(Object::version)?;
+        let what = if last["type"] == "Warning" { "warning" } else { "probe" };
+        Some(format!("last {what}: {}: {}", last["reason"].str(), last["message"].str()))
     }
 
-    /// Follows the first child that is in trouble. A healthy workload's failed Pods are history, and hold nothing up.
-    fn obstacles(&self, kinds: &[KindId], key: &ObjectKey, object: &Object, levels: usize) -> Vec<Obstacle> {
-        let (mut reasons, health) = (self.controller_problems(key), Health::of(object));
-        let is_in_trouble = !reasons.is_empty() || !health.is_healthy();
-        let is_judged_by_children =
-            is_in_trouble || self.store.kinds().by_id(key.kind).is_some_and(|kind| kind.is_custom);
-        let children =
-            if levels > 0 && is_judged_by_children { children_of(&self.store, kinds, object) } else { Vec::new() };
-        let mut chains = children.iter().map(|(key, child)| self.obstacles(kinds, key, child, levels - 1));
-        let below = chains.find(|chain| !chain.is_empty()).unwrap_or_default();
-        if !is_in_trouble && below.is_empty() {
-            return below;
+    /// Follows the dependents that lead to the verdict's cause, or else the first that is in trouble.
+    fn obstacles(&self, judge: &Judge, key: &ObjectKey, object: &Object, levels: usize) -> Vec<Obstacle> {
+        let mut verdict = judge.of(key, object);
+        if verdict.is_healthy() {
+            return Vec::new();
         }
-        if reasons.is_empty() && !health.is_healthy() {
-            let mut diagnosis = Diagnosis::of(&self.store, object, health);
-            // A Pod that has a line of its own is not quoted here too.
-            diagnosis.cause.take_if(|(pod, _)| below.last().is_some_and(|last| last.object == pod.to_string()));
-            reasons.push(diagnosis.to_string());
+        let children =
+            if levels > 0 { dependents(&self.store, &self.store.kinds_in_use(), object) } else { Vec::new() };
+        let cause = verdict.cause.as_ref().map(|(cause, _)| cause);
+        let mut troubled = children.iter().map(|(key, child)| (key, child, judge.of(key, child)));
+        let next = troubled.find(|(key, _, its)| match cause {
+            Some(cause) => *key == cause || its.cause.as_ref().is_some_and(|(below, _)| below == cause),
+            None => !its.is_healthy(),
+        });
+        let below = next.map(|(key, child, _)| self.obstacles(judge, key, child, levels - 1)).unwrap_or_default();
+        let mut reasons = self.controller_problems(key);
+        if reasons.is_empty() {
+            // A cause that has a line of its own is not quoted here too.
+            verdict.cause.take_if(|_| !below.is_empty());
+            reasons.push(verdict.to_string());
         }
         let finalizers = object.finalizers().iter().filter(|_| object.is_terminating());
         reasons.extend(finalizers.filter_map(|finalizer| self.finalizer_advice(key, finalizer.str())));
@@ -136,6 +145,28 @@ impl Controllers {
             reasons.extend(self.last_warning(object));
         }
         [Obstacle { object: key.to_string(), reasons }].into_iter().chain(below).collect()
+    }
+
+    /// `ensure` leaves the script's name on the object. `create` doesn't, so then it is the script that creates this kind
+    /// for such an owner.
+    fn makers(&self, key: &ObjectKey, object: &Object, owner: Option<&ObjectKey>) -> Vec<String> {
+        let (scripts, managers) = (self.scripts(), object.metadata()["managedFields"].items());
+        let has_applied = |script: &Script| {
+            managers.iter().any(|it| it["manager"] == script.name.as_str() && it["operation"] == "Apply")
+        };
+        let creates = |script: &Script, is_meant: &dyn Fn(&Need) -> bool| {
+            owner.is_none_or(|owner| script.controls.kind == Some(owner.kind))
+                && script.needs().iter().any(|need| need.act == Act::Create && is_meant(need))
+        };
+        let is_this_kind = |need: &Need| need.resolve(self.store.kinds()).is_some_and(|kind| kind.id == key.kind);
+        let tests: [&dyn Fn(&Script) -> bool; 3] =
+            [&has_applied, &|script| managers.is_empty() && creates(script, &is_this_kind), &|script| {
+                managers.is_empty() && owner.is_some() && creates(script, &|need| need.kind.is_none())
+            }];
+        let found = |test: &dyn Fn(&Script) -> bool| -> Vec<String> {
+            scripts.iter().filter(|script| test(script)).map(|script| script.unit.label.to_string()).collect()
+        };
+        tests.into_iter().map(found).find(|labels| !labels.is_empty()).unwrap_or_default()
     }
 
     pub fn explain(&self, query: &Map) -> Result<Explanation, HandlerError> {
@@ -150,37 +181,50 @@ impl Controllers {
             task_report.passes.retain(|pass| !pass.writes.is_empty());
         }
         written_by.retain(|task_report| !task_report.passes.is_empty());
+        let judge = self.judge();
+        let is_its = |it: &folder::Drift| {
+            (&*it.kind, &*it.namespace, &*it.name) == (key.kind.name(), &*key.namespace, &*key.name)
+        };
+        let created = time::parse(&object.metadata()["creationTimestamp"]);
+        let is_older = created.is_some_and(|created| created.as_second() < self.started.as_second());
         Ok(Explanation {
             object: name,
+            status: judge.of(&key, &object).status,
             file: object.annotation(FILE_ANNOTATION).map(String::from),
+            made_by: self.makers(&key, &object, owners.first().map(|(owner, _)| owner)),
+            drift: folder::drift(&self.store).into_iter().filter(is_its).map(|it| it.difference).collect(),
+            trail_begins: is_older.then(|| time::format(self.started).to_string()),
             owners: owners.iter().map(|(key, _)| key.to_string()).collect(),
-            obstacles: self.obstacles(&self.store.kinds_in_use(), &key, &object, DEEPEST),
+            obstacles: self.obstacles(&judge, &key, &object, DEEPEST),
             controllers: self.reconciler.task_reports(&key),
             written_by,
         })
     }
 
-    fn branch(&self, kinds: &[KindId], key: &ObjectKey, object: &Object, levels: usize) -> Branch {
-        let problem = self.reconciler.task_reports(key).into_iter().find_map(|task_report| task_report.problem);
-        let diagnosis = Diagnosis::of(&self.store, object, Health::of(object));
-        let health = match diagnosis.health.status {
-            _ if problem.is_some() => "failed",
-            HealthStatus::Healthy => "good",
-            HealthStatus::Progressing | HealthStatus::Degraded => "progressing",
-            HealthStatus::Failed => "failed",
-        };
-        let reason = problem.unwrap_or_else(|| diagnosis.to_string());
-        let children = if levels > 0 { children_of(&self.store, kinds, object) } else { Vec::new() };
-        let children = children.iter().map(|(key, child)| self.branch(kinds, key, child, levels - 1)).collect();
-        Branch { object: key.to_string(), health: health.into(), reason, children }
+    fn branch(&self, judge: &Judge, kinds: &[KindId], key: &ObjectKey, object: &Object, levels: usize) -> Branch {
+        let verdict = judge.of(key, object);
+        let children = if levels > 0 { dependents(&self.store, kinds, object) } else { Vec::new() };
+        Branch {
+            object: key.to_string(),
+            health: verdict.mark().into(),
+            status: verdict.status,
+            needs_change: verdict.status == HealthStatus::Failed || verdict.source == Source::Script,
+            reason: verdict.to_string(),
+            children: children.iter().map(|(key, child)| self.branch(judge, kinds, key, child, levels - 1)).collect(),
+        }
+    }
+
+    /// One object's line of the tree.
+    pub fn verdict(&self, query: &Map) -> Result<Branch, HandlerError> {
+        find(&self.store, query).map(|(key, object)| self.branch(&self.judge(), &[], &key, &object, 0))
     }
 
     /// Under one object, or else under each that nothing owns and that a user would know.
     pub fn tree(&self, query: &Map) -> Result<Vec<Branch>, HandlerError> {
-        let (store, mut kinds) = (&self.store, self.store.kinds_in_use());
+        let (store, mut kinds, judge) = (&self.store, self.store.kinds_in_use(), self.judge());
         kinds.retain(|kind| *kind != KindId::EVENT);
         if !query["kind"].is_empty() {
-            return find(store, query).map(|(key, object)| vec![self.branch(&kinds, &key, &object, DEEPEST)]);
+            return find(store, query).map(|(key, object)| vec![self.branch(&judge, &kinds, &key, &object, DEEPEST)]);
         }
         let namespace = query["namespace"].as_text().cloned();
         let mut roots = Vec::new();
@@ -191,7 +235,7 @@ impl Controllers {
                     .as_ref()
                     .is_none_or(|it| it == object.namespace() || (object.namespace().is_empty() && is_from_file));
                 if is_in_scope && owner_of(store, &object).is_none() && object.labels()[OWNER_LABEL].is_null() {
-                    let branch = self.branch(&kinds, &object.key(kind), &object, DEEPEST);
+                    let branch = self.branch(&judge, &kinds, &object.key(kind), &object, DEEPEST);
                     let is_users = is_from_file
                         || kind == KindId::POD
                         || store.kinds().by_id(kind).is_some_and(|kind| kind.is_custom);

@@ -10,36 +10,74 @@ pub enum DotenvError {
     AfterQuote(usize),
 }
 
+#[derive(Debug, PartialEq)]
+pub struct Setting {
+    pub name: String,
+    pub value: String,
+    pub line: usize,
+    /// How other readers of such files would take the value differently.
+    pub surprise: Option<String>,
+}
+
 /// The settings in their order.
-pub fn parse(text: &str) -> Result<Vec<(String, String)>, DotenvError> {
+pub fn parse(text: &str) -> Result<Vec<Setting>, DotenvError> {
     let (mut settings, mut rest) = (Vec::new(), text.trim_start());
+    let (mut number, mut counted) = (1, 0);
     while !rest.is_empty() {
-        let line_number = || text[..text.len() - rest.len()].split('\n').count();
+        number += text[counted..text.len() - rest.len()].matches('\n').count();
+        counted = text.len() - rest.len();
         let (line, mut next) = first_line(rest);
         if !line.starts_with('#') {
-            let (name, value) = line.split_once('=').ok_or_else(|| DotenvError::NotASetting(line_number()))?;
+            let (name, value) = line.split_once('=').ok_or(DotenvError::NotASetting(number))?;
             let from_value = rest[name.len() + 1..].trim_start_matches([' ', '\t']);
-            let name = name.strip_prefix("export ").unwrap_or(name).trim();
+            let name = name.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t'])).unwrap_or(name).trim();
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
-                return Err(DotenvError::NotASetting(line_number()));
+                return Err(DotenvError::NotASetting(number));
             }
             let value = if from_value.starts_with(['"', '\'']) {
-                let (value, after) = quoted(from_value).ok_or_else(|| DotenvError::OpenQuote(line_number()))?;
+                let (value, after) = quoted(from_value).ok_or(DotenvError::OpenQuote(number))?;
                 let trailing;
                 (trailing, next) = first_line(after);
                 if !trailing.trim().is_empty() && !trailing.trim_start().starts_with('#') {
-                    return Err(DotenvError::AfterQuote(line_number()));
+                    return Err(DotenvError::AfterQuote(number));
                 }
                 value
             } else {
                 let comment = [" #", "\t#"].iter().filter_map(|mark| value.find(mark)).min();
                 value[..comment.unwrap_or(value.len())].trim().to_owned()
             };
-            settings.push((name.to_owned(), value));
+            let surprise = surprise(name, &value, first_line(from_value).0, &settings);
+            settings.push(Setting { name: name.to_owned(), value, line: number, surprise });
         }
         rest = next.trim_start();
     }
     Ok(settings)
+}
+
+/// `written` is the line from the value's start. Of the value, only the name of a variable is quoted.
+fn surprise(name: &str, value: &str, written: &str, earlier: &[Setting]) -> Option<String> {
+    let is_name = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let reference = |after: &str| match after.strip_prefix('{') {
+        Some(braced) => braced
+            .split(['}', ':'])
+            .next()
+            .filter(|it| is_name(it) && braced.contains('}'))
+            .map(|it| format!("${{{it}}}")),
+        None => earlier.iter().rev().take(200).find(|it| after.starts_with(&it.name)).map(|it| format!("${}", it.name)),
+    };
+    let is_literal = written.starts_with('\'') || written.contains("\\$");
+    let is_quoted = written.starts_with(['"', '\'']);
+    if let Some(reference) = value.split('$').skip(1).find_map(reference).filter(|_| !is_literal) {
+        Some(format!(
+            "`{reference}` in {name} is not expanded; write the value out, or put it in single quotes if it is meant so"
+        ))
+    } else if !is_quoted && value.len() > 1 && value.starts_with('`') && value.ends_with('`') {
+        Some(format!("the backticks around {name} are part of its value; use single or double quotes"))
+    } else if !is_quoted && value.len() < written.trim_end().len() && value.matches('"').count() % 2 == 1 {
+        Some(format!("{name} ends at ` #`, which starts a comment; put the whole value in single quotes"))
+    } else {
+        None
+    }
 }
 
 fn first_line(text: &str) -> (&str, &str) {
@@ -81,8 +119,17 @@ mod tests {
             ("A=\"one\ntwo\\n\\\"C:\\dir\"", "one\ntwo\n\"C:\\dir"),
         ];
         for (text, value) in cases {
-            assert_eq!(parse(text).unwrap(), [("A".into(), value.into())], "{text:?}");
+            let settings: Vec<_> =
+                parse(text).unwrap().into_iter().map(|it| (it.name, it.value, it.surprise)).collect();
+            assert_eq!(settings, [("A".into(), value.into(), None)], "{text:?}");
         }
+    }
+
+    #[test]
+    fn what_other_readers_would_take_differently_is_named_with_its_line() {
+        let text = "export\tA=1\nB=${A}\n\nC=\"x$A\"\nD=`a b`\nE={\"c\":\"red #1\"}\nF='${A}'\nG=pa$sword # a \" note";
+        let lines: Vec<_> = parse(text).unwrap().iter().filter(|it| it.surprise.is_some()).map(|it| it.line).collect();
+        assert_eq!(lines, [2, 4, 5, 6]);
     }
 
     #[test]

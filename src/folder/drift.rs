@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::apply::is_autoscaled;
 use super::inventory::Inventory;
-use crate::object::{KindId, ListRule, Map, ObjectKey, Shape, Str, Value};
+use crate::health::dependents;
+use crate::object::{KindId, ListRule, Map, Object, ObjectKey, Shape, Str, Value};
 use crate::store::Store;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize)]
@@ -54,6 +55,19 @@ pub fn drift(store: &Store) -> Vec<Drift> {
                 _ => note(format!("{field} differs from {file}")),
             }
         });
+        if wanted["spec"]["replicas"].is_null() {
+            let owned = dependents(store, &[KindId::DEPLOYMENT, KindId::STATEFUL_SET], &live);
+            for (scaled, object) in [(key.clone(), live.clone())].into_iter().chain(owned) {
+                if is_scaled_by_hand(&object) && !is_autoscaled(store, &scaled, &object) {
+                    let whose = if scaled == *key {
+                        "spec.replicas".into()
+                    } else {
+                        format!("spec.replicas of its {}", scaled.kind.name())
+                    };
+                    note(format!("{whose} is {}, which {} does not say", object["spec"]["replicas"], record.file));
+                }
+            }
+        }
         // Pausing changes no field that a file usually sets, and stops all its edits from rolling out.
         if live["spec"]["paused"].is_true() && wanted["spec"]["paused"].is_null() {
             note(format!("spec.paused is true, which {} does not say", record.file));
@@ -61,6 +75,15 @@ pub fn drift(store: &Store) -> Vec<Drift> {
     }
     drift.sort();
     drift
+}
+
+/// Whether its replicas are not the usual one, and were set by another than whoever applies it.
+fn is_scaled_by_hand(object: &Object) -> bool {
+    let has_set_them =
+        |entry: &Value| entry["operation"] == "Update" && !entry["fieldsV1"]["f:spec"]["f:replicas"].is_null();
+    let managers = object.metadata()["managedFields"].items();
+    object["spec"]["replicas"].as_int().is_some_and(|replicas| replicas != 1)
+        && managers.iter().any(|entry| entry["subresource"] == "scale" || has_set_them(entry))
 }
 
 /// What to apply when a file that said `last` says `new`: its changes, and for the rest whatever is `live` now.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
+use super::ineffective;
 use super::manifest::{self, Document, Manifest};
 use super::report::Remark;
 use super::scan::Stamp;
@@ -28,7 +29,8 @@ pub struct FileState {
     pub defines: Vec<ObjectKey>,
     /// If there are any, none of the file was applied.
     pub errors: Vec<Diagnostic>,
-    pub warning: Option<Box<Diagnostic>>,
+    /// What in it has no effect, or may not mean what it seems to.
+    pub warnings: Vec<Diagnostic>,
     /// Its objects that can't be applied yet. The others have been.
     pub waiting: Vec<Remark>,
     pub may_define: MayDefine,
@@ -75,7 +77,7 @@ impl FileState {
         }
         for SettingsFile { path, .. } in before.settings_files {
             if !self.errors.is_empty() && self.settings_files.iter().all(|source| source.path != path) {
-                self.settings_files.push(SettingsFile { stamp: Stamp::of(&path), path });
+                self.settings_files.push(SettingsFile::at(path));
             }
         }
     }
@@ -120,7 +122,7 @@ impl ParsedFile {
         let mut parsed = Self::parse(SourceText { file: shown, text: text.text }, path.parent(), kinds, now);
         if text.is_guess {
             let warning = Diagnostic::new(&parsed.source.file, "this is not UTF-8 and was read as Windows-1252");
-            parsed.file.warning = Some(warning.note("save it as UTF-8").into());
+            parsed.file.warnings.push(warning.note("save it as UTF-8"));
         }
         Ok(parsed)
     }
@@ -162,8 +164,18 @@ impl ParsedFile {
         };
         file.defines.push(document.key(&kind));
         if file.errors.len() < MOST_ERRORS {
+            let known = file.settings_files.len();
             match document.manifest(&self.source, kind, folder, &mut file.settings_files) {
-                Ok(manifest) => self.manifests.push((number, manifest)),
+                Ok(manifest) => {
+                    let room = MOST_ERRORS.saturating_sub(file.warnings.len());
+                    let placed =
+                        |(field, message): (String, String)| self.source.error(locate(&document.node, &field), message);
+                    file.warnings.extend(ineffective::of(&manifest).into_iter().take(room).map(placed));
+                    let of_settings =
+                        file.settings_files[known..].iter_mut().flat_map(|it| std::mem::take(&mut it.warnings));
+                    file.warnings.extend(of_settings.take(room));
+                    self.manifests.push((number, manifest));
+                }
                 Err(errors) => file.errors.extend(errors),
             }
         }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::watch::Watch;
 use super::{Change, Folder, Report, store_changes};
-use crate::object::printable;
+use crate::object::{Diagnostic, printable};
 use crate::store::{Activity, Feed, Store};
 
 /// The steps of one save, such as writing and renaming, come within this time and get one sync.
@@ -141,8 +141,8 @@ impl State {
     fn log(&mut self, changes: &[Change]) {
         let (now, before) = (self.folder.report(), &self.logged);
         some_of(changes.iter(), |line| tracing::info!("{line}"));
-        some_of(new_in(&now.errors, &before.errors), |line| tracing::error!("{line}"));
-        some_of(new_in(&now.warnings, &before.warnings), |line| tracing::warn!("{line}"));
+        some_of(Diagnostic::grouped(new_in(&now.errors, &before.errors)).iter(), |line| tracing::error!("{line}"));
+        some_of(Diagnostic::grouped(new_in(&now.warnings, &before.warnings)).iter(), |line| tracing::warn!("{line}"));
         some_of(new_in(&now.waiting, &before.waiting), |line| tracing::warn!("waiting: {line}"));
         some_of(new_in(&now.held, &before.held), |line| tracing::warn!("not deleted: {line}"));
         if now.errors.is_empty() && !before.errors.is_empty() {

@@ -1,4 +1,4 @@
-//! Whether what the folder asked for works: the health of each object, with the Pod that holds it up.
+//! Whether what the folder asked for works: the verdict on each object that `status` speaks for.
 
 use std::fmt;
 use std::path::Path;
@@ -6,31 +6,67 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{FILE_ANNOTATION, Remark, shown};
-use crate::kinds::{Health, HealthStatus};
+use crate::health::{Crash, Judge, Source, Verdict};
+use crate::kinds::HealthStatus;
 use crate::object::{KindId, Object, ObjectKey};
-use crate::store::{Query, Store};
+use crate::store::Query;
 
 /// The objects that are not healthy, as `status` lists them.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct HealthReport {
-    /// Those that `status --wait` waits for.
-    pub progressing: Vec<Remark>,
-    pub failed: Vec<Remark>,
+    /// Those that `status --wait` waits for, whether on their way or being retried.
+    pub progressing: Vec<Unhealthy>,
+    pub failed: Vec<Unhealthy>,
+    /// Those whose only trouble is a scheduled run. They don't hold up a deploy.
+    pub scheduled: Vec<Unhealthy>,
+    /// Those whose only trouble is a controller that throws, on them or on a dependent.
+    pub script_errors: Vec<Unhealthy>,
 }
 
-pub fn health_report(store: &Store, root: &Path) -> HealthReport {
+#[derive(Serialize, Deserialize)]
+pub struct Unhealthy {
+    #[serde(flatten)]
+    pub remark: Remark,
+    /// `None` only from a daemon of the first release.
+    pub status: Option<HealthStatus>,
+    pub crash: Option<Crash>,
+}
+
+impl fmt::Display for Unhealthy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.remark.fmt(f)
+    }
+}
+
+/// Each object that `status` speaks for, healthy or not.
+pub fn verdicts(judge: &Judge) -> impl Iterator<Item = (ObjectKey, Object, Verdict)> {
+    let store = judge.store();
+    let kinds = store.kinds_in_use().into_iter().filter(|kind| *kind != KindId::EVENT);
+    let objects = kinds.flat_map(|kind| store.list(&Query::all(kind)).into_iter().map(move |object| (kind, object)));
+    objects.filter(|(kind, object)| is_reported(judge, *kind, object)).map(|(kind, object)| {
+        let key = object.key(kind);
+        let verdict = judge.of(&key, &object);
+        (key, object, verdict)
+    })
+}
+
+pub fn health_report(judge: &Judge, root: &Path) -> HealthReport {
     let mut report = HealthReport::default();
-    for kind in store.kinds_in_use().into_iter().filter(|kind| *kind != KindId::EVENT) {
-        for object in store.list(&Query::all(kind)).iter().filter(|object| is_reported(kind, object)) {
-            let health = Health::of(object);
-            let list = match health.status {
-                HealthStatus::Healthy => continue,
-                HealthStatus::Progressing | HealthStatus::Degraded => &mut report.progressing,
-                HealthStatus::Failed => &mut report.failed,
-            };
-            let file = file_of(object).map(|name| shown(root, name)).unwrap_or_default();
-            list.push(Remark::new(object.key(kind), &file, Diagnosis::of(store, object, health)));
-        }
+    for (key, object, verdict) in verdicts(judge) {
+        let list = match (verdict.status, verdict.source) {
+            (HealthStatus::Healthy, _) => continue,
+            (HealthStatus::Failed, _) => &mut report.failed,
+            (_, Source::Schedule) => &mut report.scheduled,
+            (_, Source::Script) => &mut report.script_errors,
+            (_, Source::Workload) => &mut report.progressing,
+        };
+        let file = file_of(&object).map(|name| shown(root, name)).unwrap_or_default();
+        list.push(Unhealthy {
+            remark: Remark::new(key, &file, &verdict),
+            status: Some(verdict.status),
+            crash: verdict.crash,
+        });
     }
     report
 }
@@ -40,44 +76,17 @@ fn file_of(object: &Object) -> Option<&str> {
     object.annotation(FILE_ANNOTATION).filter(|_| object.controller().is_none())
 }
 
-/// Objects from files, those that are being deleted, and the workloads that no built-in owner speaks for.
-fn is_reported(kind: KindId, object: &Object) -> bool {
+/// Objects from files, those that are being deleted or that a controller fails on, and the workloads that no built-in owner
+/// speaks for.
+fn is_reported(judge: &Judge, kind: KindId, object: &Object) -> bool {
+    let errors = judge.script_errors();
     match kind {
-        _ if object.is_terminating() => true,
-        KindId::DEPLOYMENT | KindId::STATEFUL_SET | KindId::DAEMON_SET => true,
+        _ if object.is_terminating() || !errors.is_empty() && errors.contains_key(&object.key(kind)) => true,
+        KindId::DEPLOYMENT | KindId::STATEFUL_SET | KindId::DAEMON_SET | KindId::CRON_JOB => true,
         KindId::REPLICA_SET | KindId::JOB | KindId::POD => object.controller().is_none(),
         // A file can declare a Node, but only an agent can make it ready.
         KindId::NODE => false,
-        _ => file_of(object).is_some(),
+        _ if file_of(object).is_some() => true,
+        _ => object.controller().is_none() && judge.store().kinds().by_id(kind).is_some_and(|kind| kind.is_custom),
     }
-}
-
-/// An object's health, with its cause if that is in a Pod. It prints as the messages of both.
-pub struct Diagnosis {
-    pub health: Health,
-    /// The first of its Pods that is not healthy.
-    pub cause: Option<(ObjectKey, Health)>,
-}
-
-impl Diagnosis {
-    pub fn of(store: &Store, object: &Object, health: Health) -> Self {
-        let cause = health.cause_is_in_pods.then(|| unhealthy_pod(store, object)).flatten();
-        Self { health, cause }
-    }
-}
-
-impl fmt::Display for Diagnosis {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.health.message)?;
-        self.cause.iter().try_for_each(|(pod, health)| write!(f, "; Pod/{}: {}", pod.name, health.message))
-    }
-}
-
-fn unhealthy_pod(store: &Store, owner: &Object) -> Option<(ObjectKey, Health)> {
-    let owned =
-        |kind, owner: &Object| store.list(&Query::all(kind).in_namespace(owner.namespace()).owned_by(owner.uid()));
-    let sets = owned(KindId::REPLICA_SET, owner);
-    let pods = sets.iter().chain([owner]).flat_map(|owner| owned(KindId::POD, owner));
-    let mut judged = pods.filter(|pod| !pod.is_terminating()).map(|pod| (pod.key(KindId::POD), Health::of(&pod)));
-    judged.find(|(_, health)| !health.is_healthy())
 }

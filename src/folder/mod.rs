@@ -11,9 +11,11 @@ mod drift;
 mod exported;
 mod file;
 mod follow;
+mod foreign;
 mod health;
 mod holds;
 mod ignore;
+mod ineffective;
 mod inventory;
 mod manifest;
 mod paths;
@@ -39,12 +41,13 @@ use foldhash::HashMap;
 
 pub use drift::{Drift, drift};
 pub use follow::Follower;
-pub use health::{Diagnosis, HealthReport, health_report};
+pub use health::{HealthReport, Unhealthy, health_report, verdicts};
 pub use paths::{logical_path, shell_directory};
 pub use report::{Action, Change, Remark, Report};
 pub use watch::{Places, Watch};
 
 use self::file::{FileState, ParsedFile};
+use self::foreign::Foreign;
 use self::inventory::Inventory;
 use self::prune::Orphan;
 use self::scan::Listing;
@@ -130,6 +133,21 @@ impl Folder {
         shown(&self.root, name)
     }
 
+    /// A chart or a Compose file has errors as a manifest, and one line takes the place of them all.
+    fn report_foreign_files(&self, report: &mut Report) {
+        for (path, foreign) in &self.listing.foreign {
+            let shown = path.strip_prefix(".").unwrap_or(path);
+            let covered = if *foreign == Foreign::Chart { shown.parent().unwrap_or(shown) } else { shown };
+            let replaced = report.errors.extract_if(.., |error| Path::new(&error.file).starts_with(covered)).count();
+            let notice = foreign.notice(shown.display().to_string());
+            if replaced > 0 {
+                report.errors.push(notice);
+            } else if !self.listing.files.values().any(|listed| listed.path == *path) {
+                report.warnings.push(notice);
+            }
+        }
+    }
+
     fn report(&self) -> Report {
         let open = self.being_written.iter();
         let pending = open.map(|name| Remark::new(self.shown(name), "", "it is still being written")).collect();
@@ -138,7 +156,7 @@ impl Folder {
             files: files().count(),
             objects: self.defined_in.len(),
             errors: files().flat_map(|file| file.errors.iter().cloned()).collect(),
-            warnings: files().filter_map(|file| file.warning.as_deref().cloned()).collect(),
+            warnings: files().flat_map(|file| file.warnings.iter().cloned()).collect(),
             waiting: files().flat_map(|file| file.waiting.iter().cloned()).collect(),
             held: Vec::new(),
             pending,
@@ -152,6 +170,7 @@ impl Folder {
                 _ => report.errors.push(error.note("what it defined stays as it was")),
             }
         }
+        self.report_foreign_files(&mut report);
         self.report_orphans(&mut report);
         report.held.sort();
         report.pending.sort();

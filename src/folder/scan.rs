@@ -1,5 +1,6 @@
 //! Lists the manifests in a folder, and says what it could not see.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
@@ -11,6 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::{HashMap, HashSet};
 
+use super::foreign::{self, Foreign};
 use super::ignore::{self, Patterns};
 use crate::object::Str;
 use crate::store::disk;
@@ -77,6 +79,8 @@ pub struct Listing {
     pub folders: Vec<PathBuf>,
     /// The `.setpointignore` files that were followed, and the place of the project's own.
     pub ignore_files: Vec<PathBuf>,
+    /// Other tools' files, in the folder or beside it. A chart comes after any that is inside it.
+    pub foreign: Vec<(PathBuf, Foreign)>,
 }
 
 /// `expected` is about how many files there will be.
@@ -94,6 +98,12 @@ pub fn scan(root: &Path, expected: usize) -> Listing {
     let project = root.parent().filter(|_| root.file_name().is_some());
     scan.listing.ignore_files.extend(project.map(|project| project.join(ignore::FILE)));
     let above = project.map_or(Ok(Patterns::default()), |project| Patterns::default().with_those_of(project));
+    for (project, name) in project.into_iter().flat_map(|project| foreign::AT_THE_TOP.map(|name| (project, name))) {
+        let path = project.join(name);
+        if path.exists() && above.as_ref().is_ok_and(|patterns| !patterns.skips(&path, false)) {
+            scan.listing.foreign.extend(Foreign::of(name).map(|foreign| (path, foreign)));
+        }
+    }
     match root.metadata().and_then(|about| Ok((about, above?))) {
         Ok((about, above)) => scan.folder("", root, &about, &above),
         Err(error) => scan.listing.unlisted.push((Str::default(), error)),
@@ -102,6 +112,7 @@ pub fn scan(root: &Path, expected: usize) -> Listing {
     while let Some((name, path, patterns)) = scan.links.pop_front() {
         scan.link(&name, path, &patterns);
     }
+    scan.listing.foreign.sort_by_cached_key(|(path, _)| (Reverse(path.components().count()), path.clone()));
     scan.listing
 }
 
@@ -144,6 +155,8 @@ impl Scan {
             if is_hidden(&own_name) || patterns.skips(&entry.path(), is_folder()) {
                 continue;
             }
+            let foreign = own_name.to_str().and_then(Foreign::of).filter(|_| !kind.is_dir());
+            self.listing.foreign.extend(foreign.map(|foreign| (entry.path(), foreign)));
             let name = || joined(folder, &own_name);
             match kind {
                 kind if kind.is_symlink() => links.push((name(), entry.path())),

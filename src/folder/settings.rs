@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use super::dotenv::{self, DotenvError};
 use super::scan::Stamp;
 use super::text::{self, ReadError};
-use crate::object::{KindId, Map, Object, Str};
+use crate::object::{Diagnostic, KindId, Map, Object, Str};
 
 /// Files, separated by commas, each of which becomes one key: `PATH` or `KEY=PATH`.
 pub const FROM_FILE: &str = "setpoint.local/from-file";
@@ -21,6 +21,14 @@ const MAX_SOURCE_BYTES: u64 = 1 << 20;
 pub struct SettingsFile {
     pub path: PathBuf,
     pub stamp: Option<Stamp>,
+    /// What in a `.env` file is not read as its writer may think. The manifest's file takes these over.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl SettingsFile {
+    pub fn at(path: PathBuf) -> Self {
+        Self { stamp: Stamp::of(&path), path, warnings: Vec::new() }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,20 +58,23 @@ pub fn fill(
         return Err(SettingsError::WrongKind);
     }
     let folder = folder.ok_or(SettingsError::NoFolder)?;
-    let mut read = |name: &str| {
-        let path = folder.join(name);
-        settings_files.push(SettingsFile { stamp: Stamp::of(&path), path: path.clone() });
-        text::read_bytes(&path, MAX_SOURCE_BYTES).map_err(|error| SettingsError::Unreadable(name.into(), error))
-    };
     let (mut entries, mut variables) = (Vec::new(), Vec::new());
     for item in list.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()) {
+        let keyed = item.split_once('=').filter(|_| annotation == FROM_FILE);
+        let (key, name) = keyed.unwrap_or((item.rsplit('/').next().unwrap_or(item), item));
+        let unreadable = |error| SettingsError::Unreadable(name.trim().into(), error);
+        let file = settings_files.push_mut(SettingsFile::at(folder.join(name.trim())));
+        let bytes = text::read_bytes(&file.path, MAX_SOURCE_BYTES).map_err(unreadable)?;
         if annotation == FROM_FILE {
-            let (key, name) = item.split_once('=').unwrap_or((item.rsplit('/').next().unwrap_or(item), item));
-            entries.push((Str::from(key.trim()), read(name.trim())?));
-        } else {
-            let text = text::decode(&read(item)?).map_err(|error| SettingsError::Unreadable(item.into(), error))?.text;
-            variables.extend(dotenv::parse(&text).map_err(|error| SettingsError::Malformed(item.into(), error))?);
+            entries.push((Str::from(key.trim()), bytes));
+            continue;
         }
+        let text = text::decode(&bytes).map_err(unreadable)?.text;
+        let settings = dotenv::parse(&text).map_err(|error| SettingsError::Malformed(item.into(), error))?;
+        let shown = file.path.strip_prefix(".").unwrap_or(&file.path).display().to_string();
+        let doubts = settings.iter().filter_map(|setting| Some((setting.line, setting.surprise.as_ref()?)));
+        file.warnings.extend(doubts.map(|(line, surprise)| Diagnostic::new(&shown, surprise).at(line, 1, None)));
+        variables.extend(settings.into_iter().map(|setting| (setting.name, setting.value)));
     }
     let variables: Map = variables.into_iter().collect();
     entries.extend(variables.iter().map(|(name, value)| (name.clone(), value.str().into())));

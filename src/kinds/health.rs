@@ -1,14 +1,16 @@
 //! Whether an object works, judged from the object alone. Each kind gives its rule in `Rules::health`.
 //!
-//! `status`, `tree`, `why`, `rollout status`, the dashboard and scripts all read this verdict. They act on its fields,
-//! and only ever print its message.
+//! Scripts get this as `health`. The `health` module adds what the object's dependents and controllers show.
+
+use serde::{Deserialize, Serialize};
 
 use super::Registry;
 use super::custom;
 use super::workload::Rollout;
 use crate::object::{Object, Value};
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+/// From best to worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize)]
 pub enum HealthStatus {
     Healthy,
     /// On its way, with nothing known to be wrong.
@@ -20,6 +22,8 @@ pub enum HealthStatus {
 }
 
 impl HealthStatus {
+    pub const ALL: [Self; 4] = [Self::Healthy, Self::Progressing, Self::Degraded, Self::Failed];
+
     /// As scripts get it.
     pub fn name(self) -> &'static str {
         match self {
@@ -31,6 +35,15 @@ impl HealthStatus {
     }
 }
 
+/// Whether a program's end is what is wrong with a Pod.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+pub enum Crashes {
+    None,
+    Some,
+    /// Three or more in a row, which leaves little hope for the next try.
+    Loop,
+}
+
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct Health {
     pub status: HealthStatus,
@@ -40,11 +53,17 @@ pub struct Health {
     pub cause_is_in_pods: bool,
     /// For the kinds that keep replicas of a template. A workload can be healthy with its rollout paused halfway.
     pub rollout: Option<Rollout>,
+    pub crashes: Crashes,
 }
 
 impl Health {
-    pub(super) const HEALTHY: Self =
-        Self { status: HealthStatus::Healthy, message: String::new(), cause_is_in_pods: false, rollout: None };
+    pub(super) const HEALTHY: Self = Self {
+        status: HealthStatus::Healthy,
+        message: String::new(),
+        cause_is_in_pods: false,
+        rollout: None,
+        crashes: Crashes::None,
+    };
 
     /// What holds for every kind is decided here, and overrides the kind's own rule.
     pub fn of(object: &Object) -> Self {
@@ -182,6 +201,19 @@ mod tests {
         check("batch/v1", "Job", &[(failed, Failed, "Broken"), ("", Progressing, "not finished")]);
         check("example.com/v1", "Job", &[(failed, Failed, "Broken"), ("", Healthy, "")]);
         check("example.com/v1", "Site", &[(unready, Progressing, "Starting"), (stale, Progressing, "has not seen")]);
+        let says = |status| {
+            format!(
+                "status: {{conditions: [{{type: Healthy, status: '{status}', reason: Lag}}, {{type: Ready, status: 'False'}}]}}"
+            )
+        };
+        check("example.com/v1", "Site", &[(&says("True"), Healthy, ""), (&says("False"), Degraded, "Lag")]);
+        let runs = |status: &str| format!("status: {{lastScheduleTime: '2030-01-02T00:00:00Z', {status}}}");
+        let cases: &[(&str, _, _)] = &[
+            (&runs("lastSuccessfulTime: '2030-01-02T00:00:00Z'"), Healthy, ""),
+            (&runs("active: [{}]"), Healthy, ""),
+            (&runs("lastSuccessfulTime: '2030-01-01T00:00:09Z'"), Degraded, "its last run"),
+        ];
+        check("batch/v1", "CronJob", cases);
         check("v1", "Node", &[(unready, Degraded, "not ready")]);
         check("v1", "PersistentVolumeClaim", &[("status: {phase: Lost}", Failed, "lost"), ("", Healthy, "")]);
         check("v1", "Service", &[(failed, Healthy, ""), (deleted, Progressing, "waits for a.b/c")]);

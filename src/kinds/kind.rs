@@ -182,9 +182,8 @@ impl Kind {
     }
 
     /// Valid fields that nothing here honours, and the like.
-    pub fn warnings(&self, new: &Object, old: Option<&Object>) -> Vec<String> {
-        let found = check(&new.clone().into(), &old.cloned().into(), self.rules.warn);
-        found.into_iter().map(|warning| format!("{}: {}", warning.field, warning.detail)).collect()
+    pub fn warnings(&self, new: &Object, old: Option<&Object>) -> Vec<FieldError> {
+        check(&new.clone().into(), &old.cloned().into(), self.rules.warn)
     }
 
     /// Seconds that the object gets to stop when deleted; 0 for all but a bound, unfinished Pod.

@@ -31,7 +31,7 @@ mod tests;
 mod webhook;
 mod workload;
 
-pub use health::{Health, HealthStatus, has_stale_status};
+pub use health::{Crashes, Health, HealthStatus, has_stale_status};
 pub use kind::{Kind, Part};
 pub use pod::is_host_image;
 pub use policy::SYSTEM_PRIORITIES;

@@ -1,6 +1,6 @@
 //! What /proc says about listening sockets, and whose they are.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -56,6 +56,12 @@ pub fn listening_on(protocol: Protocol, port: u16) -> Vec<Listener> {
     let found = all.iter().filter(|listener| listener.address.port() == port).copied().collect();
     cached.take_if(|_| mark.has_run_short());
     found
+}
+
+/// The TCP ports on which any of these sockets listens.
+pub fn tcp_ports_of(inodes: &HashSet<u64>) -> BTreeSet<u16> {
+    let all = if inodes.is_empty() { Vec::new() } else { listeners(Protocol::Tcp) };
+    all.iter().filter(|listener| inodes.contains(&listener.inode)).map(|listener| listener.address.port()).collect()
 }
 
 /// Every listening socket of this network namespace.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::archive::Archive;
 use super::context::{Node, Shutdown};
 use super::disk_reserve::DiskReserve;
 use super::events::WRITER;
@@ -16,8 +17,8 @@ use super::keeper::Keeper;
 use super::network::Network;
 use super::pod::{self, Pod, Pods};
 use super::streams::Streams;
-use super::{machine, metrics};
-use crate::handlers::PodHandler;
+use super::{history, machine, metrics};
+use crate::handlers::{Endpoint, PodHandler};
 use crate::linux::{shortage, system};
 use crate::object::KindId;
 use crate::proxy::Proxy;
@@ -66,6 +67,7 @@ impl Agent {
             network: Network::new(store, state.join("names"), proxy.clone()),
             proxy,
             disk_reserve: DiskReserve::in_folder(&state),
+            archive: Archive::in_folder(&state),
             port_conflicts: Default::default(),
             state,
             shutdown: watch::Sender::new(Shutdown::NotAsked),
@@ -106,12 +108,17 @@ impl Agent {
             workers.spawn(pod::work(pod, pods.clone()));
         }
         tokio::spawn(node.proxy.clone().serve());
+        tokio::spawn(node.archive.clone().tend());
         tokio::spawn(node.network.hosts.clone().follow());
         Ok(Self { dispatcher: tokio::spawn(follow(node.clone(), pods.clone(), feed, workers)), node, pods })
     }
 
     pub fn pod_handler(&self) -> Arc<dyn PodHandler> {
         Arc::new(Streams(self.pods.clone()))
+    }
+
+    pub fn endpoints(&self) -> [Endpoint; 2] {
+        history::endpoints(&self.pods, &self.node.archive)
     }
 
     /// Stops every Pod and keeps its object. Grace periods end early once `hurry` is done.

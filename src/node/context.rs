@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, watch};
 
+use super::archive::Archive;
 use super::disk_reserve::DiskReserve;
 use super::keeper::Keeper;
 use super::network::Network;
@@ -31,6 +32,7 @@ pub struct Node {
     pub proxy: Arc<Proxy>,
     pub port_conflicts: PortConflicts,
     pub disk_reserve: DiskReserve,
+    pub archive: Arc<Archive>,
     pub shutdown: watch::Sender<Shutdown>,
     /// Bounds the threads that removing many Pods' folders at once would take.
     pub folder_removals: Semaphore,

@@ -197,6 +197,17 @@ async fn send_all(mut reader: Reader, sender: mpsc::Sender<io::Result<Bytes>>) -
     }
 }
 
+/// The output of a run that has ended.
+pub fn read(folder: &Path, request: LogRequest) -> io::Result<Vec<u8>> {
+    let (mut reader, mut all) = (Reader::open(folder, request)?, Vec::new());
+    loop {
+        match reader.next()? {
+            text if text.is_empty() => return Ok(all),
+            text => all.extend(text),
+        }
+    }
+}
+
 /// The end of a run's output: at most 80 lines and 2 KiB.
 pub fn tail(folder: &Path) -> String {
     const MOST_BYTES: usize = 2048;

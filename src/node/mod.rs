@@ -4,10 +4,12 @@
 //! them. Every container is held by a `shim`, so it outlives the daemon. `network` gives Pods addresses and names.
 
 mod agent;
+mod archive;
 mod context;
 mod disk_reserve;
 mod events;
 mod exec;
+mod history;
 mod keeper;
 mod logs;
 mod machine;
@@ -23,5 +25,6 @@ pub mod simulated;
 mod streams;
 
 pub use agent::{Agent, Settings};
+pub use history::EndedRun;
 pub use pod::{running_pods, stop_pods};
 pub use shim::run_as_shim_if_asked;

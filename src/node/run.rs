@@ -42,7 +42,7 @@ fn private_file(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).append(true).create_new(true).mode(0o600).open(path)
 }
 
-fn read_record(folder: &Path) -> Record {
+pub fn read_record(folder: &Path) -> Record {
     Record::parse(&fs::read_to_string(folder.join(record::FILE)).inspect_err(shortage::note).unwrap_or_default())
 }
 
@@ -96,6 +96,10 @@ impl Run {
         let shim = process.and_then(|process| Some((pid, syscalls::watch(process).inspect_err(shortage::note).ok()?)));
         let (interrupted, out_of_memory) = Default::default();
         Some(Self { folder: folder.to_owned(), started: timestamp(at), shim, interrupted, out_of_memory })
+    }
+
+    pub fn age(&self) -> Duration {
+        Duration::try_from(Timestamp::now().duration_since(self.started)).unwrap_or_default()
     }
 
     pub fn shim(&self) -> Option<Pid> {

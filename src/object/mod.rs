@@ -11,6 +11,7 @@ mod costs;
 mod diagnostic;
 mod field_error;
 mod filter;
+mod grouping;
 pub mod json;
 mod key;
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod declaring;
 mod failure;
 mod loops;
 mod queue;
+mod reads;
 mod report;
 mod subscriptions;
 mod task;

@@ -1,14 +1,14 @@
 //! What the reconciler can tell about its controllers and their objects.
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Reconciler;
 use super::queue::{Controller, Queue};
+use super::reads;
 use super::task::{PassRecord, Stage, Task};
 use crate::object::{ObjectKey, time};
 use crate::script::{Script, WriteRecord};
-
-const MOST_READS: usize = 20;
 
 /// One controller's present load, and its totals since the daemon started.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -106,14 +106,10 @@ fn task_report(queue: &Queue, controller: &Controller, task: &Task) -> TaskRepor
         error: record.error,
     };
     let queries = task.reads.iter().filter_map(|read| queue.subscriptions.query(*read));
-    let mut reads: Vec<String> = queries.take(MOST_READS).map(ToString::to_string).collect();
-    reads.sort();
-    reads.dedup();
-    reads.extend((task.reads.len() > MOST_READS).then(|| format!("and {} more", task.reads.len() - MOST_READS)));
     TaskReport {
         controller: controller.script.name.to_string(),
         passes: records.into_iter().map(pass).collect(),
-        reads,
+        reads: reads::describe(queries),
         timer: task.timer.filter(|_| task.stage == Stage::Idle).map(|at| time::format(at).to_string()),
         problem: problem(task),
     }
@@ -153,6 +149,19 @@ impl Reconciler {
         let mut failing: Vec<_> = failing.take(most).collect();
         failing.sort_by(|a, b| (&a.controller, &a.object).cmp(&(&b.controller, &b.object)));
         failing
+    }
+
+    /// What the controllers that fail, or are throttled, say of each such object.
+    pub fn errors(&self) -> HashMap<ObjectKey, String> {
+        let (queue, mut errors) = (self.0.queue.lock(), HashMap::default());
+        for controller in &queue.controllers {
+            for task in controller.tasks.values().map(|id| queue.task(*id)) {
+                errors.extend(
+                    problem(task).map(|error| (task.key.clone(), format!("{}: {error}", controller.script.name))),
+                );
+            }
+        }
+        errors
     }
 
     pub fn task_reports(&self, key: &ObjectKey) -> Vec<TaskReport> {

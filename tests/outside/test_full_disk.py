@@ -101,7 +101,7 @@ def test_hazard_a_process_that_dies_on_a_full_disk_is_restarted(project: Project
     for count in (2, 3):
         os.kill(int(ticks(project)[-1]), signal.SIGKILL)
         eventually(lambda count=count: len(set(ticks(project))) == count)
-    assert "exited with 137" in project.log()
+    assert "exited with code 137" in project.log()
 
     for name in ("filler", "more"):
         (disk.path / name).unlink()

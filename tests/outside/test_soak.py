@@ -54,7 +54,9 @@ def run_job(machine: Machine, number: int) -> None:
 
 
 def change(machine: Machine, kind: str, spec: object) -> None:
-    machine.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(named(kind, "a", "example.com/v1", spec=spec)))
+    machine.kubectl(
+        "apply", "--server-side", "-f", "-", stdin=json.dumps(named(kind, "a", "example.com/v1", spec=spec))
+    )
 
 
 def test_hazard_under_every_abuse_at_once_healthy_pods_live_jobs_run_once_and_memory_is_flat() -> None:

@@ -6,19 +6,22 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::history::{self, Whose};
 use super::pods::Pods;
 use super::selection::Scope;
 use super::waiting::parse_duration;
 use crate::cli::client::{Client, ClientError, JSON, Resource};
 use crate::cli::output::{Output, Painter, Style, clean, clean_json, clean_lines, print_bytes, warn, without_colours};
 use crate::cli::{Failure, Outcome};
-use crate::object::{Object, Value, json};
+use crate::node::EndedRun;
+use crate::object::{Object, Str, Value, json};
 
 const EXAMPLES: &str = "\
 Examples:
   setpoint logs -f                       Follow every Pod, new ones too
   setpoint logs deployment/web --tail 20 The last lines of each of its Pods
   setpoint logs db-0 --previous          What it said before it last restarted
+  setpoint logs backup --since 12h       Earlier runs too, also of Pods that are gone
   setpoint logs -l tier=worker --since 5m";
 
 const COLOURS: [Style; 5] = [Style::Cyan, Style::Green, Style::Yellow, Style::Magenta, Style::Blue];
@@ -44,7 +47,7 @@ pub struct Logs {
     /// Only the last N lines
     #[arg(long, value_name = "N")]
     tail: Option<usize>,
-    /// Only lines newer than this, such as 5m
+    /// Every line newer than this, such as 5m, also from earlier runs and from Pods that are gone
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     since: Option<Duration>,
     /// Put the time before each line
@@ -61,32 +64,63 @@ pub struct Logs {
 
 /// One container's log.
 struct Source {
-    pod: Object,
+    namespace: Str,
+    pod: Str,
     container: String,
+    /// A run that has ended, in place of the one that the Pod's log shows.
+    run: Option<String>,
     prefix: String,
+}
+
+impl Source {
+    fn of(pod: &Object, container: &str, prefix: String) -> Self {
+        Self {
+            namespace: pod.namespace().into(),
+            pod: pod.name().into(),
+            container: container.into(),
+            run: None,
+            prefix,
+        }
+    }
 }
 
 impl Logs {
     pub fn run(self, client: &Client) -> Outcome {
-        let mut pods = match &self.word {
-            Some(word) => Pods::named(client, &self.scope.namespace, word)?,
-            None => Pods::Labelled(self.scope.selector.clone()),
+        let named = match &self.word {
+            Some(word) => Pods::named(client, &self.scope.namespace, word),
+            None => Ok(Pods::Labelled(self.scope.selector.clone())),
         };
-        if let Pods::One(pod) = &pods {
+        let mut pods = match named {
+            Ok(pods) => pods,
+            Err(missing) => {
+                let ended = self.ended_runs(client, None, true).unwrap_or_default();
+                return if ended.is_empty() {
+                    Err(missing)
+                } else {
+                    self.print_ended(client, &ended, &mut Prefixes::default())
+                };
+            }
+        };
+        let present = pods.list(client, self.scope.namespace())?;
+        let has_no_log = present.iter().all(|pod| self.runs(pod).next().is_none());
+        let ended = self.ended_runs(client, Some(&pods), has_no_log && !self.follow && self.word.is_some())?;
+        if let Pods::One(pod) = &pods
+            && ended.is_empty()
+        {
             let containers = pod["spec"]["containers"].items();
-            let only = (containers.len() == 1).then(|| containers[0]["name"].str().to_owned());
-            if let Some(container) = self.container.clone().or(only) {
-                return Ok(self.print(client, &Source { pod: pod.clone(), container, prefix: String::new() })?);
+            let only = (containers.len() == 1).then(|| containers[0]["name"].str());
+            if let Some(container) = self.container.as_deref().or(only) {
+                return Ok(self.print(client, &Source::of(pod, container, String::new()))?);
             }
         }
-        let present = pods.list(client, self.scope.namespace())?;
         let titles = present.iter().flat_map(|pod| self.runs(pod).map(|(name, _)| self.title(pod, name)));
         let mut prefixes =
-            Prefixes { width: titles.map(|title| title.len()).max().unwrap_or(0), colours: HashMap::new() };
+            Prefixes { width: titles.map(|title| title.len()).max().unwrap_or(0), ..Prefixes::default() };
+        self.print_ended(client, &ended, &mut prefixes)?;
         if self.follow {
             return self.follow_all(client, pods, &present, prefixes);
         }
-        if present.iter().all(|pod| self.runs(pod).next().is_none()) {
+        if has_no_log && ended.is_empty() {
             return Err(Failure::new(match &present[..] {
                 [] => self.scope.nothing_found("such Pods", true),
                 _ => "no such container has run yet; `setpoint get pods` shows what the Pods wait for".into(),
@@ -96,8 +130,7 @@ impl Logs {
         for pod in &present {
             for (container, _) in self.runs(pod) {
                 let prefix = prefixes.paint(self.title(pod, container));
-                if let Err(error) =
-                    self.print(client, &Source { pod: pod.clone(), container: container.into(), prefix })
+                if let Err(error) = self.print(client, &Source::of(pod, container, prefix))
                     && !error.is_not_found()
                 {
                     eprintln!("error: {}: {}", pod.name(), clean(&error.to_string()));
@@ -106,6 +139,49 @@ impl Logs {
             }
         }
         outcome
+    }
+
+    /// The runs to print before those of the present Pods: all since `--since`, or else, if there is `nothing_else` to print,
+    /// those of the last Job, revision or Pod that there was.
+    fn ended_runs(
+        &self,
+        client: &Client,
+        pods: Option<&Pods>,
+        nothing_else: bool,
+    ) -> Result<Vec<EndedRun>, ClientError> {
+        if !nothing_else && (self.since.is_none() || self.previous) {
+            return Ok(Vec::new());
+        }
+        let mut runs =
+            Whose::of(client, self.word.as_deref(), pods)?.runs(client, self.scope.namespace(), self.since)?;
+        runs.retain(|run| !run.is_current && self.container.as_ref().is_none_or(|wanted| *wanted == run.container));
+        let parent = |run: &EndedRun| run.origin.owners.first().cloned().ok_or(run.origin.uid.clone());
+        if let Some(last) = runs.last().map(parent).filter(|_| self.since.is_none()) {
+            runs.retain(|run| parent(run) == last);
+        }
+        Ok(runs)
+    }
+
+    fn print_ended(&self, client: &Client, runs: &[EndedRun], prefixes: &mut Prefixes) -> Outcome {
+        for run @ EndedRun { origin, container, .. } in runs {
+            let is_alone = runs.iter().all(|other| other.origin.uid != origin.uid || other.container == *container);
+            let title = self.title_of(&origin.namespace, &origin.pod, Some(container.as_str()).filter(|_| !is_alone));
+            let (namespace, pod, container) = (origin.namespace.clone(), origin.pod.clone(), container.clone());
+            let source = Source { namespace, pod, container, run: Some(run.id.clone()), prefix: prefixes.paint(title) };
+            match self.print(client, &source) {
+                Err(error) if !error.is_not_found() => return Err(error.into()),
+                _ => {}
+            }
+            if let Some(code) = run.exit_code.filter(|_| history::has_crashed(run)) {
+                eprintln!(
+                    "{}: {} exited with code {code} at {}Z",
+                    clean(&source.pod),
+                    clean(&source.container),
+                    &run.ended[..19]
+                );
+            }
+        }
+        Ok(())
     }
 
     /// The Pod's containers that have a log, each with a number that rises with every start.
@@ -122,8 +198,11 @@ impl Logs {
 
     fn title(&self, pod: &Object, container: &str) -> String {
         let is_alone = pod["spec"]["containers"].items().len() + pod["spec"]["initContainers"].items().len() == 1;
-        let parts =
-            [self.scope.all_namespaces.then(|| pod.namespace()), Some(pod.name()), (!is_alone).then_some(container)];
+        self.title_of(pod.namespace(), pod.name(), (!is_alone).then_some(container))
+    }
+
+    fn title_of(&self, namespace: &str, pod: &str, container: Option<&str>) -> String {
+        let parts = [self.scope.all_namespaces.then_some(namespace), Some(pod), container];
         parts.into_iter().flatten().collect::<Vec<_>>().join("/")
     }
 
@@ -138,11 +217,11 @@ impl Logs {
             for (container, run) in options.runs(pod) {
                 if followed.entry(pod.uid().into()).or_default().insert(container.into(), run) != Some(run) {
                     let prefix = prefixes.paint(options.title(pod, container));
-                    let source = Source { pod: pod.clone(), container: container.into(), prefix };
+                    let source = Source::of(pod, container, prefix);
                     let (options, client) = (options.clone(), client.clone());
                     std::thread::spawn(move || match options.print(&client, &source) {
                         Err(error @ ClientError::Refused { .. }) if !error.is_not_found() => {
-                            warn(format_args!("{}: {error}", source.pod.name()));
+                            warn(format_args!("{}: {error}", source.pod));
                         }
                         _ => {}
                     });
@@ -171,7 +250,11 @@ impl Logs {
             ("sinceSeconds", self.since.map_or(String::new(), |since| since.as_secs().max(1).to_string())),
         ];
         let parameters = parameters.each_ref().map(|(name, value)| (*name, value.as_str()));
-        let mut log = client.open(JSON, &format!("{}/log", Resource::pods().path_of(&source.pod)), &parameters)?;
+        let path = Resource::pods().path(Some(&source.namespace), Some(&source.pod));
+        let mut log: Box<dyn BufRead> = match &source.run {
+            Some(run) => Box::new(history::output(client, run, &parameters)?),
+            None => Box::new(client.open(JSON, &format!("{path}/log"), &parameters)?),
+        };
         let mut line = Vec::new();
         while log.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).map_err(ClientError::lost)? > 0 {
             print_bytes(&self.render(source, &line));
@@ -190,13 +273,14 @@ impl Logs {
             return format!("{}{}\n", source.prefix, clean_lines(&without_colours(line))).into();
         }
         let (time, text) = line.split_once(' ').unwrap_or((line, ""));
-        let (namespace, pod) = (source.pod.namespace(), source.pod.name());
+        let (namespace, pod) = (&source.namespace, &source.pod);
         let entry =
             value!({ "namespace": namespace, "pod": pod, "container": &*source.container, "time": time, "line": text });
         format!("{}\n", clean_json(&json::to_string(&entry))).into()
     }
 }
 
+#[derive(Default)]
 struct Prefixes {
     width: usize,
     colours: HashMap<String, Style>,

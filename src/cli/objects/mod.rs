@@ -5,6 +5,7 @@ mod describe;
 mod description;
 mod exec;
 mod get;
+pub mod history;
 mod logs;
 mod pods;
 mod rollout;
@@ -16,7 +17,8 @@ mod waiting;
 
 use clap::Subcommand;
 
-pub use description::Description;
+pub use description::{Description, last_seen};
+pub use pods::Pods;
 pub use waiting::{Waiter, parse_duration};
 
 use super::client::Client;

@@ -7,9 +7,12 @@ use jiff::SignedDuration;
 use crate::cli::Failure;
 use crate::cli::client::{Client, ClientError, JSON, Resource, object};
 use crate::cli::output::Progress;
+use crate::kinds::HealthStatus;
 use crate::object::Object;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+/// A verdict follows from many objects, so there is nothing to watch.
+const ASK_EVERY: Duration = Duration::from_millis(100);
 
 pub enum WaitState {
     Done,
@@ -80,6 +83,29 @@ impl<'a> Waiter<'a> {
                     return Ok(present);
                 }
             }
+        }
+    }
+
+    pub fn until_healthy(&self, resource: &Resource, object: &Object) -> Result<(), Failure> {
+        let (kind, label) = (format!("{}.{}", resource.kind, resource.group()), resource.label(object.name()));
+        let named = [("kind", kind.as_str()), ("namespace", object.namespace()), ("name", object.name())];
+        let mut progress = Progress::start();
+        loop {
+            let verdict = match self.client.get("/setpoint/v1/verdict", &named) {
+                // A daemon of the first release has no verdict to give.
+                Err(error) if error.is_not_found() => return Ok(()),
+                verdict => verdict?,
+            };
+            let line = format!("{label}: {}", verdict["reason"].str());
+            match () {
+                () if verdict["status"] == HealthStatus::Healthy.name() => return Ok(()),
+                () if verdict["needsChange"].is_true() => return Err(Failure::new(line)),
+                () if Instant::now() >= self.deadline => {
+                    return Err(Failure::new(format!("timed out waiting for {line}")));
+                }
+                () => progress.show(&line),
+            }
+            std::thread::sleep(ASK_EVERY);
         }
     }
 

@@ -35,6 +35,13 @@ impl Progress {
         };
     }
 
+    /// Takes the live line away, so that something else can be printed.
+    pub fn clear(&mut self) {
+        if self.live && !std::mem::take(&mut self.shown).is_empty() {
+            let _ = write!(io::stderr(), "{ERASE_LINE}");
+        }
+    }
+
     /// The message, after a bar where there is a terminal to draw it on.
     pub fn show_share(&mut self, done: u64, total: u64, message: &str) {
         if !self.live {
@@ -48,8 +55,6 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.live && !self.shown.is_empty() {
-            let _ = write!(io::stderr(), "{ERASE_LINE}");
-        }
+        self.clear();
     }
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::plan;
-use crate::cli::output::{Output, counted, print_json, print_line};
+use crate::cli::output::{Output, counted, print_json, print_line, warn};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::folder::{self, Remark};
 use crate::object::Diagnostic;
@@ -12,6 +12,9 @@ use crate::sandbox::testing;
 use crate::script::compile::Compiler;
 use crate::script::{Origin, Sources, define_kinds, lint, load_all, reference};
 use crate::store::{Environment, Store};
+
+/// Further errors get one line each.
+const MOST_DRAWN: usize = 10;
 
 /// Find the errors in manifests, scripts and tests, with no daemon
 ///
@@ -33,6 +36,8 @@ impl Check {
     pub fn run(self, folders: &Folders) -> Outcome {
         let (sources, store) = (folders.sources()?, Store::in_memory(Environment::default()));
         if !folders.manifests.exists() && sources.own_paths().next().is_none() {
+            let (_, report) = folder::apply_folder(&store, &folders.manifests);
+            report.warnings.iter().skip(1).for_each(warn);
             let missing = format!("there is no folder {} and no script", folders.manifests.display());
             return Err(Failure::new(format!("{missing}; name the folders with --manifests and --controllers")));
         }
@@ -44,11 +49,7 @@ impl Check {
         if self.output.is_json() {
             print_json(&findings);
         } else {
-            findings
-                .warnings
-                .iter()
-                .for_each(|it| print_line(format_args!("{}\n", it.render().replacen("error", "warning", 1))));
-            findings.errors.iter().for_each(|error| print_line(format_args!("{}\n", error.render())));
+            print_findings(&findings);
             let found =
                 if findings.errors.is_empty() { "no errors".into() } else { counted(findings.errors.len(), "error") };
             let (files, scripts) = (counted(report.files, "manifest"), counted(sources.own_paths().count(), "script"));
@@ -56,6 +57,16 @@ impl Check {
         }
         if findings.errors.is_empty() { Ok(()) } else { Err(Failure::Exit(1)) }
     }
+}
+
+fn print_findings(findings: &Findings) {
+    let (warnings, errors) = (Diagnostic::grouped(&findings.warnings), Diagnostic::grouped(&findings.errors));
+    warnings.iter().for_each(|warning| print_line(format_args!("warning: {warning}")));
+    if !warnings.is_empty() {
+        print_line("");
+    }
+    errors.iter().take(MOST_DRAWN).for_each(|error| print_line(format_args!("{}\n", error.render())));
+    errors.iter().skip(MOST_DRAWN).for_each(|error| print_line(format_args!("error: {error}")));
 }
 
 /// Defines the scripts' kinds in `store` on the way.

@@ -53,6 +53,10 @@ fn heading(text: &str) {
 fn print(explanation: &Explanation) {
     line(0, Some(Style::Bold), &explanation.object);
     explanation.file.iter().for_each(|file| line(1, None, &format!("from {file}")));
+    if !explanation.made_by.is_empty() {
+        line(1, None, &format!("made by {}", explanation.made_by.join(" or ")));
+    }
+    explanation.drift.iter().for_each(|difference| line(1, Some(Style::Cyan), difference));
     if !explanation.owners.is_empty() {
         line(1, None, &format!("owned by {}", explanation.owners.join(", which is owned by ")));
     }
@@ -92,6 +96,14 @@ fn print(explanation: &Explanation) {
         let names: Vec<_> = idle.iter().map(|task_report| task_report.controller.as_str()).collect();
         print_line("");
         line(0, Some(Style::Dim), &format!("Found nothing to do: {}", names.join(", ")));
+    }
+    if let Some(started) = &explanation.trail_begins {
+        print_line("");
+        line(
+            0,
+            Some(Style::Dim),
+            &format!("What was done before the daemon started, at {started}, is not remembered."),
+        );
     }
 }
 

@@ -142,6 +142,7 @@ impl Monitor {
             _ => match answer().filter(|_| request.method() == Method::GET) {
                 Some(Ok(handlers::Reply::Json(value))) => reply::json(&value),
                 Some(Ok(handlers::Reply::Text(text))) => reply::whole(reply::TEXT, text),
+                Some(Ok(handlers::Reply::Output(bytes))) => reply::whole(reply::TEXT, bytes),
                 Some(Err(HandlerError::NotFound(message))) => failure(StatusCode::NOT_FOUND, &message),
                 Some(Err(error)) => failure(StatusCode::BAD_REQUEST, &error.to_string()),
                 None => failure(StatusCode::NOT_FOUND, "with --cluster the objects are the cluster's; use kubectl"),

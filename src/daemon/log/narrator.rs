@@ -39,8 +39,10 @@ impl Narrator {
             namespace => format!(" in {namespace}"),
         };
         let (reason, message) = (event["reason"].str(), event["message"].str());
-        // "Started" follows at once, or else a warning does.
-        if kind == "Pod" && reason == "Created" {
+        // "Started" follows "Created" at once, or else a warning does. The node agent logs each exit itself, and a probe
+        // that fails while its program starts is no news.
+        let is_starting = reason == "Unhealthy" && event["type"] == "Normal";
+        if kind == "Pod" && (matches!(reason, "Created" | "Exited") || is_starting) {
             return;
         }
         let is_warning = event["type"] == "Warning";

@@ -135,7 +135,7 @@ fn fuzzed_bytes_and_env_files_give_text_or_an_error() {
         assert!(!text::decode(&bytes).is_ok_and(|decoded| decoded.text.contains('\r')));
         let text = jumble(random, &["A", "=", "\n", " ", "'", "\"", "\\", "#", "é", "export ", "\u{a0}"], 10);
         assert!(
-            dotenv::parse(&text).unwrap_or_default().iter().all(|(name, _)| !name.is_empty() && text.contains(name))
+            dotenv::parse(&text).unwrap_or_default().iter().all(|it| !it.name.is_empty() && text.contains(&it.name))
         );
     });
 }

@@ -3,6 +3,7 @@
 use super::job;
 use crate::kinds::check::Cursor;
 use crate::kinds::columns::{self, AGE, Cell, NONE, since};
+use crate::kinds::health::Health;
 use crate::kinds::names::SyntaxResult;
 use crate::kinds::pod::{self, template_field};
 use crate::kinds::rules::{Rules, WITH_GENERATION};
@@ -10,6 +11,7 @@ use crate::object::{Object, Value};
 
 pub static CRON_JOB: Rules = Rules {
     validate,
+    health,
     warn: |cron| pod::warn_spec(&cron.at("spec.jobTemplate.spec.template.spec")),
     columns: &[
         ("Schedule", Cell::Text("spec.schedule", "")),
@@ -32,6 +34,18 @@ pub static CRON_JOB: Rules = Rules {
 
 fn job_spec(cron: &Object) -> &Value {
     &cron["spec"]["jobTemplate"]["spec"]
+}
+
+fn health(cron: &Object) -> Health {
+    let status = &cron["status"];
+    // A Job that is removed the moment it ends may be gone before its success is noted.
+    let is_known = status["active"].is_empty() && job_spec(cron)["ttlSecondsAfterFinished"].as_int() != Some(0);
+    match status["lastScheduleTime"].str() {
+        last if is_known && status["lastSuccessfulTime"].str() < last => {
+            Health::degraded(format!("its last run, of {last}, did not succeed"))
+        }
+        _ => Health::HEALTHY,
+    }
 }
 
 fn validate(cron: &Cursor) {

@@ -21,12 +21,18 @@ use crate::object::{KindId, Object, Value};
 
 pub static RULES: Rules = Rules { health, ..WITH_GENERATION };
 
-/// Goes by the conditions that controllers commonly set.
+/// Goes by the condition `Healthy`, with which a script has the last word, or else by those that controllers commonly set.
 fn health(object: &Object) -> Health {
     if has_stale_status(object) {
         Health::unobserved()
     } else if object.condition_is_true("Failed") {
         Health::failed(reason_and_message(object.condition("Failed")))
+    } else if let Some(says) = object.condition("Healthy")["status"].as_str() {
+        match says {
+            "True" => Health::HEALTHY,
+            "False" => Health::degraded(reason_and_message(object.condition("Healthy"))),
+            _ => Health::progressing(reason_and_message(object.condition("Healthy"))),
+        }
     } else if object.condition("Ready")["status"] == "False" {
         Health::progressing(reason_and_message(object.condition("Ready")))
     } else {

@@ -3,8 +3,9 @@
 mod columns;
 mod container;
 mod defaults;
-mod health;
+pub mod health;
 mod image;
+mod ineffective;
 pub(super) mod placement;
 pub mod resources;
 mod spec;
@@ -18,6 +19,7 @@ pub(super) use container::{PROTOCOLS, port as validate_port};
 pub(super) use defaults::DEFAULTS;
 pub use defaults::default_template;
 pub use image::is_host_image;
+pub use ineffective::{ignored_fields, shell_habits};
 pub(super) use spec::{validate_template, validate_template_with, warn as warn_spec, warn_template};
 
 use super::Part;

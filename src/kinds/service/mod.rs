@@ -23,6 +23,13 @@ pub static SERVICE: Rules = Rules {
     warn: |service| {
         warn_no_effect(&service.at("spec.trafficDistribution"), "where every Pod is equally close");
         warn_no_effect(&service.at("spec.loadBalancerIP"), "which chooses the address itself");
+        warn_no_effect(
+            &service.at("spec.externalIPs"),
+            "which doesn't listen on them; use type NodePort or LoadBalancer",
+        );
+        if !service["spec"]["ports"].item_with("protocol", "SCTP").is_null() {
+            warn_no_effect(&service.at("spec.ports"), "as far as they use SCTP, which is not proxied");
+        }
     },
     columns: &[
         ("Type", Cell::Text("spec.type", "")),

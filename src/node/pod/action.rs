@@ -25,8 +25,9 @@ const RETRY_HOOK: std::time::Duration = std::time::Duration::from_millis(500);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    #[error("dial tcp {0}: {1}")]
-    Closed(String, io::Error),
+    /// `port` is as the container declares it, and `address` has the real one.
+    #[error("dial tcp {address}: {error}")]
+    Closed { port: u16, address: String, error: io::Error },
     /// The daemon was unable to find out, so nothing is held against the container.
     #[error("{0}")]
     Unknown(String),
@@ -106,7 +107,7 @@ async fn dial(of: Supervisor<'_>, settings: &Value) -> Result<(TcpStream, String
         Err(error) if mark.has_run_short() || lacks_ports(&error) => {
             Err(Failure::Unknown(format!("dial tcp {address}: {error}")))
         }
-        Err(error) => Err(Failure::Closed(address, error)),
+        Err(error) => Err(Failure::Closed { port: number, address, error }),
     }
 }
 

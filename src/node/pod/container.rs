@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -11,12 +12,15 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Pod;
+use super::crashes::Streak;
 use crate::handlers::{ExecRequest, ExecSession};
+use crate::kinds::pod::health::{KEEPS_CRASHING, TROUBLE};
 use crate::linux::shortage;
 use crate::node::keeper::StartError;
 use crate::node::meter::Meter;
 use crate::node::run::{self, Run};
 use crate::node::runtime::{self, Runtime, TERMINATION_LOG, Waiting};
+use crate::node::shim::record::Record;
 use crate::node::{exec, logs};
 use crate::object::{Object, Str, Value, time};
 
@@ -67,6 +71,17 @@ pub struct State {
     /// This daemon will not run it again.
     pub is_done: bool,
     pub meter: Meter,
+    /// `end` has yet to be logged, and counted if it was a crash.
+    pub is_end_unreported: bool,
+    pub(super) streak: Streak,
+    pub(super) trouble: Option<Trouble>,
+}
+
+/// What the Pod's condition `TROUBLE` says of a container. The message starts with the container's name.
+#[derive(Clone, PartialEq)]
+pub struct Trouble {
+    pub reason: &'static str,
+    pub message: String,
 }
 
 /// How a run ended: `terminated` in a container's status.
@@ -79,6 +94,8 @@ pub struct Termination {
     pub finished: Timestamp,
     /// It was cut short because the daemon or the machine stopped.
     pub interrupted: bool,
+    /// Its command ended before the processes that it had started.
+    pub left_processes: bool,
 }
 
 impl Role {
@@ -106,6 +123,10 @@ impl State {
 }
 
 impl Termination {
+    pub fn lasted(&self) -> Duration {
+        self.finished.duration_since(self.started).unsigned_abs()
+    }
+
     /// For a run that this daemon saw end. It waits for descriptors, since an unread record would pass for a kill.
     pub async fn of_watched(run: &Run, spec: &Value) -> Self {
         shortage::outlast(|| Self::of(run, spec, true)).await
@@ -128,12 +149,21 @@ impl Termination {
             message = logs::tail(&run.folder);
         }
         let (started, finished) = (run.started, run::timestamp(at));
-        Self { code, reason: reason.into(), message, started, finished, interrupted: record.interrupted }
+        let Record { interrupted, left_processes, .. } = record;
+        Self { code, reason: reason.into(), message, started, finished, interrupted, left_processes }
     }
 
     fn lost(started: Timestamp) -> Self {
         let message = "The container was gone when Setpoint started, as after a reboot".to_owned();
-        Self { code: 255, reason: "Unknown".into(), message, started, finished: Timestamp::now(), interrupted: true }
+        Self {
+            code: 255,
+            reason: "Unknown".into(),
+            message,
+            started,
+            finished: Timestamp::now(),
+            interrupted: true,
+            left_processes: false,
+        }
     }
 
     fn from_status(terminated: &Value) -> Option<Self> {
@@ -144,6 +174,7 @@ impl Termination {
             started: time::parse(&terminated["startedAt"])?,
             finished: time::parse(&terminated["finishedAt"])?,
             interrupted: false,
+            left_processes: false,
         })
     }
 }
@@ -204,8 +235,15 @@ impl Container {
             } else if let Some(reported) = state.end.as_mut().filter(|end| was_reported && !end.interrupted) {
                 reported.interrupted = run.record().interrupted;
             } else {
-                state.end = Some(Termination::of(&run, spec, false));
+                (state.end, state.is_end_unreported) = (Some(Termination::of(&run, spec, false)), true);
             }
+        }
+        // A restart of the daemon is no cure.
+        let told = object.condition(TROUBLE);
+        if told["reason"] == KEEPS_CRASHING && told["message"].str().split(' ').next() == Some(&name) {
+            let longest_gap = [&state.end, &state.previous_end].into_iter().flatten().map(Termination::lasted).max();
+            state.streak = Streak { count: 2, longest_gap: longest_gap.unwrap_or_default() };
+            state.trouble = Some(Trouble { reason: KEEPS_CRASHING, message: told["message"].str().to_owned() });
         }
         Self { name, role, state: Mutex::new(state), stop: watch::Sender::new(None) }
     }

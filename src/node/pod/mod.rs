@@ -3,11 +3,13 @@
 
 mod action;
 mod container;
+mod crashes;
 mod dial;
 mod downward;
 mod env;
 mod files;
 mod leftovers;
+mod mistakes;
 mod mounts;
 mod port_conflict;
 mod probe;
@@ -33,6 +35,7 @@ use self::container::Role;
 pub use self::leftovers::{remove_orphan, running_pods, stop_pods};
 pub use self::registry::Pods;
 pub use self::worker::work;
+use super::archive::Origin;
 use super::context::Node;
 use super::events::Recorder;
 use super::network::{self, Attachment};
@@ -69,6 +72,8 @@ pub struct Pod {
     /// Its volumes, once all are set up.
     volumes: Mutex<Vec<volumes::Volume>>,
     events: Recorder,
+    /// Whose its output is. This is worked out at once, since its owners may be gone by the time that it is.
+    pub origin: Origin,
 }
 
 impl Pod {
@@ -79,6 +84,7 @@ impl Pod {
             key: object.key(KindId::POD),
             uid: object.metadata()["uid"].text(),
             folder: node.state.join("pods").join(object.uid()),
+            origin: Origin::of(&node.store, &object),
             network: node.network.recover(&object),
             sandbox: SandboxSlot::default(),
             bindings: Mutex::default(),
@@ -134,6 +140,16 @@ impl Pod {
         self.folder.join(format!("{container}.{attempt}"))
     }
 
+    /// Its runs that are on disk, each as its container's name and its attempt.
+    pub fn runs(&self) -> impl Iterator<Item = (String, u32)> + use<> {
+        container::runs_in(&self.folder)
+    }
+
+    /// Moves a run that has ended to the archive.
+    fn retire(&self, container: &str, attempt: u32) {
+        self.node.archive.keep(&self.origin, container, attempt, &self.run_folder(container, attempt));
+    }
+
     /// What a runtime is told about the Pod.
     fn config(&self) -> PodConfig<'_> {
         let object = self.object();
@@ -158,7 +174,7 @@ impl Pod {
         self.object.send_modify(|held| *held = object.unwrap_or_else(|| held.clone()));
     }
 
-    fn is_gone(&self) -> bool {
+    pub fn is_gone(&self) -> bool {
         self.is_gone.load(Ordering::SeqCst)
     }
 

@@ -3,19 +3,21 @@
 use std::future::pending;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::action::{self, Failure};
-use super::container::State;
-use super::seconds;
+use super::container::{State, Trouble};
 use super::supervisor::{KillReason, Supervisor};
+use super::{mistakes, seconds};
+use crate::kinds::pod::health::WRONG_PORT;
 use crate::node::run::Run;
 use crate::object::Value;
 
 /// How long a container without a readiness probe must stay alive to be ready.
 const SETTLE: Duration = Duration::from_millis(100);
 const SETTLE_AFTER_CRASH: Duration = Duration::from_secs(1);
+/// Until a readiness probe has passed once, its failures are no warnings for this long.
+const TIME_TO_START: Duration = Duration::from_secs(60);
 
 /// Keeps the container's readiness up to date, and returns once it should be restarted.
 pub async fn monitor(of: Supervisor<'_>, run: &Run) -> KillReason {
@@ -56,18 +58,12 @@ pub async fn monitor(of: Supervisor<'_>, run: &Run) -> KillReason {
     .await
 }
 
-fn age(run: &Run) -> Duration {
-    Duration::try_from(Timestamp::now().duration_since(run.started)).unwrap_or_default()
-}
-
 /// Without a readiness probe, staying alive is the test. A command that fails at once must not move a rollout on.
 async fn settle(of: Supervisor<'_>, run: &Run) {
     let State { is_ready, previous_end, .. } = of.container.state.lock().clone();
-    let has_crashed = previous_end.is_some_and(|end| {
-        !end.interrupted && end.finished.duration_since(end.started).unsigned_abs() < SETTLE_AFTER_CRASH
-    });
+    let has_crashed = previous_end.is_some_and(|end| !end.interrupted && end.lasted() < SETTLE_AFTER_CRASH);
     if !is_ready {
-        sleep(if has_crashed { SETTLE_AFTER_CRASH } else { SETTLE }.saturating_sub(age(run))).await;
+        sleep(if has_crashed { SETTLE_AFTER_CRASH } else { SETTLE }.saturating_sub(run.age())).await;
         of.change(|state| state.is_ready = true);
     }
 }
@@ -91,20 +87,23 @@ async fn start_up(of: Supervisor<'_>, run: &Run, spec: &Value) -> Result<(), Kil
 
 struct Probe<'a> {
     of: Supervisor<'a>,
+    run: &'a Run,
     name: &'static str,
     spec: &'a Value,
     /// When the next attempt begins.
     due: Instant,
     /// Until its first success, a probe waits for a closed port to open, so a Pod is ready as soon as it listens.
     awaits_port: bool,
+    has_passed: bool,
     /// The latest outcome, and how often in a row it came.
     streak: (bool, i64),
 }
 
 impl<'a> Probe<'a> {
-    fn new(of: Supervisor<'a>, run: &Run, name: &'static str, spec: &'a Value, awaits_port: bool) -> Option<Self> {
-        let due = Instant::now() + seconds(spec["initialDelaySeconds"].int()).saturating_sub(age(run));
-        (!spec.is_null()).then_some(Self { of, name, spec, due, awaits_port, streak: (true, 0) })
+    fn new(of: Supervisor<'a>, run: &'a Run, name: &'static str, spec: &'a Value, awaits_port: bool) -> Option<Self> {
+        let due = Instant::now() + seconds(spec["initialDelaySeconds"].int()).saturating_sub(run.age());
+        let has_passed = of.container.state.lock().is_ready;
+        (!spec.is_null()).then_some(Self { of, run, name, spec, due, awaits_port, has_passed, streak: (true, 0) })
     }
 
     /// Probes until an outcome has come as often as its threshold asks.
@@ -122,14 +121,40 @@ impl<'a> Probe<'a> {
                 continue;
             }
             let passed = outcome.is_ok();
-            if let Err(failure) = outcome {
-                self.of.pod.warn("Unhealthy", &format!("{} probe failed: {failure}", self.name));
-            }
-            self.awaits_port &= !passed;
             self.streak = (passed, if self.streak.0 == passed { self.streak.1 + 1 } else { 1 });
-            if self.streak.1 >= self.spec[if passed { "successThreshold" } else { "failureThreshold" }].int() {
+            let is_decided =
+                self.streak.1 >= self.spec[if passed { "successThreshold" } else { "failureThreshold" }].int();
+            match outcome {
+                Err(failure) => self.report(&failure, is_decided),
+                Ok(()) if !self.has_passed => self.say_of_port(None),
+                Ok(()) => {}
+            }
+            (self.awaits_port, self.has_passed) = (self.awaits_port && !passed, self.has_passed || passed);
+            if is_decided {
                 return passed;
             }
+        }
+    }
+
+    /// A failure is no warning while the program may still be starting. For a probe that can restart it, that is until it does.
+    fn report(&self, failure: &Failure, is_decided: bool) {
+        let message = format!("{} probe failed: {failure}", self.name);
+        let has_time = if self.name == "Readiness" { self.run.age() < TIME_TO_START } else { !is_decided };
+        match has_time && !self.has_passed {
+            true => self.of.pod.event("Unhealthy", &message),
+            false => self.of.pod.warn("Unhealthy", &message),
+        }
+        if let (Failure::Closed { port, .. }, false) = (failure, self.has_passed) {
+            self.say_of_port(mistakes::behind_closed_port(self.of, self.run, *port));
+        }
+    }
+
+    fn say_of_port(&self, mistake: Option<String>) {
+        let said = self.of.container.state.lock().trouble.clone();
+        let new = mistake.map(|message| Trouble { reason: WRONG_PORT, message });
+        if said != new && (new.is_some() || said.is_some_and(|said| said.reason == WRONG_PORT)) {
+            new.iter().for_each(|new| self.of.pod.warn_once(WRONG_PORT, &new.message));
+            self.of.change(|state| state.trouble = new);
         }
     }
 
@@ -138,7 +163,7 @@ impl<'a> Probe<'a> {
         let mut pause = Duration::from_millis(20);
         loop {
             match timeout(allowed, action::perform(self.of, self.spec)).await {
-                Ok(Err(Failure::Closed(..))) if self.awaits_port && Instant::now() + pause < self.due => {
+                Ok(Err(Failure::Closed { .. })) if self.awaits_port && Instant::now() + pause < self.due => {
                     sleep(pause).await
                 }
                 Ok(outcome) => return outcome,

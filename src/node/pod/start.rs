@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::container::{State, Termination};
 use super::supervisor::{Supervisor, delay};
-use super::{env, mounts, port_conflict, secrets};
+use super::{env, mistakes, mounts, port_conflict, secrets};
 use crate::kinds::pod::is_host_image;
 use crate::node::meter::Meter;
 use crate::node::run::Run;
@@ -100,7 +100,10 @@ impl Supervisor<'_> {
             None => runtime.confirm_start(&run).await.err(),
             error => error,
         };
-        let error = error.map(|message| without_secrets(spec, &launch, message));
+        let error = error.map(|message| without_secrets(spec, &launch, message)).map(|message| {
+            let hint = is_host_image(spec["image"].str()).then(|| mistakes::behind_start(spec, &launch)).flatten();
+            hint.map_or(message.clone(), |hint| format!("{message}; {hint}"))
+        });
         let end = match error {
             None => None,
             Some(message) => {
@@ -119,7 +122,7 @@ impl Supervisor<'_> {
             pod.event("Started", &format!("Started container {name}"));
         }
         if let Some(stale) = attempt.checked_sub(2) {
-            let _ = std::fs::remove_dir_all(pod.run_folder(name, stale));
+            pod.retire(name, stale);
         }
         let has_started = end.is_none() && spec["startupProbe"].is_null() && spec["lifecycle"]["postStart"].is_null();
         self.change(|state| {
@@ -127,6 +130,9 @@ impl Supervisor<'_> {
                 attempts: attempt + 1,
                 run: end.is_none().then(|| Arc::new(run)),
                 previous_end: state.end.take(),
+                is_end_unreported: end.is_some(),
+                streak: state.streak,
+                trouble: state.trouble.take(),
                 end,
                 image: spec["image"].text(),
                 image_id: image.id,

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::Pod;
-use super::container::{Container, Role, State, Termination};
+use super::container::{Container, Role, State, Termination, Trouble};
+use crate::kinds::pod::health::TROUBLE;
 use crate::kinds::pod::is_finished;
 use crate::node::events::WRITER;
 use crate::node::runtime;
@@ -60,6 +61,13 @@ fn describe(pod: &Pod, report: &WorkerStatus, states: &[(&Container, State)], ob
     let status = object.child("status");
     status.set("phase", phase);
     conditions.into_iter().for_each(|each| condition::set(status, each, Timestamp::now()));
+    match states.iter().find_map(|(_, state)| state.trouble.as_ref()) {
+        Some(Trouble { reason, message }) => {
+            let told = map! { "type": TROUBLE, "status": "True", "reason": *reason, "message": message.as_str() };
+            condition::set(status, told, Timestamp::now());
+        }
+        None => condition::remove(status, TROUBLE),
+    }
     status.set("startTime", time::format(report.started));
     if generation > 0 {
         status.set("observedGeneration", generation);

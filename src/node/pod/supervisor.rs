@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::container::{Role, State, Stop, Termination};
+use super::crashes::Ending;
 use super::worker::fails_when_interrupted;
 use super::{Container, Pod, action, port_conflict, probe, seconds};
 use crate::kinds::pod::is_host_image;
@@ -73,11 +74,21 @@ impl Supervisor<'_> {
             }
             let end = self.container.state.lock().end.clone();
             if let Some(end) = end {
-                if self.container.stop.borrow().is_some() || !self.restarts_after(&end, kill_reason.take()) {
+                let is_stopped = self.container.stop.borrow().is_some();
+                let ending = match &kill_reason {
+                    Some(KillReason { is_failure: true, .. }) => Ending::Unwell,
+                    None if !is_stopped => Ending::ByItself,
+                    _ => Ending::Asked,
+                };
+                let restarts = !is_stopped && self.restarts_after(&end, kill_reason.take());
+                if std::mem::take(&mut self.container.state.lock().is_end_unreported) {
+                    self.report(&end, ending, restarts);
+                    self.pod.progress.notify_one();
+                }
+                if !restarts {
                     return;
                 }
-                let lasted = end.finished.duration_since(end.started).unsigned_abs();
-                failures = if lasted >= HEALTHY_RUN || end.interrupted { 1 } else { failures + 1 };
+                failures = if end.lasted() >= HEALTHY_RUN || end.interrupted { 1 } else { failures + 1 };
                 if !end.interrupted && self.unless_stopped(self.back_off(delay(failures))).await.is_none() {
                     return;
                 }
@@ -162,17 +173,15 @@ impl Supervisor<'_> {
             () = run.ended() => {}
             () = stopping => {}
             () = self.enforce_memory_limit(run) => {}
+            () = async { self.prove_recovery(run).await; pending().await } => {}
         }
         runtime.collect(run).await;
         let end = Termination::of_watched(run, &self.spec()).await;
         let bound = self.pod.forget_bindings();
-        if self.pod.node.store.disk_fault().is_some() {
-            let (name, pod) = (&self.container.name, &self.pod.key);
-            tracing::warn!("container {name} of {pod} exited with {}; its status can't be saved for now", end.code);
-        }
         let has_failed = end.code != 0 && kill_reason.is_none() && self.container.stop.borrow().is_none();
         self.change(|state| {
-            (state.run, state.end, state.has_started, state.is_ready) = (None, Some(end), false, false)
+            (state.run, state.end, state.has_started, state.is_ready) = (None, Some(end), false, false);
+            state.is_end_unreported = true;
         });
         let is_on_host = is_host_image(&self.container.state.lock().image);
         if has_failed && is_on_host {

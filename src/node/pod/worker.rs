@@ -46,6 +46,11 @@ pub async fn work(pod: Arc<Pod>, pods: Arc<Pods>) {
     }
     // Without its folder, a Pod that came back after a crash would look as if it had never run.
     if pod.node.store.durable().await.is_ok() {
+        let own = pod.clone();
+        let permit = pod.node.folder_removals.acquire().await;
+        _ = tokio::task::spawn_blocking(move || own.runs().for_each(|(name, attempt)| own.retire(&name, attempt)))
+            .await;
+        drop(permit);
         leftovers::remove_folder(&pod.node, pod.folder.clone()).await;
     }
     pods.remove(&pod.uid);

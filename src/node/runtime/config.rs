@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::podman::SandboxSlot;
 use super::variables::Variables;
+use crate::kinds::pod::ignored_fields;
 use crate::node::events::Recorder;
 use crate::node::keeper::Keeper;
 use crate::object::{Object, Str, Value};
@@ -132,20 +133,11 @@ impl ContainerConfig<'_> {
         self.pod.security(self.spec, field)
     }
 
-    /// Warns of the fields that no runtime honours, and of those of `others` that are set.
-    pub(super) fn warn_of_ignored<'f>(&self, others: impl IntoIterator<Item = (&'f str, bool)>) {
-        let spec = self.spec;
-        let always = [
-            ("stdin", spec["stdin"].is_true()),
-            ("tty", spec["tty"].is_true()),
-            ("restartPolicyRules", !spec["restartPolicyRules"].is_empty()),
-            ("targetContainerName", !spec["targetContainerName"].is_null()),
-        ];
-        let fields: Vec<_> =
-            others.into_iter().chain(always).filter_map(|(field, is_set)| is_set.then_some(field)).collect();
+    /// Warns of the fields that the container's runtime does not honour.
+    pub(super) fn warn_of_ignored(&self) {
+        let (name, fields) = (self.spec["name"].str(), ignored_fields(&self.pod.object["spec"], self.spec));
         if !fields.is_empty() {
-            let message = format!("Container {} runs without {}", spec["name"].str(), fields.join(", "));
-            self.pod.warn_once("NotEnforced", &message);
+            self.pod.warn_once("NotEnforced", &format!("Container {name} runs without {}", fields.join(", ")));
         }
     }
 

@@ -25,9 +25,6 @@ use crate::object::{Quantity, Value};
 
 const DEFAULT_TERMINATION_LOG: &str = "/dev/termination-log";
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-/// The fields of `securityContext` that mean something to a host process.
-const HONOURED: [&str; 6] =
-    ["runAsUser", "runAsGroup", "runAsNonRoot", "supplementalGroups", "fsGroup", "allowPrivilegeEscalation"];
 
 pub static HOST: Host = Host { private_mounts: OnceCell::const_new(), cgroups: OnceLock::new() };
 
@@ -140,7 +137,7 @@ async fn create(host: &Host, mut config: ContainerConfig<'_>) -> Result<Launch, 
     let failed = |error: std::io::Error| Waiting::new("CreateContainerError", error);
     let user = user(&config).map_err(Waiting::config)?;
     let is_other_user = other_user(pod, spec).is_some();
-    warn_of_unhonoured_fields(&config);
+    config.warn_of_ignored();
 
     let mut mounts = Mounts::default();
     let mut places = Vec::new();
@@ -222,30 +219,6 @@ fn user(config: &ContainerConfig) -> Result<Option<User>, String> {
             Ok(None)
         }
     }
-}
-
-fn warn_of_unhonoured_fields(config: &ContainerConfig) {
-    let (spec, object) = (config.spec, &config.pod.object);
-    let contexts = [&spec["securityContext"], &object["spec"]["securityContext"]].into_iter().flat_map(Value::entries);
-    let is_set = |value: &Value| !value.is_empty() && value.as_bool() != Some(false);
-    let ignored = contexts.filter(|(field, value)| !HONOURED.contains(&field.as_str()) && is_set(value));
-    let fields: Vec<_> = ignored.map(|(field, _)| format!("securityContext.{field}")).collect();
-    let moves_port = spec["ports"]
-        .items()
-        .iter()
-        .any(|port| !port["hostPort"].is_null() && port["hostPort"] != port["containerPort"]);
-    let guards_volume = spec["volumeMounts"].items().iter().any(|mount| {
-        let volume = object["spec"]["volumes"].item_with("name", mount["name"].str());
-        mount["readOnly"].is_true()
-            && ["emptyDir", "hostPath", "persistentVolumeClaim"].iter().any(|kind| !volume[*kind].is_null())
-    });
-    let others = [
-        ("hostPort", moves_port),
-        ("readOnly", guards_volume),
-        ("lifecycle.stopSignal", is_set(&spec["lifecycle"]["stopSignal"])),
-        ("dnsConfig", is_set(&object["spec"]["dnsConfig"])),
-    ];
-    config.warn_of_ignored(fields.iter().map(|field| (field.as_str(), true)).chain(others));
 }
 
 fn make_cgroup(host: &Host, config: &ContainerConfig) -> std::io::Result<Option<PathBuf>> {

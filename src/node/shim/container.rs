@@ -86,8 +86,9 @@ pub fn hold(mut request: Message, inherited: &Inherited, buffer: &mut Vec<u8>) -
             descendants.kill();
         } else if descendants.exit_code().is_some() {
             descendants.terminate_rest();
-            if !stopping {
-                kill_at.get_or_insert_with(|| Instant::now() + LEFTOVER_GRACE);
+            if !stopping && kill_at.is_none() {
+                let _ = record::append(&record, Entry::LeftProcesses);
+                kill_at = Some(Instant::now() + LEFTOVER_GRACE);
             }
         }
         has_pipelines = descendants.tend_pipelines();

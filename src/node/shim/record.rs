@@ -24,6 +24,8 @@ pub enum Entry {
     /// Stopped because the daemon or the machine was, through no fault of its own.
     Interrupted,
     OutOfMemory,
+    /// The command ended by itself, and other processes had not.
+    LeftProcesses,
     /// A process tried to bind this port on every address. Only noted in a run that is watched for it.
     BindsWildcard {
         port: u16,
@@ -37,6 +39,7 @@ pub fn append(file: impl AsFd, entry: Entry) -> io::Result<()> {
         Entry::Exited { code, at } => writeln!(line, "exited {code} {at}"),
         Entry::Interrupted => writeln!(line, "interrupted"),
         Entry::OutOfMemory => writeln!(line, "out-of-memory"),
+        Entry::LeftProcesses => writeln!(line, "left-processes"),
         Entry::BindsWildcard { port } => writeln!(line, "binds-wildcard {port}"),
     }?;
     rustix::io::write(file, &line.get_ref()[..line.position() as usize])?;
@@ -49,6 +52,7 @@ pub struct Record {
     pub exited: Option<(i32, u64)>,
     pub interrupted: bool,
     pub out_of_memory: bool,
+    pub left_processes: bool,
     pub wildcard_ports: Vec<u16>,
 }
 
@@ -68,6 +72,7 @@ impl Record {
                 // A command that had ended already was not cut short.
                 Some("interrupted") => record.interrupted |= record.exited.is_none(),
                 Some("out-of-memory") => record.out_of_memory = true,
+                Some("left-processes") => record.left_processes = true,
                 Some("binds-wildcard") => {
                     record.wildcard_ports.extend(words.next().and_then(|port| port.parse::<u16>().ok()))
                 }

@@ -107,7 +107,7 @@ impl Attempt<'_> {
         warnings.extend(self.validate_by_hook(old, Some(&new))?);
         admission.check(&mut request, &new)?;
         if write.subresource == Subresource::None {
-            warnings.extend(kind.warnings(&new, old));
+            warnings.extend(kind.warnings(&new, old).iter().map(|found| format!("{}: {}", found.field, found.detail)));
         }
         Ok(self.finish(old, new, bytes, warnings))
     }

@@ -92,10 +92,11 @@ impl Rollout {
             Action::Status { workloads, timeout } => {
                 let waiter = Waiter::new(client, *timeout);
                 // Until an owner has seen its own change, its workloads look finished.
-                for (resource, object) in workloads.scope.chosen(client, &workloads.words)? {
-                    waiter.until(&resource, (object.namespace(), object.name()), progress::owner_state)?;
+                let named = workloads.scope.chosen(client, &workloads.words)?;
+                for (resource, object) in &named {
+                    waiter.until(resource, (object.namespace(), object.name()), progress::owner_state)?;
                 }
-                workloads.each(client, |workload| workload.follow(&waiter))
+                workloads.each(client, |workload| workload.follow(&waiter, &named))
             }
             Action::History { workloads, revision } => workloads.each(client, |workload| workload.history(*revision)),
             Action::Undo { workloads, to_revision } => workloads.each(client, |workload| workload.undo(*to_revision)),
@@ -148,9 +149,16 @@ impl Workload<'_> {
         self.resource.path_of(&self.object)
     }
 
-    fn follow(&self, waiter: &Waiter) -> Outcome {
+    /// Right counts are not enough: the verdict also knows of Pods that keep crashing, and of an owner's own trouble.
+    fn follow(&self, waiter: &Waiter, named: &[(Resource, Object)]) -> Outcome {
         let place = (self.object.namespace(), self.object.name());
         let done = waiter.until(&self.resource, place, progress::rollout_state)?;
+        waiter.until_healthy(&self.resource, &self.object)?;
+        for (resource, owner) in named {
+            if self.object.controller().is_some_and(|reference| reference["uid"] == owner.uid()) {
+                waiter.until_healthy(resource, owner)?;
+            }
+        }
         self.output.report(&done, &self.label(), "successfully rolled out");
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! What `rollout status` says of a workload's rollout, and when it stops waiting.
 
 use crate::cli::objects::waiting::WaitState;
-use crate::kinds::{Health, Rollout, has_stale_status};
+use crate::kinds::{Health, HealthStatus, Rollout, has_stale_status};
 use crate::object::Object;
 
 const UNOBSERVED: &str = "its change is not seen yet";
@@ -14,7 +14,10 @@ pub fn owner_state(owner: Option<&Object>) -> WaitState {
             WaitState::Failed(owner.condition("ReconcileFailed")["message"].str().into())
         }
         Some(owner) if has_stale_status(owner) => WaitState::Waiting(UNOBSERVED.into(), None),
-        Some(_) => WaitState::Done,
+        Some(owner) => match Health::of(owner) {
+            Health { status: HealthStatus::Failed, rollout: None, message, .. } => WaitState::Failed(message),
+            _ => WaitState::Done,
+        },
     }
 }
 

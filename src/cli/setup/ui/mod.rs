@@ -41,9 +41,13 @@ const FILES: &[(&str, &str, &str)] = &[
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
     ("/main.js", SCRIPT, include_str!("page/main.js")),
+    ("/address.js", SCRIPT, include_str!("page/address.js")),
     ("/daemon.js", SCRIPT, include_str!("page/daemon.js")),
     ("/details.js", SCRIPT, include_str!("page/details.js")),
     ("/elements.js", SCRIPT, include_str!("page/elements.js")),
+    ("/filter.js", SCRIPT, include_str!("page/filter.js")),
+    ("/patch.js", SCRIPT, include_str!("page/patch.js")),
+    ("/tabs.js", SCRIPT, include_str!("page/tabs.js")),
     ("/problems.js", SCRIPT, include_str!("page/problems.js")),
     ("/tree.js", SCRIPT, include_str!("page/tree.js")),
 ];

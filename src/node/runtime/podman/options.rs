@@ -107,7 +107,7 @@ pub fn of_container(config: &ContainerConfig) -> Result<Options, Waiting> {
     identity(config, &mut options)?;
     confinement(config, &mut options)?;
     resources(config, &mut options).map_err(failed)?;
-    warn_of_unhonoured_fields(config);
+    config.warn_of_ignored();
 
     if let Some(folder) = spec["workingDir"].as_str() {
         options.add("workdir", folder);
@@ -154,17 +154,4 @@ fn resources(config: &ContainerConfig, options: &mut Options) -> io::Result<()> 
         options.add("cpus", cpu.as_float().max(0.01));
     }
     limits::leave_to_the_kernel(config.folder)
-}
-
-fn warn_of_unhonoured_fields(config: &ContainerConfig) {
-    let (spec, object) = (config.spec, &config.pod.object);
-    let any =
-        |list: &str, field: &str| spec[list].items().iter().any(|item| !item[field].is_null() && item[field] != "None");
-    let fields = [
-        ("hostPort", any("ports", "hostPort") && config.pod.has_own_network),
-        ("mountPropagation", any("volumeMounts", "mountPropagation")),
-        ("hostIPC", object["spec"]["hostIPC"].is_true()),
-        ("dnsConfig.options", !object["spec"]["dnsConfig"]["options"].is_empty()),
-    ];
-    config.warn_of_ignored(fields);
 }

@@ -7,13 +7,14 @@ export class Refusal extends Error {
   }
 }
 
-let key = location.hash.slice(1) || sessionStorage.getItem("key") || "";
+let key = location.hash.slice(1) || localStorage.getItem("key") || "";
 
-// Takes the key out of the address, so that it stays out of the history and of screenshots.
+// Takes the key out of the address, so that it stays out of the history and of screenshots. Other tabs find it in the
+// browser's storage, where it is of no use once `setpoint ui` has ended.
 export async function signIn() {
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + location.search);
   key = await ask("key");
-  sessionStorage.setItem("key", key);
+  localStorage.setItem("key", key);
 }
 
 export async function ask(topic, parameters = {}) {
@@ -43,15 +44,17 @@ export class Overview {
   lines = new Map();
   events = [];
   manifests = "";
+  kindNames = {};
+  #errors = "";
   #version = 0;
 
   // Returns whether anything changed.
   async update() {
-    const changes = await ask("overview", { since: this.#version });
+    const changes = await ask("overview", { since: this.#version, errors: this.#errors });
     if (!changes.lines) return false;
     if (this.#version === 0) this.lines = new Map();
     for (const line of changes.lines) this.lines.set(line.uid, line);
-    ({ version: this.#version, events: this.events, manifests: this.manifests } = changes);
+    ({ version: this.#version, events: this.events, manifests: this.manifests, kindNames: this.kindNames, errors: this.#errors } = changes);
     if (this.lines.size === changes.total) return true;
     this.forget();
     return this.update();

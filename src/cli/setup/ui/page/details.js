@@ -1,115 +1,19 @@
 // The side panel: the latest Events, or all about the selected object.
 
-import { ask } from "./daemon.js";
-import { button, byId, clock, eventList, excerpt, fill, make, meter, refresh } from "./elements.js";
+import { recall, remember } from "./address.js";
+import { button, byId, eventList, fill, link, make, meter, refresh } from "./elements.js";
+import { TABS } from "./tabs.js";
 
-const MOST_LOGS = 6;
+const NAMES = Object.keys(TABS);
 
-// The parameters that name an object.
-const named = ({ kind, group, namespace, name }) => ({ kind: group ? `${kind}.${group}` : kind, namespace, name });
-
-function podsOf(node) {
-  return node.line.kind === "Pod" && !node.line.group ? [node] : node.children.flatMap(podsOf);
-}
-
-function section(title, content) {
-  return [make("h3", title), content];
-}
-
-function conditionList(conditions) {
-  const entry = ({ type, status, reason, message }) =>
-    make("li", make("div.line", make("b", type), make("span", status), make("span.quiet.clipped", reason)), message && make("div.quiet", message));
-  return make("ul.entries", conditions.map(entry));
-}
-
-function obstacleList(obstacles) {
-  const entry = ({ object, reasons }) => make("li", make("b", object), reasons.map((reason) => make("div", reason)));
-  return make("ul.entries", obstacles.map(entry));
-}
-
-const isReport = ({ fields }) => fields.length > 0 && fields.every((field) => /^status\b/.test(field));
-
-// A controller's passes, the latest first, with each write beside the line that made it.
-function passList({ passes, problem, reads, timer }) {
-  const write = ({ verb, object, fields, file, line, source }) => [
-    make("div", `${verb} ${object}`, fields.length > 0 && make("span.quiet", `: ${fields.join(", ")}`)),
-    file && excerpt(file, line, source),
-  ];
-  const entry = ({ at, wokenBy, writes, moreWrites, error }) =>
-    make(
-      error ? "li.failed" : "li",
-      make("div.line", make("span.quiet.clipped", `woken: ${wokenBy}`), make("time", clock(at))),
-      writes.filter((it) => acted.length === 0 || !isReport(it)).map(write),
-      moreWrites > 0 && make("div.quiet", `and ${moreWrites} more writes`),
-      error && make("b", error),
-    );
-  // Reports of status would bury the passes that did something.
-  const acted = passes.filter((pass) => pass.error || !pass.writes.every(isReport));
-  const shown = acted.length > 0 ? acted : passes.filter((pass) => pass.writes.length > 0).slice(-1);
-  const notes = [timer && `next pass at ${clock(timer)}`, reads.length > 0 && `watches ${reads.join("; ")}`];
-  return make(
-    "ul.entries",
-    problem && !passes.at(-1)?.error && make("li.failed", make("b", problem)),
-    shown.toReversed().map(entry),
-    notes.filter(Boolean).map((note) => make("li.quiet", note)),
-  );
-}
-
-function trail({ obstacles, controllers, writtenBy }) {
-  const hasActed = ({ passes, problem }) => problem || passes.some((pass) => pass.writes.length > 0 || pass.error);
-  const idle = controllers.filter((account) => !hasActed(account)).map((account) => account.controller);
-  return [
-    obstacles.length > 0 ? section("What holds it up", obstacleList(obstacles)) : make("p.quiet", "Nothing holds it up."),
-    controllers.filter(hasActed).flatMap((account) => section(`Controller ${account.controller}`, passList(account))),
-    writtenBy.flatMap((account) => section(`Written by ${account.controller}`, passList({ passes: account.passes, reads: [] }))),
-    idle.length > 0 && make("p.quiet", `Also looked after by ${idle.join(", ")}.`),
-  ];
-}
-
-const TABS = {
-  async Why({ line }) {
-    const [why, { object, drift }] = await Promise.all([ask("why", named(line)), ask("object", named(line))]);
-    const conditions = object.status?.conditions;
-    return [
-      drift.length > 0 && section("Differs from its file", make("ul.entries", drift.map((text) => make("li", text)))),
-      trail(why),
-      Array.isArray(conditions) && conditions.length > 0 && section("Conditions", conditionList(conditions)),
-    ];
-  },
-
-  async Events({ line }) {
-    return eventList((await ask("object", named(line))).events.reverse(), false);
-  },
-
-  async Logs(node) {
-    const pods = podsOf(node).sort((a, b) => (b.health === "failed") - (a.health === "failed"));
-    const logs = pods.slice(0, MOST_LOGS).map(async ({ line }) => {
-      const { spec } = (await ask("object", named(line))).object;
-      const containers = [...(spec.initContainers ?? []), ...spec.containers].map(async ({ name: container }) => {
-        const log = await ask("log", { ...named(line), container }).then(
-          (text) => make("pre.log", make("span", text || "(nothing yet)")),
-          (refusal) => make("p.quiet", refusal.message),
-        );
-        return make("div", make("h3.literal", `${line.name} / ${container}`), log);
-      });
-      return Promise.all(containers);
-    });
-    const more = pods.length > MOST_LOGS && make("p.quiet", `and ${pods.length - MOST_LOGS} more Pods`);
-    return pods.length ? [(await Promise.all(logs)).flat(), more] : make("p.quiet", "It has no Pods.");
-  },
-
-  async YAML({ line }) {
-    return make("pre", (await ask("object", named(line))).yaml);
-  },
-};
+const isAtEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < 4;
 
 export class Details {
   #tree;
-  #uid = null;
-  #tab = "Why";
+  #tab = NAMES.includes(recall("tab")) ? recall("tab") : NAMES[0];
   #head = make("div.head");
   #tabs = make("nav");
-  #body = make("div.body");
+  #body = Object.assign(make("div.body"), { tabIndex: 0, role: "region", ariaLabel: "Details" });
   #events = [];
   // Rises with each request, so that a slow answer never replaces a newer one.
   #turn = 0;
@@ -117,38 +21,89 @@ export class Details {
   constructor(tree) {
     this.#tree = tree;
     fill(byId("details"), this.#head, this.#tabs, this.#body);
+    byId("details").addEventListener("click", ({ target }) => this.#act(target.closest("button")?.dataset.key));
+    this.#tabs.addEventListener("keydown", (event) => this.#press(event));
+    // In the filter box, Escape first clears the text.
+    addEventListener("keydown", ({ key, target }) => key === "Escape" && !(target.id === "search" && target.value) && this.#act("close"));
   }
 
-  select(node) {
-    this.#uid = node?.line.uid;
-    this.#choose(this.#tab);
+  #act(action) {
+    if (action === "close") {
+      if (byId("details").contains(document.activeElement)) byId("tree").focus();
+      this.#tree.select("");
+    } else if (NAMES.includes(action)) {
+      this.#tab = action;
+      remember("tab", action !== NAMES[0] && action);
+      this.show();
+    } else if (action) {
+      remember("crashed", action === "crashed");
+      this.update(this.#events);
+    }
   }
 
-  #choose(tab) {
-    this.#tab = tab;
-    const tabs = Object.keys(TABS).map((name) => button(name === tab ? "current" : "other", name, () => this.#choose(name)));
-    fill(this.#tabs, tabs, button("close", "Close", () => this.#tree.select(null)));
+  #press(event) {
+    const place = NAMES.indexOf(this.#tab);
+    const next = { ArrowRight: place + 1, ArrowLeft: place - 1, Home: 0, End: -1 }[event.key];
+    if (next === undefined) return;
+    event.preventDefault();
+    this.#act(NAMES.at(next % NAMES.length));
+    this.#tabs.querySelector("[aria-pressed=true]").focus();
+  }
+
+  // For a new selection or tab.
+  show() {
     fill(this.#body);
     this.update(this.#events);
   }
 
-  async update(events) {
-    this.#events = events;
-    const [node, turn] = [this.#tree.nodes.get(this.#uid), ++this.#turn];
-    this.#tabs.hidden = !node;
-    if (!node) {
-      refresh(this.#head, make("h2", "Latest Events"), make("p.quiet", "Select an object to see why it is as it is."));
-      return refresh(this.#body, eventList(events, true));
+  drawHead() {
+    const { selected, selectedNode: node } = this.#tree;
+    this.#tabs.hidden = !selected;
+    refresh(this.#tabs, node && NAMES.map((name) => button(name, name, name === this.#tab)), button("Close", "close"));
+    if (!selected) {
+      return refresh(this.#head, make("h2", "Latest Events"), make("p.quiet", "Select an object to see why it is as it is."));
     }
-    const { line, health, counts, text } = node;
+    const [kind, namespace, ...name] = selected.split("/");
     refresh(
       this.#head,
-      make("div.quiet", line.kind, line.namespace && ` in ${line.namespace}`),
-      make("h2", make(`span.dot.${health}`), line.name),
-      counts && meter(counts),
-      make(`p.text.${health}`, text),
+      make("div.quiet", kind.split(".")[0], namespace && ` in ${namespace}`),
+      make("h2", node && make(`span.dot.${node.health}`), name.join("/")),
+      node ? [node.counts && meter(node.counts), node.line.url && make("p", link(node.line.url))] : [],
+      node ? make(`p.text.${node.health}`, node.text) : make("p.text.failed", "It has been deleted. What is below is the last that was known."),
     );
-    const content = await TABS[this.#tab](node).catch((error) => make("p.quiet", error.message));
-    if (turn === this.#turn && getSelection().isCollapsed) refresh(this.#body, content);
   }
+
+  async update(events) {
+    this.#events = events;
+    const [node, turn] = [this.#tree.selectedNode, ++this.#turn];
+    this.drawHead();
+    if (!this.#tree.selected) return refresh(this.#body, eventList(events));
+    if (!node) return;
+    const content = await TABS[this.#tab](node.line).catch((error) => !this.#body.hasChildNodes() && make("p.quiet", error.message));
+    if (turn === this.#turn && content) this.#draw(content);
+  }
+
+  // A log follows its newest line. One that is being read further up, or has selected text, only grows: if its oldest lines
+  // went, the rest would move.
+  #draw(content) {
+    const draft = make("div", content);
+    const held = new Set();
+    for (const log of this.#body.querySelectorAll(".log")) {
+      if (isAtEnd(log) && !(getSelection().type === "Range" && getSelection().containsNode(log, true))) continue;
+      held.add(log);
+      const fresh = [...draft.querySelectorAll(".log")].find((it) => it.parentNode.dataset.key === log.parentNode.dataset.key);
+      if (fresh) fresh.textContent = continued(log.textContent, fresh.textContent);
+    }
+    refresh(this.#body, [...draft.childNodes]);
+    for (const log of this.#body.querySelectorAll(".log")) if (!held.has(log)) log.scrollTop = log.scrollHeight;
+  }
+}
+
+// `shown`, and then what `fresh` has beyond it. Both end with the newest lines of their time.
+function continued(shown, fresh) {
+  const [LONGEST, OVERLAP] = [5_000_000, 2000];
+  const end = shown.slice(-OVERLAP);
+  const at = fresh.startsWith(shown) ? shown.length - end.length : fresh.lastIndexOf(end);
+  if (shown.length > LONGEST) return fresh;
+  return at >= 0 ? shown + fresh.slice(at + end.length) : `${shown}\n…\n${fresh}`;
 }

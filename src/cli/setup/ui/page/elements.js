@@ -1,5 +1,7 @@
 // The pieces that every part of the page is built from. Whatever comes from the daemon enters it as text, here.
 
+import { patchChildren } from "./patch.js";
+
 // Control characters, and the marks that reorder the text around them.
 const UNPRINTABLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
@@ -24,16 +26,33 @@ export function fill(element, ...children) {
   return element;
 }
 
-// As `fill`, but leaves alone what is already right, so that a selection or a scroll survives a refresh.
+// As `fill`, but leaves alone what is already right.
 export function refresh(element, ...children) {
-  const draft = fill(element.cloneNode(false), ...children);
-  if (!draft.isEqualNode(element)) element.replaceChildren(...draft.childNodes);
+  patchChildren(element, fill(element.cloneNode(false), ...children));
 }
 
-export function button(description, label, act) {
-  const element = make(`button.${description}`, label);
-  element.addEventListener("click", act);
+export function keyed(key, element) {
+  element.dataset.key = key;
   return element;
+}
+
+// Buttons outlast their drafts, so a click is handled further up, by its `action`.
+export function button(label, action, isCurrent) {
+  const element = keyed(action, make("button", label));
+  if (isCurrent !== undefined) element.ariaPressed = isCurrent;
+  return element;
+}
+
+// Anything but a web address stays text.
+export function link(url) {
+  if (!/^https?:\/\//.test(url ?? "")) return url && make("span", url);
+  return Object.assign(make("a", url), { href: url, target: "_blank", rel: "noopener noreferrer" });
+}
+
+// Names differ at their ends, so one that doesn't fit loses its middle.
+export function name(text) {
+  const cut = Math.max(0, text.length - 6);
+  return Object.assign(make("span.name", make("span.clipped", text.slice(0, cut)), make("span.end", text.slice(cut))), { title: printable(text) });
 }
 
 export function age(time) {
@@ -46,8 +65,8 @@ export function age(time) {
 export const clock = (time) => (time ? new Date(time).toLocaleTimeString([], { hour12: false }) : "");
 
 // Wanted against actual: ready and up to date, ready but old, starting, and missing.
-export function meter({ wanted, present, updated, ready }) {
-  const old = Math.min(present - updated, ready);
+export function meter({ wanted, present, updated, ready, readyButOld }) {
+  const old = Math.min(readyButOld, ready);
   const shares = { good: ready - old, old, starting: present - ready, missing: wanted - present };
   const parts = Object.entries(shares).filter(([, count]) => count > 0).map(([name, count]) => {
     const part = make(`i.${name}`);
@@ -64,18 +83,18 @@ export function excerpt(file, line, text) {
   return make("div.excerpt", make("span.place", line ? `${file}:${line}` : file), text && make("code", text.trim()));
 }
 
-export function eventList(events, namesObject) {
+export function eventList(events, subject) {
   const entry = ({ type, reason, message, count, involvedObject: about, lastTimestamp, metadata }) =>
-    make(
+    keyed(metadata.uid, make(
       type === "Warning" ? "li.warning" : "li",
       make(
         "div.line",
         make("b", reason),
         count > 1 && make("span.quiet", `×${count}`),
-        namesObject && make("span.quiet.clipped", `${about.kind}/${about.name}`),
+        !(about.kind === subject?.kind && about.name === subject?.name) && make("span.quiet.clipped", `${about.kind}/${about.name}`),
         make("time", clock(lastTimestamp ?? metadata.creationTimestamp)),
       ),
       make("div", message),
-    );
+    ));
   return events.length ? make("ul.entries", events.map(entry)) : make("p.quiet", "No Events.");
 }

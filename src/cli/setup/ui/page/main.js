@@ -8,8 +8,11 @@ import { Tree } from "./tree.js";
 
 const WORDS = { good: "healthy", progressing: "in progress", failed: "failing" };
 
+// An answer that takes longer than this is overdue.
+const PATIENCE = 2000;
+
 const overview = new Overview();
-const tree = new Tree((node) => details.select(node));
+const tree = new Tree(() => details.show());
 const details = new Details(tree);
 let errors = 0;
 
@@ -21,7 +24,8 @@ function notify(message) {
 
 function drawHeader() {
   const pill = (health, text) => make(`span.pill.${health}`, make(`span.dot.${health}`), text);
-  const totals = tree.totals().filter(([, count]) => count > 0);
+  // The worst first, so that it is on even the narrowest screen.
+  const totals = tree.totals().toReversed().filter(([, count]) => count > 0);
   const pills = totals.map(([health, count]) => pill(health, `${count.toLocaleString("en")} ${WORDS[health]}`));
   refresh(byId("totals"), pills, errors > 0 && pill("failed", `${errors} ${errors === 1 ? "error" : "errors"}`));
   refresh(byId("folder"), overview.manifests.split("/").slice(-2).join("/"));
@@ -30,14 +34,21 @@ function drawHeader() {
 }
 
 async function follow() {
+  const overdue = setTimeout(() => notify("Not live: the daemon does not answer."), PATIENCE);
   try {
-    (await overview.update()) ? tree.show(overview.lines) : tree.draw();
+    if (await overview.update()) {
+      tree.show(overview);
+      details.drawHead();
+    } else {
+      tree.draw();
+    }
     notify(null);
     drawHeader();
   } catch (error) {
     overview.forget();
     notify(`Not live: ${error.message}.`);
   }
+  clearTimeout(overdue);
 }
 
 addEventListener("hashchange", () => location.reload());

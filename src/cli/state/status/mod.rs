@@ -1,0 +1,111 @@
+//! `setpoint status`: is the folder applied, and is what it asks for healthy?
+
+mod crashes;
+mod report;
+
+use std::time::{Duration, Instant};
+
+use clap::Args;
+
+use self::crashes::CrashPrinter;
+use self::report::{Overall, StatusReport, fetch};
+use crate::cli::client::{Client, ClientError};
+use crate::cli::objects::parse_duration;
+use crate::cli::output::{Output, Progress, print_json};
+use crate::cli::{Failure, Folders, Outcome};
+
+const EXAMPLES: &str = "\
+Exits with 0 if the folder is applied and healthy, and with 1 if not. With --wait, a CronJob whose last run failed is named,
+but doesn't count.
+
+Examples:
+  setpoint status                      What is wrong or under way, if anything
+  git pull && setpoint status --wait   Deploy, and fail if it doesn't work out";
+
+/// A good answer must hold this long, as a process that is about to crash is ready for an instant.
+const STEADY: Duration = Duration::from_millis(150);
+/// How long `--wait` lets a stalled project recover, and how long it waits for the controllers of a healthy one to idle.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Say whether the folder is applied and healthy
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Status {
+    /// Block until the folder, as it is now, has settled
+    #[arg(long)]
+    wait: bool,
+    /// Give up waiting after this long, such as 90s or 10m
+    #[arg(long, value_name = "TIME", default_value = "5m", requires = "wait", value_parser = parse_duration)]
+    timeout: Duration,
+    /// Stop waiting as soon as a program has crashed three times in a row
+    #[arg(long, requires = "wait")]
+    fail_fast: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Status {
+    pub fn run(self, folders: &Folders) -> Outcome {
+        let (mut report, timed_out) = match self.wait {
+            true => self.settled(folders)?,
+            false => (StatusReport::fetch(&Client::connect(&folders.state)?)?, false),
+        };
+        let is_deployed = report.overall() == Overall::Healthy;
+        report.healthy = is_deployed && report.workloads.scheduled.is_empty();
+        report.drift = fetch(&Client::connect(&folders.state)?, "drift")?;
+        match self.output.is_json() {
+            true => print_json(&report),
+            false => report.print(),
+        }
+        match report.healthy || is_deployed && self.wait {
+            true => Ok(()),
+            false if timed_out => Err(Failure::new(format!("gave up waiting after {:?}", self.timeout))),
+            false => Err(Failure::Exit(1)),
+        }
+    }
+
+    /// Waits until the state stops changing. Returns the last report, and whether time ran out.
+    fn settled(&self, folders: &Folders) -> Result<(StatusReport, bool), ClientError> {
+        let (started, mut progress) = (Instant::now(), Progress::start());
+        let (mut last, mut since, mut was_idle) = (Overall::Progressing, started, false);
+        let mut crashes = CrashPrinter::new(self.output.is_json());
+        loop {
+            let asked = Instant::now();
+            let timed_out = started.elapsed() >= self.timeout;
+            match Client::connect(&folders.state).and_then(|client| Ok((StatusReport::fetch(&client)?, client))) {
+                // A deploy script may have started the daemon on the line before.
+                Err(ClientError::NotRunning { .. }) if started.elapsed() < PATIENCE * 5 && !timed_out => {
+                    progress.show("waiting for the daemon");
+                }
+                report => {
+                    let (report, client) = report?;
+                    crashes.print_new(&client, report.crashes(), &mut progress);
+                    let overall = match report.overall() {
+                        Overall::CrashLoop if !self.fail_fast => Overall::Progressing,
+                        overall => overall,
+                    };
+                    if overall != last {
+                        (last, since, was_idle) = (overall, asked, false);
+                    }
+                    let is_settled = match overall {
+                        // Health is fetched after the queue length, so once the queue was empty no pass is still to show.
+                        // That pass may be the one that replaces a crashing Pod.
+                        Overall::Healthy | Overall::CrashLoop => {
+                            asked - since >= if was_idle { STEADY } else { PATIENCE }
+                        }
+                        Overall::Stalled => asked - since >= PATIENCE,
+                        Overall::Broken => true,
+                        Overall::Progressing => false,
+                    };
+                    if is_settled || timed_out {
+                        return Ok((report, !is_settled));
+                    }
+                    was_idle |= report.scripts.busy == 0;
+                    report.under_way().take(1).for_each(|remark| progress.show(&format!("waiting for {remark}")));
+                }
+            }
+            // Asking takes at most a third of the daemon's time.
+            std::thread::sleep((asked.elapsed() * 2).clamp(STEADY / 2, Duration::from_secs(2)));
+        }
+    }
+}
