@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "setpoint-benches"
-KUBERNETES, PM2, SUPERVISOR, KOPF = "1.34.3", "6.0.13", "4.3.0", "1.45.2"
+KUBERNETES, PM2, SUPERVISOR, KOPF, OPA = "1.34.3", "6.0.13", "4.3.0", "1.45.2", "1.17.0"
 
 
 def install(proof: Path, *command: str | Path) -> Path:
@@ -26,6 +26,11 @@ def kubernetes() -> Path:
     prefix = CACHE / f"kubernetes-{KUBERNETES}"
     packages = ("-c", "conda-forge", f"kubernetes-server={KUBERNETES}", "etcd")
     return install(prefix / "bin/kube-apiserver", "micromamba", "create", "-yq", "-p", prefix, *packages).parent
+
+
+def opa() -> Path:
+    prefix = CACHE / f"opa-{OPA}"
+    return install(prefix / "bin/opa", "micromamba", "create", "-yq", "-p", prefix, "-c", "conda-forge", f"opa={OPA}")
 
 
 def pm2() -> Path:

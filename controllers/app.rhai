@@ -2,7 +2,7 @@
 // The Pods roll when a ConfigMap or Secret that they take their variables from changes.
 
 const CONTROLS = #{
-    apiVersion: "setpoint.local/v1", kind: "App", scale: true,
+    apiVersion: "setpoint.local/v1", kind: "App", scale: true, rules: "enforce",
     schema: #{
         command: #{ "x-kubernetes-preserve-unknown-fields": true, description: "A line for `sh -c`, or a list." },
         image: #{ type: "string", "default": "host", description: "`host` runs the command on this machine." },
@@ -17,8 +17,13 @@ const CONTROLS = #{
     columns: [#{ name: "Ready", path: "status.ready" }, #{ name: "URL", path: "status.url" }],
 };
 
+fn validate(app) {
+    for fault in faults(app) { deny(fault.path, fault.message); }
+}
+
 fn reconcile(app) {
-    let fault = fault_in(app.spec);
+    // An App can be older than the rule.
+    let fault = faults(app).get(0)?.message;
     if fault != () {
         set_condition("Ready", false, "InvalidSpec", fault);
         set_condition("Failed", true, "InvalidSpec", fault);
@@ -46,14 +51,18 @@ fn reconcile(app) {
     report(deployment, service);
 }
 
-fn fault_in(spec) {
-    if spec.command.or_unset() == () && is_on_host(spec) {
-        "An App needs a command, or an image to take one from"
-    } else if type_of(spec.command) !in ["string", "array", "()"] {
-        "The command must be a line of text or a list of words"
-    } else if spec.health != () && spec.port == () {
-        "A health path needs a port"
-    }
+fn faults(app) {
+    let name = app.metadata.name;
+    let spec = app.spec;
+    let checks = [
+        [spec.command.or_unset() == () && is_on_host(spec), "spec.command", "An App needs a command, or an image to take one from"],
+        [type_of(spec.command) !in ["string", "array", "()"], "spec.command", "The command must be a line of text or a list of words"],
+        [spec.health != () && spec.port == (), "spec.health", "A health path needs a port"],
+        [name.len() > 63, "metadata.name", "An App's name becomes a label, so it may have at most 63 characters"],
+        [spec.port != () && (name[0] in "0123456789" || "." in name), "metadata.name",
+            "An App with a port becomes a Service, whose name must start with a letter and have no dot"],
+    ];
+    checks.filter(|check| check[0]).map(|check| #{ path: check[1], message: check[2] })
 }
 
 // The image `host`, with or without a tag. In `host:5000/app`, `host:5000` is a registry.

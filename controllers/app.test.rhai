@@ -78,7 +78,7 @@ fn test_an_app_has_a_scale() {
 }
 
 fn test_an_app_with_nothing_to_run_says_so() {
-    start(#{ command: "" });
+    without_rules(|| start(#{ command: "" }));
     assert_eq([t::reason("App", "web", "Ready"), count("Deployment")], ["InvalidSpec", 0]);
     assert_eq(health(lookup("App", "web")).status, "Failed");
     start(#{});
@@ -99,4 +99,17 @@ fn test_an_app_is_not_ready_until_its_pods_have_stayed_up() {
     assert_eq([status().ready, t::reason("App", "web", "Ready")], ["1/1", "RollingOut"]);
     advance(10);
     assert_eq(t::reason("App", "web", "Ready"), "RolledOut");
+}
+
+fn test_a_spec_or_a_name_that_cannot_work_is_refused() {
+    let app = |name, spec| t::object("setpoint.local/v1", "App", name, #{ spec: #{ command: "serve" } + spec });
+    assert_refused(app.call("web", #{ command: "" }), "needs a command");
+    assert_refused(app.call("web", #{ command: 3 }), "a line of text");
+    assert_refused(app.call("web", #{ health: "/" }), "needs a port");
+    assert_refused(app.call("3d", #{ port: 80 }), "start with a letter");
+    assert_refused(app.call("a.b", #{ port: 80 }), "no dot");
+    assert_refused(app.call(repeated("a", 64).join(""), #{}), "at most 63");
+    for name in ["3d", "a.b", repeated("a", 63).join("")] { apply(app.call(name, #{})); }
+    settle();
+    assert_eq([count("Pod"), errors()], [3, []]);
 }

@@ -16,6 +16,7 @@ mod linux;
 mod node;
 mod proxy;
 mod reconcile;
+mod rules;
 mod sandbox;
 mod scheduler;
 mod script;

@@ -4,6 +4,6 @@ set -euo pipefail
 
 command -v unshare nsenter mount
 pytest tests/outside/test_full_disk.py -q -n 3 -p no:cacheprovider
-for part in loop folder proxy script-tests operators; do
+for part in loop folder proxy script-tests operators rules; do
   benches/run "$part" --quick --alone
 done

@@ -60,11 +60,20 @@ impl Credentials {
         }
     }
 
-    fn generate() -> Result<Self, CredentialsError> {
+    pub fn generate() -> Result<Self, CredentialsError> {
         let key = KeyPair::generate()?;
         let authority = authority_params().self_signed(&key)?.pem();
         let token = random_token().map_err(CredentialsError::Random)?;
         Ok(Self { token, authority, authority_key: key.serialize_pem(), port: None })
+    }
+
+    /// Only an authority, from its certificate and key as PEM.
+    pub fn of_authority(authority: String, authority_key: String) -> Self {
+        Self { token: String::new(), authority, authority_key, port: None }
+    }
+
+    pub fn authority_key(&self) -> &str {
+        &self.authority_key
     }
 
     pub fn token(&self) -> &str {

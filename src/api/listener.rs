@@ -6,6 +6,8 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -15,7 +17,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::Api;
+use super::reply::Reply;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// For the next request to begin, so that anyone who can connect can't hold descriptors for ever. It is longer than the
@@ -36,16 +38,20 @@ pub fn bind(asked: Option<SocketAddr>, last_port: Option<u16>) -> io::Result<Tcp
 }
 
 /// Serves until it is dropped, which ends every connection.
-pub async fn serve(listener: tokio::net::TcpListener, tls: Arc<ServerConfig>, api: Arc<Api>) {
+pub async fn serve<F: Future<Output = Reply> + Send + 'static>(
+    listener: tokio::net::TcpListener,
+    tls: Arc<ServerConfig>,
+    answer: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+) {
     let acceptor = TlsAcceptor::from(tls);
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(converse(stream, acceptor.clone(), api.clone()))),
+                Ok((stream, _)) => drop(connections.spawn(converse(stream, acceptor.clone(), answer.clone()))),
                 Err(error) => {
                     // Usually out of descriptors: trying again at once would only spin.
-                    tracing::warn!("the API cannot accept a connection: {error}");
+                    tracing::warn!("cannot accept a connection: {error}");
                     sleep(Duration::from_secs(1)).await;
                 }
             },
@@ -54,12 +60,16 @@ pub async fn serve(listener: tokio::net::TcpListener, tls: Arc<ServerConfig>, ap
     }
 }
 
-async fn converse(stream: TcpStream, acceptor: TlsAcceptor, api: Arc<Api>) {
+async fn converse<F: Future<Output = Reply> + Send + 'static>(
+    stream: TcpStream,
+    acceptor: TlsAcceptor,
+    answer: impl Fn(Request<Incoming>) -> F + Send + 'static,
+) {
     let _ = stream.set_nodelay(true);
     let Ok(Ok(stream)) = timeout(HANDSHAKE_LIMIT, acceptor.accept(stream)).await else { return };
     let service = service_fn(move |request| {
-        let api = api.clone();
-        async move { Ok::<_, Infallible>(api.answer(request).await) }
+        let reply = answer(request);
+        async move { Ok::<_, Infallible>(reply.await) }
     });
     let connection = http1::Builder::new()
         .max_buf_size(HEADER_LIMIT)

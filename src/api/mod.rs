@@ -4,7 +4,7 @@
 mod caller;
 mod credentials;
 mod discovery;
-mod listener;
+pub mod listener;
 mod open_api;
 mod pods;
 mod protobuf;
@@ -26,7 +26,7 @@ use http::Method;
 use hyper::body::Incoming;
 use tokio::sync::Semaphore;
 
-pub use credentials::{forget_credentials, random_token, reachable, same_secret};
+pub use credentials::{Credentials, forget_credentials, random_token, reachable, same_secret};
 pub use pods::channel;
 pub use route::root;
 pub use server::Server;
@@ -83,7 +83,7 @@ impl Api {
         }
     }
 
-    async fn dispatch(self: Arc<Self>, route: Route, caller: &Caller, request: Request) -> Result<Reply, Refusal> {
+    async fn dispatch(self: Arc<Self>, route: Route, caller: &Caller, mut request: Request) -> Result<Reply, Refusal> {
         if let Route::Objects(address) = &route
             && let Some(review) = reviews::at(address)
         {
@@ -91,6 +91,9 @@ impl Api {
             return self.with_body(request, move |api, request| api.review(review, &caller, request)).await;
         }
         caller.authorize(&route, &request.method)?;
+        if request.method != Method::GET {
+            request.user = caller.describe();
+        }
         let kinds = self.store.kinds();
         let document = match route {
             Route::Objects(address) => return self.objects(address, request).await,

@@ -25,6 +25,8 @@ pub struct Request {
     incoming: Incoming,
     /// Empty until `receive` has read it.
     body: Vec<u8>,
+    /// For a request that may write, who sent it, as a Kubernetes `UserInfo`.
+    pub user: Value,
 }
 
 impl Deref for Request {
@@ -39,7 +41,7 @@ impl Request {
     pub fn new(request: http::Request<Incoming>) -> Self {
         let (head, incoming) = request.into_parts();
         let parameters = form_urlencoded::parse(head.uri.query().unwrap_or("").as_bytes()).into_owned().collect();
-        Self { head, parameters, incoming, body: Vec::new() }
+        Self { head, parameters, incoming, body: Vec::new(), user: Value::Null }
     }
 
     pub fn path(&self) -> &str {

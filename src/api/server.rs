@@ -82,6 +82,7 @@ impl Server {
         let turns = Arc::new(tokio::sync::Semaphore::new(super::MOST_WRITES_AT_ONCE));
         let api = Api { store: self.store, token, pods, endpoints, encodings: Default::default(), turns };
         self.credentials.write_kubeconfig(&self.state, self.address)?;
-        Ok(tokio::spawn(listener::serve(listener, tls, Arc::new(api))))
+        let api = Arc::new(api);
+        Ok(tokio::spawn(listener::serve(listener, tls, move |request| api.clone().answer(request))))
     }
 }

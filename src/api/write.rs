@@ -58,11 +58,12 @@ impl Api {
         let view = View::asked(&write.kind, request)?;
         let written = self.store.write(write)?;
         let code = if written.outcome == Outcome::Created { StatusCode::CREATED } else { StatusCode::OK };
+        let warnings: Vec<String> = written.all_warnings().collect();
         let reply = match view.form {
             Form::Metadata => reply::json(&view.one(written.object, self.store.now())),
             Form::Whole | Form::Table(_) => reply::json(&written.object),
         };
-        Ok(reply::with_warnings(reply::with_code(code, reply), written.warnings))
+        Ok(reply::with_warnings(reply::with_code(code, reply), warnings))
     }
 
     pub(super) fn delete(&self, target: Target, request: &Request) -> Result<Reply, Refusal> {
@@ -89,7 +90,7 @@ impl Api {
         } else {
             reply::json(object)
         };
-        Ok(reply::with_warnings(reply, written.warnings.iter().cloned().chain(will_return(object))))
+        Ok(reply::with_warnings(reply, written.all_warnings().chain(will_return(object))))
     }
 
     pub(super) fn delete_all(&self, target: Target, request: &Request) -> Result<Reply, Refusal> {
@@ -165,7 +166,8 @@ fn draft(target: &Target, op: Op, request: &Request) -> Result<Write, Refusal> {
     };
     let (key, writer) = (target.key(), &writer[..writer.floor_char_boundary(LONGEST_MANAGER)]);
     let write = Write::new(target.kind.clone(), key.namespace, key.name, op, writer);
-    Ok(Write { from_client: true, dry_run: is_dry_run(request.all("dryRun"))?, unknown_fields, ..write })
+    let (user, dry_run) = (request.user.clone(), is_dry_run(request.all("dryRun"))?);
+    Ok(Write { from_client: true, user, dry_run, unknown_fields, ..write })
 }
 
 fn is_dry_run<'a>(mut values: impl Iterator<Item = &'a str>) -> Result<bool, Refusal> {

@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use http::Uri;
 
 use super::output::clean;
 use super::{Failure, Folders, Outcome};
@@ -35,7 +36,7 @@ pub struct Run {
     /// What runs the Pods
     #[arg(long, value_enum, default_value_t)]
     runtime: Runtime,
-    /// Controllers to leave off; `scheduler` can be among them
+    /// Controllers and rules to leave off; `scheduler` and `admission-policies` can be among them
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     disable: Vec<String>,
     /// Leave the Pods running when the daemon stops
@@ -54,6 +55,16 @@ pub struct Run {
     #[arg(long, help_heading = "On a cluster", value_name = "NAME", requires = "cluster")]
     #[arg(default_value = "setpoint", value_parser = dns_label)]
     lease: String,
+    /// Where to serve the rules, as admission webhooks [default: a free loopback port]
+    #[arg(long, help_heading = "On a cluster", value_name = "ADDR", requires = "cluster")]
+    webhook_listen: Option<SocketAddr>,
+    /// How the API server reaches that address, unless both are on loopback
+    #[arg(long, help_heading = "On a cluster", value_name = "URL", requires = "webhook_listen", value_parser = https_url)]
+    webhook_url: Option<Uri>,
+    /// The Service through which it does so instead, in a bundle
+    #[arg(long, help_heading = "On a cluster", value_name = "NAME", requires = "webhook_listen")]
+    #[arg(conflicts_with = "webhook_url", value_parser = dns_label)]
+    webhook_service: Option<String>,
     #[command(flatten)]
     scope: ClusterScope,
 }
@@ -71,6 +82,11 @@ pub struct ClusterScope {
 
 pub fn dns_label(text: &str) -> Result<String, &'static str> {
     names::dns_label(text).map(|()| text.into())
+}
+
+fn https_url(text: &str) -> Result<Uri, &'static str> {
+    let is_plain = |url: &Uri| url.scheme_str() == Some("https") && url.host().is_some() && url.query().is_none();
+    text.parse().ok().filter(is_plain).ok_or("give a URL such as https://192.0.2.7:8443")
 }
 
 /// The absolute paths of the manifests, the controllers and the state. A daemon that is started below its project moves
@@ -100,7 +116,10 @@ impl Run {
         let outcome = if self.cluster {
             let namespaces = BTreeSet::from_iter(self.scope.watch).into_iter().map(Str::from).collect();
             let (lease, workers) = (self.lease, workers.unwrap_or(WORKERS_ON_A_CLUSTER));
-            let settings = cluster::Settings { controllers, state, listen, choice, namespaces, lease, workers };
+            let route = self.webhook_service.map_or(cluster::Route::Url(self.webhook_url), cluster::Route::Service);
+            let webhooks = cluster::WebhookSettings { listen: self.webhook_listen, route };
+            let settings =
+                cluster::Settings { controllers, state, listen, choice, namespaces, lease, workers, webhooks };
             runtime.block_on(cluster::run(settings))
         } else {
             let workers = workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));

@@ -25,6 +25,12 @@ const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
 pub struct Term(watch::Receiver<Option<Instant>>);
 
 impl Term {
+    /// For the writes that every replica makes, leader or not.
+    pub fn unending() -> Self {
+        const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
+        Self(watch::channel(Some(Instant::now() + CENTURY)).1)
+    }
+
     /// Waits while it is not known who leads.
     pub(super) async fn allows_writes(&self) -> bool {
         let mut until = self.0.clone();

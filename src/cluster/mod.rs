@@ -164,7 +164,7 @@ impl Writer for Cluster {
 
     fn write(&self, store: &Store, write: Write) -> Result<Written, Refusal> {
         if let Some(object) = unchanged_by(store, &write) {
-            return Ok(Written { object, outcome: Outcome::Unchanged, warnings: Vec::new() });
+            return Ok(Written::new(object, Outcome::Unchanged, Vec::new()));
         }
         self.connection.block_on(self.send(store, write))
     }

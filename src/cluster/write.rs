@@ -73,7 +73,7 @@ impl Cluster {
             };
             return match (found, &write.op) {
                 (Some(object), Op::Create(_)) if is_doubtful && held.is_none() => {
-                    Ok(Written { object: write.kind.present(object), outcome: Outcome::Created, warnings: Vec::new() })
+                    Ok(Written::new(write.kind.present(object), Outcome::Created, Vec::new()))
                 }
                 _ => Err(refusal.about(&write.key)),
             };
@@ -120,7 +120,7 @@ impl Cluster {
         let (object, outcome) = match &write.op {
             _ if write.subresource == Subresource::Scale => {
                 _ = self.refresh(store, key, &Author::of(write)).await;
-                return Ok(Written { object: Object(body), outcome: Outcome::Updated, warnings });
+                return Ok(Written::new(Object(body), Outcome::Updated, warnings));
             }
             Op::Bind { node, .. } => {
                 let mut bound = last_seen();
@@ -128,7 +128,7 @@ impl Cluster {
                 if let Some((cache, held)) = self.cache_of(key.kind).zip(held.as_ref()).filter(|_| !write.dry_run) {
                     cache.assume(store, held, &bound, &Author::of(write));
                 }
-                return Ok(Written { object: bound, outcome: Outcome::Updated, warnings });
+                return Ok(Written::new(bound, Outcome::Updated, warnings));
             }
             Op::Evict(_) => match self.refresh(store, key, &Author::of(write)).await? {
                 Some(pod) => (pod, Outcome::Updated),
@@ -162,7 +162,7 @@ impl Cluster {
             }
             _ => self.learn(store, key, &object, &Author::of(write)),
         }
-        Ok(Written { object: write.kind.present(object), outcome, warnings })
+        Ok(Written::new(write.kind.present(object), outcome, warnings))
     }
 
     /// On one machine a kind can be used as soon as it is defined, and scripts may count on that.

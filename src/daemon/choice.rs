@@ -1,13 +1,15 @@
 //! Which controllers a process runs.
 
 use crate::object::nearest;
-use crate::script::{Origin, Sources};
+use crate::rules::POLICIES;
+use crate::script::{Origin, SHADOWED, Sources};
 
 /// Not a script, but turned on and off like one.
 pub const SCHEDULER: &str = "scheduler";
 const ALL: &str = "all";
 /// A real API server does their work itself.
-const LEFT_TO_THE_SERVER: [&str; 2] = ["customresourcedefinition", "event-expiry"];
+const LEFT_TO_THE_SERVER: [&str; 5] =
+    ["customresourcedefinition", "event-expiry", "limitrange", "pod-security", "statefulset-name"];
 
 #[derive(Clone, Default, Debug)]
 pub struct Choice {
@@ -19,7 +21,7 @@ pub struct Choice {
 impl Choice {
     pub fn includes(&self, sources: &Sources, name: &str) -> bool {
         match sources.origin(&format!("{name}.rhai")) {
-            Origin::BuiltIn => self.includes_built_in(name),
+            Origin::BuiltIn => self.includes_built_in(name.trim_end_matches(SHADOWED)),
             Origin::Replacement | Origin::User => !self.disabled.iter().any(|off| off == name),
         }
     }
@@ -31,7 +33,7 @@ impl Choice {
 
     /// A complaint about each of these names that is no controller's.
     fn strangers<'a>(sources: &Sources, names: impl IntoIterator<Item = &'a String>, verb: &str) -> Vec<String> {
-        let known: Vec<&str> = sources.controllers().into_iter().chain([SCHEDULER]).collect();
+        let known: Vec<&str> = sources.controllers().into_iter().chain([SCHEDULER, POLICIES]).collect();
         let complain = |name: &String| {
             let hint = nearest(name, known.iter().copied())
                 .map_or("`setpoint controllers list` names them".into(), |it| format!("did you mean {it}?"));

@@ -9,12 +9,14 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::audit::Offenders;
 use super::{Choice, StartError, Stop, metrics};
 use crate::folder::{Places, Watch};
-use crate::handlers::{Endpoint, Reply};
+use crate::handlers::{Endpoint, HandlerError, Reply};
 use crate::health::Judge;
 use crate::object::{Diagnostic, Value};
 use crate::reconcile::{ControllerStats, Failing, Reconciler, Workers};
+use crate::rules::{POLICIES, Rules};
 use crate::script::{Origin, Script, ScriptSet, Sources, leftovers, limits, lint};
 use crate::store::Store;
 use crate::store::disk::drafts;
@@ -50,7 +52,7 @@ pub struct Described {
 pub fn describe(sources: &Sources, script_set: &ScriptSet, loads: &[ControllerStats]) -> Vec<Described> {
     let described = script_set.entries.iter().map(|(name, entry)| Described {
         origin: sources.origin(&format!("{name}.rhai")).name().into(),
-        kind: entry.script.as_ref().map_or("", |script| script.controls.kind.map_or("*", |kind| kind.name())).into(),
+        kind: entry.script.as_ref().map(|script| script.controls.kind_names()).unwrap_or_default(),
         error: entry.error.clone(),
         load: loads
             .iter()
@@ -64,6 +66,8 @@ pub fn describe(sources: &Sources, script_set: &ScriptSet, loads: &[ControllerSt
 pub struct Controllers {
     pub store: Store,
     pub reconciler: Reconciler,
+    pub rules: Arc<Rules>,
+    offenders: Offenders,
     /// Passes from before this time are not remembered.
     pub started: Timestamp,
     folder: PathBuf,
@@ -95,7 +99,7 @@ impl Controllers {
     }
 
     /// Makes what runs match the folder.
-    fn refresh(&self) {
+    pub fn refresh(&self) {
         let mut loaded = self.loaded.lock();
         let mut read = Sources::read(&self.folder);
         let has_lost = |new: &Sources| {
@@ -114,13 +118,15 @@ impl Controllers {
         });
         // A kind's definition can be deleted through the API, and comes back from its script as an object does from its file.
         let is_undefined = |kind| self.store.kinds().by_id(kind).is_none();
-        let has_lost_kind =
-            loaded.script_set.scripts().iter().any(|script| script.controls.kind.is_some_and(is_undefined));
+        let has_lost_its_kind = |it: &Arc<Script>| it.has_reconcile && it.controls.kind.is_some_and(is_undefined);
+        let has_lost_kind = loaded.script_set.scripts().iter().any(has_lost_its_kind);
         if loaded.is_stopped || (loaded.sources.as_ref() == Some(&sources) && !loaded.must_retry && !has_lost_kind) {
             return;
         }
         let mut script_set =
             loaded.script_set.updated(&self.store, &sources, |name| self.choice.includes(&sources, name));
+        // Before any controller starts, so that none gets a write past a rule that came with it.
+        self.rules.set_scripts(&self.store, &script_set.scripts());
         let has_errors = !script_set.errors().is_empty();
         loaded.must_retry = self.switch(&loaded.script_set, &mut script_set) || (has_errors && self.store.is_remote());
         (loaded.sources, loaded.script_set) = (Some(sources), script_set);
@@ -130,7 +136,10 @@ impl Controllers {
     fn switch(&self, before: &ScriptSet, after: &mut ScriptSet) -> bool {
         for name in before.entries.keys().filter(|name| !after.entries.contains_key(*name)) {
             self.reconciler.stop(name);
-            tracing::info!("controller {name} is stopped, since its script is gone");
+            tracing::info!(
+                "{} {name} is stopped, since its script is gone",
+                role(before.entries[name].script.as_deref())
+            );
         }
         let mut has_failed = false;
         let mut told = BTreeSet::new();
@@ -146,7 +155,7 @@ impl Controllers {
                     (entry.script, entry.error) = (running, Some(script.at_controls(refusal.message)));
                     has_failed = true;
                 } else if old.is_some() || !own.is_empty() {
-                    tracing::info!("controller {name} runs {}", script.unit.label);
+                    tracing::info!("{} {name} runs {}", role(Some(&script)), script.unit.label);
                     own.iter()
                         .flat_map(|file| lint::lint(file, &Default::default()))
                         .for_each(|found| tracing::warn!("{found}"));
@@ -221,20 +230,28 @@ impl Controllers {
     }
 }
 
+fn role(script: Option<&Script>) -> &'static str {
+    if script.is_none_or(|script| script.has_reconcile) { "controller" } else { "rule" }
+}
+
 fn as_json(report: &impl Serialize) -> Reply {
     Reply::Json(serde_json::to_value(report).and_then(serde_json::from_value::<Value>).unwrap_or_default())
 }
 
-/// Returns once the scripts' kinds are defined.
+/// Returns once the scripts' kinds are defined, and their rules in force.
 pub async fn start(
     store: &Store,
     folder: &Path,
     choice: Choice,
     workers: usize,
-) -> Result<(Reconciler, Vec<Endpoint>, Stop), StartError> {
+) -> Result<(Arc<Controllers>, Vec<Endpoint>, Stop), StartError> {
+    let rules = Rules::new(|text| tracing::info!("{text}"));
+    let has_policies = !store.is_remote() && choice.includes_built_in(POLICIES);
     let controllers = Arc::new(Controllers {
         store: store.clone(),
         reconciler: Reconciler::new(store),
+        rules: if has_policies { rules.with_policies(store) } else { rules }.install(store),
+        offenders: Offenders::default(),
         started: store.now(),
         folder: folder.into(),
         choice,
@@ -267,14 +284,22 @@ pub async fn start(
     serve("/setpoint/v1/why", |own, query| Ok(as_json(&own.explain(query)?)));
     serve("/setpoint/v1/tree", |own, query| Ok(as_json(&own.tree(query)?)));
     serve("/setpoint/v1/verdict", |own, query| Ok(as_json(&own.verdict(query)?)));
+    serve("/setpoint/v1/audit", |own, _| {
+        own.refresh();
+        Ok(as_json(&own.rules.audit(&own.store).map_err(|refusal| HandlerError::Refused(refusal.message))?))
+    });
+    serve("/setpoint/v1/offenders", |own, query| {
+        let count = own.offenders.count(&own.store, &own.rules, query["recent"] == "true");
+        Ok(as_json(&count.map_err(|refusal| HandlerError::Refused(refusal.message))?))
+    });
     serve("/metrics", |own, _| Ok(Reply::Text(metrics::render(&own.judge(), &own.reconciler.stats()))));
 
-    let reconciler = controllers.reconciler.clone();
+    let own = controllers.clone();
     let stop = move || {
         _ = events.send(false);
-        controllers.loaded.lock().is_stopped = true;
+        own.loaded.lock().is_stopped = true;
         workers.stop();
         leftovers::close(&project);
     };
-    Ok((reconciler, endpoints, Box::pin(async move { drop(tokio::task::spawn_blocking(stop).await) })))
+    Ok((controllers, endpoints, Box::pin(async move { drop(tokio::task::spawn_blocking(stop).await) })))
 }

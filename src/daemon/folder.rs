@@ -3,31 +3,34 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Daemon, StartError, Stop, judge};
-use crate::folder::{self, Action, Change, Drift, Follower};
+use super::controllers::Controllers;
+use super::{Daemon, StartError, Stop};
+use crate::folder::{self, Action, Change, Drift, Follower, Report};
 use crate::handlers::{Endpoint, Reply};
 use crate::object::Map;
-use crate::reconcile::Reconciler;
+use crate::script::limits;
 
 /// Returns once the folder has been applied for the first time.
-pub async fn start(daemon: &mut Daemon, reconciler: &Reconciler) -> Result<Stop, StartError> {
+pub async fn start(daemon: &mut Daemon, controllers: &Arc<Controllers>) -> Result<Stop, StartError> {
     let root = as_typed(&daemon.settings.manifests);
-    let follower = Arc::new(Follower::new(&daemon.store, &root, daemon.declaring.clone()));
+    let scripts = controllers.clone();
+    let load_rules = move || limits::with_large_stack(|| scripts.refresh());
+    let follower = Arc::new(Follower::new(&daemon.store, &root, daemon.declaring.clone(), load_rules));
     let own = follower.clone();
     tokio::task::spawn_blocking(move || own.report()).await.map_err(StartError::new)?;
     let own = follower.clone();
-    std::thread::Builder::new().name("folder".into()).spawn(move || own.run()).map_err(StartError::new)?;
+    limits::spawn("folder", move || own.run()).map_err(StartError::new)?;
 
-    let own = follower.clone();
-    serve(daemon, "/setpoint/v1/folder", false, move |_| own.report());
+    let (own, scripts, folder) = (follower.clone(), controllers.clone(), root.clone());
+    serve(daemon, "/setpoint/v1/folder", false, move |_| with_rules(own.report(), &scripts, &folder));
     let own = follower.clone();
     serve(daemon, "/setpoint/v1/confirm", true, move |_| {
         let told = |change: Change| map! { "object": change.key.to_string(), "file": change.file };
         let deleted = own.confirm().into_iter().filter(|change| change.action == Action::Deleted);
         map! { "deleted": deleted.map(told).collect::<Vec<_>>() }
     });
-    let (store, reconciler) = (daemon.store.clone(), reconciler.clone());
-    serve(daemon, "/setpoint/v1/health", false, move |_| folder::health_report(&judge(&store, &reconciler), &root));
+    let scripts = controllers.clone();
+    serve(daemon, "/setpoint/v1/health", false, move |_| folder::health_report(&scripts.judge(), &root));
     let store = daemon.store.clone();
     serve(daemon, "/setpoint/v1/drift", false, move |query| {
         let is = |field: &str, text: &str| query[field].is_empty() || query[field] == text;
@@ -35,6 +38,15 @@ pub async fn start(daemon: &mut Daemon, reconciler: &Reconciler) -> Result<Stop,
         folder::drift(&store).into_iter().filter(asked).collect::<Vec<_>>()
     });
     Ok(Box::pin(async move { drop(tokio::task::spawn_blocking(move || follower.stop()).await) }))
+}
+
+/// Adds what controllers could not make of the files, and what is wrong with the rules themselves.
+fn with_rules(mut report: Report, scripts: &Controllers, root: &Path) -> Report {
+    let (misnamed, unknown_kinds) = scripts.rules.unknown_kinds(&scripts.store);
+    let refused = folder::blame(&scripts.store, root, &scripts.reconciler.refused_writes());
+    report.errors.extend(misnamed.into_iter().chain(refused));
+    report.warnings.extend(unknown_kinds.into_iter().chain(scripts.rules.mistakes()));
+    report
 }
 
 /// Messages name files from the working directory, if they are in it.

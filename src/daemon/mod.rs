@@ -2,6 +2,7 @@
 
 mod addresses;
 mod api;
+mod audit;
 mod choice;
 pub mod cluster;
 pub mod controllers;
@@ -142,12 +143,12 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
     let server = api::bind(daemon)?;
     stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
     let Settings { controllers, choice, workers, .. } = &daemon.settings;
-    let (reconciler, endpoints, stop) =
+    let (controllers, endpoints, stop) =
         controllers::start(&daemon.store, controllers, choice.clone(), *workers).await?;
-    daemon.declaring = reconciler.declaring().clone();
+    daemon.declaring = controllers.reconciler.declaring().clone();
     daemon.endpoints.extend(endpoints);
     stops.push(stop);
-    stops.push(folder::start(daemon, &reconciler).await?);
+    stops.push(folder::start(daemon, &controllers).await?);
     state::start(daemon)?;
     let before_the_node = stops.len();
     if daemon.settings.runtime == Runtime::Simulated {
@@ -160,7 +161,7 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
     if daemon.settings.choice.includes_built_in(SCHEDULER) {
         stops.insert(before_the_node, threads::drive("scheduler", &daemon.store, Scheduler::new(&daemon.store))?);
     }
-    daemon.endpoints.push(overview::endpoint(daemon, &reconciler));
+    daemon.endpoints.push(overview::endpoint(daemon, &controllers.reconciler));
     stops.push(api::start(daemon, server)?);
     Ok(())
 }

@@ -23,6 +23,9 @@ pub struct Explanation {
     pub made_by: Vec<String>,
     /// How it differs from its file.
     pub drift: Vec<String>,
+    /// What rules changed in it.
+    #[serde(default)]
+    pub amendments: Vec<String>,
     /// When the daemon started, if the object is older: what was done before then is not remembered.
     pub trail_begins: Option<String>,
     /// Its controlling owner first, then that one's.
@@ -193,6 +196,7 @@ impl Controllers {
             file: object.annotation(FILE_ANNOTATION).map(String::from),
             made_by: self.makers(&key, &object, owners.first().map(|(owner, _)| owner)),
             drift: folder::drift(&self.store).into_iter().filter(is_its).map(|it| it.difference).collect(),
+            amendments: self.store.amendments(&key).iter().map(ToString::to_string).collect(),
             trail_begins: is_older.then(|| time::format(self.started).to_string()),
             owners: owners.iter().map(|(key, _)| key.to_string()).collect(),
             obstacles: self.obstacles(&judge, &key, &object, DEEPEST),

@@ -1,19 +1,20 @@
 //! Brings one object in line with its manifest.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 
-use super::drift::keeping_drift;
+use super::drift::{is_within, keeping_drift};
 use super::inventory::{Inventory, Record};
 use super::manifest::Manifest;
 use super::report::Action;
 use super::{FILE_ANNOTATION, removal};
 use crate::kinds::Part;
 use crate::object::ownership::applied_by;
-use crate::object::{FieldError, KindId, OWNER_LABEL, Object, ObjectKey, Problem, Str, Value, time};
-use crate::store::{Event, Op, Outcome, Query, Reason, Refusal, Store, Write, Written};
+use crate::object::{FieldError, KindId, Map, OWNER_LABEL, Object, ObjectKey, Problem, Str, Value, time};
+use crate::store::{Event, FOLDER_WRITER, Fault, Op, Outcome, Query, Reason, Refusal, Ruling, Store, Write, Written};
 
-/// The field manager of all that files set.
-pub const WRITER: &str = "setpoint-folder";
+pub const WRITER: &str = FOLDER_WRITER;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -30,6 +31,8 @@ pub struct Applied {
     pub waits: Option<String>,
     /// Whether it waits only because a controller's object has its name. Nothing in the file can be misspelt then.
     pub is_name_taken: bool,
+    /// Of the rules that let it through.
+    pub warnings: Vec<Fault>,
 }
 
 impl Applied {
@@ -43,6 +46,7 @@ pub enum Rejection {
     /// Valid for a new object, but not as a change of the present one.
     Immutable(Vec<FieldError>),
     Refused(Refusal),
+    Denied(Arc<Ruling>),
 }
 
 /// Objects are applied in this order, and pruned in the reverse.
@@ -63,6 +67,7 @@ pub fn apply_order(kind: KindId) -> ApplyOrder {
         KindId::PRIORITY_CLASS | KindId::STORAGE_CLASS | KindId::LIMIT_RANGE | KindId::RESOURCE_QUOTA => {
             ApplyOrder::Policy
         }
+        KindId::POLICY | KindId::POLICY_BINDING => ApplyOrder::Policy,
         KindId::NODE | KindId::PERSISTENT_VOLUME | KindId::HORIZONTAL_POD_AUTOSCALER => ApplyOrder::Policy,
         KindId::SERVICE | KindId::CONFIG_MAP | KindId::SECRET => ApplyOrder::Config,
         KindId::SERVICE_ACCOUNT | KindId::PERSISTENT_VOLUME_CLAIM => ApplyOrder::Config,
@@ -90,7 +95,10 @@ pub fn put(
         };
         if is_current {
             if mode == Mode::Write {
-                inventory.update(key, |record| *record = Record::new(file, record.uid.clone(), record.applied.clone()));
+                inventory.update(key, |record| {
+                    let amended = record.amended.take();
+                    *record = Record { amended, ..Record::new(file, record.uid.clone(), record.applied.clone()) };
+                });
             }
             return Ok(Applied::default());
         }
@@ -109,11 +117,11 @@ pub fn put(
             // Ahead of the write, so that no crash leaves an object that the inventory doesn't know.
             inventory.set(key, Record { file: file.clone(), ..Record::default() });
         }
-        let write =
-            Write::new(manifest.kind.clone(), &key.namespace, &key.name, Op::Apply { config, force: true }, WRITER);
+        let op = Op::Apply { config: config.clone(), force: true };
+        let write = Write::new(manifest.kind.clone(), &key.namespace, &key.name, op, WRITER);
         let refusal = match store.write(Write { dry_run: mode == Mode::DryRun, ..write }) {
             Ok(_) if mode == Mode::DryRun => return Ok(Applied::default()),
-            Ok(written) => return Ok(record(store, inventory, manifest, file, &written)),
+            Ok(written) => return Ok(record(store, inventory, manifest, file, config, written)),
             Err(refusal) => refusal,
         };
         if is_first {
@@ -124,6 +132,7 @@ pub fn put(
         }
         return match (classify_refusal(store, manifest, live.is_some(), refusal), live) {
             (Err(Rejection::Immutable(_)), Some(live)) if key.kind == KindId::JOB || key.kind == KindId::POD => {
+                admit_as_new(store, manifest)?;
                 match mode {
                     Mode::DryRun => Ok(Applied::default()),
                     Mode::Write => replace(store, inventory, manifest, file, &live),
@@ -132,6 +141,14 @@ pub fn put(
             (outcome, _) => outcome,
         };
     }
+}
+
+/// The old object must not be deleted for one that a rule will then refuse.
+fn admit_as_new(store: &Store, manifest: &Manifest) -> Result<(), Rejection> {
+    let Manifest { kind, key, object } = manifest;
+    let write = Write::new(kind.clone(), &key.namespace, &key.name, Op::Create(object.0.clone()), WRITER);
+    let ruling = store.write(Write { dry_run: true, ..write }).err().and_then(|refusal| refusal.ruling);
+    ruling.map_or(Ok(()), |ruling| Err(Rejection::Denied(ruling)))
 }
 
 /// The owner whose controller made `live`. An object that a file made stays the file's, even if it is adopted.
@@ -150,7 +167,13 @@ fn foreign_owner(live: &Object, manifest: &Manifest) -> Option<String> {
 fn config(store: &Store, manifest: &Manifest, file: &Str, last: Option<&Record>, live: Option<&Object>) -> Object {
     let mut config = manifest.object.clone();
     if let Some(live) = live.map(|live| manifest.kind.present(live.clone())) {
-        if let Some(last) = last.filter(|last| last.applied["apiVersion"] == config["apiVersion"]) {
+        // What a rule has put in place of the file's values is no drift, and the rule gets the file's values again.
+        let is_as_amended = |last: &&Record| {
+            last.amended.as_ref().is_some_and(|amended| is_within(&amended.clone().into(), &live.clone().into()))
+        };
+        if let Some(last) =
+            last.filter(|last| last.applied["apiVersion"] == config["apiVersion"] && !is_as_amended(last))
+        {
             let [new, last, live] = [&config, &last.applied, &live].map(|object| Value::from(object.clone()));
             config.0 = keeping_drift(&new, &last, &live, Some(manifest.kind.shape())).map_mut().clone();
         }
@@ -164,9 +187,21 @@ fn config(store: &Store, manifest: &Manifest, file: &Str, last: Option<&Record>,
     config
 }
 
-fn record(store: &Store, inventory: &mut Inventory, manifest: &Manifest, file: &Str, written: &Written) -> Applied {
+fn record(
+    store: &Store,
+    inventory: &mut Inventory,
+    manifest: &Manifest,
+    file: &Str,
+    sent: Map,
+    written: Written,
+) -> Applied {
     let (uid, applied) = (written.object.metadata()["uid"].text(), manifest.object.clone());
-    inventory.set(&manifest.key, Record::new(file, uid, applied));
+    let amended = (!written.ruling.amendments.is_empty()).then(|| {
+        let [wanted, sent, stored] = [&applied.0, &sent, &written.object.0].map(|map| Value::from(map.clone()));
+        Object(keeping_drift(&wanted, &sent, &stored, Some(manifest.kind.shape())).map_mut().clone())
+    });
+    let amended = amended.filter(|amended| *amended != applied);
+    inventory.set(&manifest.key, Record { amended, ..Record::new(file, uid, applied) });
     for message in &written.warnings {
         store.record(Event {
             about: &written.object,
@@ -181,11 +216,14 @@ fn record(store: &Store, inventory: &mut Inventory, manifest: &Manifest, file: &
         Outcome::Updated | Outcome::Removed => Some(Action::Updated),
         Outcome::Unchanged => None,
     };
-    Applied { action, ..Applied::default() }
+    Applied { action, warnings: written.ruling.warnings, ..Applied::default() }
 }
 
 /// Sorts a refusal: an error in the file, or something to wait for.
 fn classify_refusal(store: &Store, manifest: &Manifest, exists: bool, refusal: Refusal) -> Result<Applied, Rejection> {
+    if let Some(ruling) = refusal.ruling {
+        return Err(Rejection::Denied(ruling));
+    }
     match refusal.reason {
         Reason::NotFound if refusal.object.as_ref().is_some_and(|key| key.kind == KindId::NAMESPACE) => {
             postpone(store, manifest, format!("the Namespace `{}` does not exist yet", manifest.key.namespace))

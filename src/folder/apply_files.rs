@@ -1,6 +1,6 @@
 //! Applies the dirty files: each whole or not at all, and what others depend on first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashSet;
 
@@ -9,7 +9,9 @@ use super::apply::{self, Applied, ApplyOrder, Mode, Rejection, apply_order};
 use super::file::{MOST_ERRORS, ParsedFile};
 use super::manifest::Manifest;
 use super::report::{Change, Remark};
+use super::source_text::locate_fault;
 use crate::object::{ObjectKey, Str};
+use crate::store::{Fault, Query};
 
 const CONSEQUENCE: &str = "nothing in this file is applied until it is fixed; what it defined stays as it was";
 
@@ -33,6 +35,7 @@ impl Folder {
                 self.files.insert(name, file);
             }
             let others_may_follow = made.iter().any(|change| apply_order(change.key.kind) <= ApplyOrder::Policy);
+            self.retry_denied_on(made.iter().map(|change| &change.key));
             changes.extend(made);
             if !broken.is_empty() {
                 changes.extend(self.restore_last_good(&broken));
@@ -103,12 +106,16 @@ impl Folder {
         }
         queue.sort_by_key(|(_, _, manifest)| apply_order(manifest.key.kind));
         let mut changes = Vec::new();
-        for (name, number, manifest) in queue {
+        let (mut first_tries, mut queue) = (queue.len(), VecDeque::from(queue));
+        while let Some((name, number, manifest)) = queue.pop_front() {
+            let is_first_try = first_tries > 0;
+            first_tries = first_tries.saturating_sub(1);
             let Some(parsed) = parsed_files.get_mut(&name).filter(|parsed| parsed.file.errors.is_empty()) else {
                 continue;
             };
             match apply::put(&self.store, &mut self.inventory, &manifest, &name, Mode::Write) {
-                Ok(Applied { action, waits, is_name_taken }) => {
+                Ok(Applied { action, waits, is_name_taken, warnings }) => {
+                    parsed.add_rule_warnings(number, &manifest.key, &warnings);
                     let change = |action| Change { action, key: manifest.key.clone(), file: name.clone() };
                     changes.extend(action.map(change));
                     if let Some(reason) = waits {
@@ -118,6 +125,10 @@ impl Folder {
                         }
                         parsed.file.waiting.push(Remark::new(&manifest.key, &parsed.source.file, reason));
                     }
+                }
+                // What the rule read may be among the objects that are still to come.
+                Err(Rejection::Denied(ruling)) if is_first_try && !ruling.reads.is_empty() => {
+                    queue.push_back((name, number, manifest));
                 }
                 Err(rejection) => reject(parsed, number, &manifest, &rejection),
             }
@@ -143,10 +154,19 @@ impl Folder {
                 );
             } else if needs_dry_run
                 && let Err(rejection) = apply::put(&self.store, &mut self.inventory, manifest, name, Mode::DryRun)
+                && !matches!(&rejection, Rejection::Denied(ruling) if self.changes_any(manifests, key, &ruling.reads))
             {
                 reject(parsed, *number, manifest, &rejection);
             }
         }
+    }
+
+    /// Whether applying the file's other objects would change what one of these reads finds. If so, a rule's verdict in a
+    /// dry run proves nothing.
+    fn changes_any(&self, manifests: &[(usize, Manifest)], judged: &ObjectKey, reads: &[Query]) -> bool {
+        let is_new = |it: &Manifest| self.inventory.get(&it.key).is_none_or(|record| record.applied != it.object);
+        let is_read = |it: &Manifest| it.key != *judged && reads.iter().any(|read| read.may_find(&it.key));
+        !reads.is_empty() && manifests.iter().any(|(_, manifest)| is_read(manifest) && is_new(manifest))
     }
 
     /// An object that is deleted while its file is broken comes back as it last was.
@@ -173,6 +193,10 @@ impl Folder {
 
 fn reject(parsed: &mut ParsedFile, number: usize, manifest: &Manifest, rejection: &Rejection) {
     let key = &manifest.key;
+    if let Rejection::Denied(ruling) = rejection {
+        let reads = parsed.file.denied_on.get_or_insert_default();
+        reads.extend(ruling.reads.iter().filter(|read| !reads.contains(read)).cloned().collect::<Vec<_>>());
+    }
     parsed.add_errors(number, |source, document| {
         let placed = |errors: &[_]| {
             errors.iter().map(|error| source.field_error(&document.node, key, error)).collect::<Vec<_>>()
@@ -188,6 +212,12 @@ fn reject(parsed: &mut ParsedFile, number: usize, manifest: &Manifest, rejection
                 let command = format!("setpoint delete {} {}{namespace}", key.kind.name().to_lowercase(), key.name);
                 let way_out = format!("undo the change, or run `{command}` to have it made anew from this file");
                 placed(errors).into_iter().map(|error| error.note(&way_out)).collect()
+            }
+            Rejection::Denied(ruling) => {
+                let placed = |fault: &Fault| {
+                    source.error(locate_fault(&document.node, &fault.path), format!("{key} is refused by {fault}"))
+                };
+                ruling.denials.iter().map(placed).collect()
             }
             Rejection::Refused(reason) => vec![source.error(document.node.at, format!("{key} is refused: {reason}"))],
         }

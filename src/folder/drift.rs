@@ -31,7 +31,8 @@ pub fn drift(store: &Store) -> Vec<Drift> {
     for (key, record) in Inventory::load(store).iter() {
         let kind = store.kinds().find(record.applied["apiVersion"].str(), key.kind.name());
         let Some((kind, live)) = kind.zip(store.get(key).filter(|live| record.uid == live.uid())) else { continue };
-        let (wanted, shown) = (Value::from(record.applied.clone()), Value::from(kind.present(live.clone())));
+        let wanted = Value::from(record.amended.as_ref().unwrap_or(&record.applied).clone());
+        let shown = Value::from(kind.present(live.clone()));
         let mut note = |difference| {
             drift.push(Drift {
                 kind: key.kind.name().into(),
@@ -134,7 +135,7 @@ fn by_identity<'a>(list: &'a Value, rule: ListRule, shape: Option<&dyn Shape>) -
 }
 
 /// Whether `live` has all that `wanted` has.
-fn is_within(wanted: &Value, live: &Value) -> bool {
+pub fn is_within(wanted: &Value, live: &Value) -> bool {
     match wanted {
         Value::Map(fields) => fields.iter().all(|(name, value)| is_within(value, &live[name.as_str()])),
         Value::List(items) => {

@@ -10,10 +10,11 @@ use super::manifest::{self, Document, Manifest};
 use super::report::Remark;
 use super::scan::Stamp;
 use super::settings::SettingsFile;
-use super::source_text::{SourceText, locate};
+use super::source_text::{SourceText, locate, locate_fault};
 use super::text::{self, MAX_FILE_BYTES, ReadError};
 use crate::kinds::Registry;
 use crate::object::{Diagnostic, ObjectKey};
+use crate::store::{Fault, Query};
 
 /// More errors than this in one file are a flood, and mostly one mistake.
 pub const MOST_ERRORS: usize = 20;
@@ -33,6 +34,8 @@ pub struct FileState {
     pub warnings: Vec<Diagnostic>,
     /// Its objects that can't be applied yet. The others have been.
     pub waiting: Vec<Remark>,
+    /// Set if a rule has refused one of its objects, to what the rules read on the way.
+    pub denied_on: Option<Vec<Query>>,
     pub may_define: MayDefine,
     /// Whether a manifest takes settings from it, so that it is no manifest itself.
     pub holds_settings: bool,
@@ -183,12 +186,23 @@ impl ParsedFile {
 
     /// Adds the errors that `make` finds for a document.
     pub fn add_errors(&mut self, number: usize, make: impl FnOnce(&SourceText, &Document) -> Vec<Diagnostic>) {
-        if self.file.errors.len() < MOST_ERRORS
-            && let Some(document) =
-                self.documents.get_or_init(|| manifest::documents(&self.source).unwrap_or_default()).get(number)
-        {
-            self.file.errors.extend(make(&self.source, document));
+        if self.file.errors.len() < MOST_ERRORS {
+            let errors = self.document(number).map(|document| make(&self.source, document));
+            self.file.errors.extend(errors.into_iter().flatten());
         }
+    }
+
+    pub fn add_rule_warnings(&mut self, number: usize, key: &ObjectKey, faults: &[Fault]) {
+        for fault in faults.iter().take(MOST_ERRORS.saturating_sub(self.file.warnings.len())) {
+            let message = format!("{key} breaks {fault}");
+            let placed =
+                self.document(number).map(|it| self.source.error(locate_fault(&it.node, &fault.path), message));
+            self.file.warnings.extend(placed);
+        }
+    }
+
+    pub fn document(&self, number: usize) -> Option<&Document> {
+        self.documents.get_or_init(|| manifest::documents(&self.source).unwrap_or_default()).get(number)
     }
 
     pub fn add_name_error(&mut self, number: usize, message: String, hint: &str) {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use foldhash::HashSet;
+use parking_lot::{Mutex, RwLock};
 
 use super::watch::Watch;
 use super::{Change, Folder, Report, store_changes};
-use crate::object::{Diagnostic, printable};
+use crate::object::{Diagnostic, KindId, printable};
 use crate::store::{Activity, Feed, Store};
 
 /// The steps of one save, such as writing and renaming, come within this time and get one sync.
@@ -25,6 +26,8 @@ pub struct Follower {
     feed: Feed,
     /// Whether a file has changed since the last sync.
     notified: Arc<AtomicBool>,
+    /// The kinds whose changes may get a refused file through. The feed takes those too.
+    awaited: Arc<RwLock<HashSet<KindId>>>,
     stopped: AtomicBool,
     /// Kept busy while files are being applied.
     applying: Activity,
@@ -39,11 +42,19 @@ struct State {
     next_sync: Duration,
     /// The last report, whose troubles are not logged again.
     logged: Report,
+    /// The store's, at the last step.
+    rules_version: u64,
 }
 
 impl Follower {
-    pub fn new(store: &Store, root: &Path, applying: Activity) -> Self {
-        let (feed, notified) = (store.future_changes(store_changes::matters), Arc::new(AtomicBool::new(false)));
+    /// `load_rules` is called between finding that files have changed and applying them, so that a rule which came with
+    /// them is in force.
+    pub fn new(store: &Store, root: &Path, applying: Activity, load_rules: impl Fn() + Send + 'static) -> Self {
+        let (awaited, notified) = (Arc::<RwLock<HashSet<KindId>>>::default(), Arc::new(AtomicBool::new(false)));
+        let feed = store.future_changes({
+            let awaited = awaited.clone();
+            move |change| store_changes::matters(change) || awaited.read().contains(&change.key.kind)
+        });
         let watch = Watch::new({
             let (feed, notified) = (feed.clone(), notified.clone());
             move || {
@@ -51,10 +62,16 @@ impl Follower {
                 feed.nudge();
             }
         });
-        let folder = Folder::open(store, root);
-        let state =
-            State { folder, watch, started: Instant::now(), next_sync: Duration::ZERO, logged: Report::default() };
-        Self { feed, notified, stopped: AtomicBool::new(false), applying, state: Mutex::new(state) }
+        let folder = Folder { before_applying: Box::new(load_rules), ..Folder::open(store, root) };
+        let state = State {
+            folder,
+            watch,
+            started: Instant::now(),
+            next_sync: Duration::ZERO,
+            logged: Report::default(),
+            rules_version: 0,
+        };
+        Self { feed, notified, awaited, stopped: AtomicBool::new(false), applying, state: Mutex::new(state) }
     }
 
     /// Blocks until `stop`.
@@ -102,13 +119,16 @@ impl Follower {
         let _busy = self.applying.begin();
         let now = state.started.elapsed();
         state.folder.handle_changes(&self.feed.drain());
-        if must_sync || now >= state.next_sync {
+        let rules_version = state.folder.store.rules_version();
+        let has_new_rules = std::mem::replace(&mut state.rules_version, rules_version) != rules_version;
+        if must_sync || has_new_rules || now >= state.next_sync {
             self.notified.store(false, Ordering::SeqCst);
             state.sync(now);
         } else if !state.folder.dirty.is_empty() {
             let changes = state.folder.apply_pending(now);
             state.log(&changes);
         }
+        *self.awaited.write() = state.folder.awaited_kinds();
         if let Some(due) = state.folder.prune_time().filter(|_| state.folder.being_written.is_empty()) {
             state.next_sync = state.next_sync.min(due);
         }

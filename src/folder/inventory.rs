@@ -18,6 +18,8 @@ pub struct Record {
     pub uid: Str,
     /// The manifest as last applied. Drift is measured against it.
     pub applied: Object,
+    /// The same with the values that rules put in place of its own, if they did. Drift is then measured against this.
+    pub amended: Option<Object>,
     /// Why its deletion waits for `setpoint confirm`. Empty if it doesn't.
     pub hold: Str,
     /// The folder that `file` was in, if the daemon has since been started on another. Otherwise empty.
@@ -67,6 +69,7 @@ impl Inventory {
         if self.get(key) != Some(&record) {
             let mut note = map! { "file": &record.file, "uid": &record.uid, "applied": record.applied.clone(), "hold": &record.hold };
             note.set_or_remove("formerRoot", Some(&record.former_root).filter(|root| !root.is_empty()));
+            note.set_or_remove("amended", record.amended.clone());
             self.save(key, Some(note.into()));
             self.records.insert(key.clone(), record);
         }
@@ -118,5 +121,5 @@ impl Inventory {
 fn record(note: &Value) -> Record {
     let applied = Object(note["applied"].as_map().cloned().unwrap_or_default());
     let [file, uid, hold, former_root] = ["file", "uid", "hold", "formerRoot"].map(|field| note[field].text());
-    Record { file, uid, applied, hold, former_root }
+    Record { file, uid, applied, amended: note["amended"].as_map().cloned().map(Object), hold, former_root }
 }

@@ -5,6 +5,7 @@
 
 mod apply;
 mod apply_files;
+mod blame;
 mod cascade;
 mod dotenv;
 mod drift;
@@ -39,6 +40,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+pub use blame::blame;
 pub use drift::{Drift, drift};
 pub use follow::Follower;
 pub use health::{HealthReport, Unhealthy, health_report, verdicts};
@@ -78,6 +80,7 @@ struct Folder {
     orphans: HashMap<ObjectKey, Orphan>,
     /// How many objects the folder defined when orphans were last looked for.
     last_defined: usize,
+    before_applying: Box<dyn Fn() + Send>,
 }
 
 /// Applies a folder once, and prunes without a grace. Returns what changed, and what kept the rest from being applied.
@@ -126,6 +129,7 @@ impl Folder {
             dirty: BTreeSet::new(),
             being_written: BTreeSet::new(),
             orphans: HashMap::default(),
+            before_applying: Box::new(|| {}),
         }
     }
 

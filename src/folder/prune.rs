@@ -45,7 +45,10 @@ impl Folder {
             orphans.map(|(key, _)| (key.clone(), before.get(key).map_or(now, |known| known.vanished))).collect();
         let mut holds = self.holds(&orphans);
         for (key, vanished) in orphans {
-            let state = match (holds.remove(&key), before.get(&key).map(|known| &known.state)) {
+            let state = match (
+                holds.remove(&key).or_else(|| self.held_by_rule(&key)),
+                before.get(&key).map(|known| &known.state),
+            ) {
                 (Some(hold), _) => PruneState::Held(hold),
                 (None, Some(PruneState::Scheduled(since))) => PruneState::Scheduled(*since),
                 (None, _) => PruneState::Scheduled(now),
@@ -54,6 +57,14 @@ impl Folder {
             self.orphans.insert(key, Orphan { vanished, had_company, state });
         }
         self.last_defined = self.defined_in.len();
+    }
+
+    fn held_by_rule(&self, key: &ObjectKey) -> Option<Hold> {
+        let live = removal::live_object(&self.store, key, self.inventory.get(key)?)?;
+        let ruling = removal::delete(&self.store, key, &live, true).err()?.ruling?;
+        let fault =
+            ruling.denials.first().filter(|_| Removal::of_itself(&self.store, key, &live) == Removal::Delete)?;
+        Some(Hold::new(Until::Mended, format!("its deletion is refused by {fault}")))
     }
 
     fn scheduled(&self) -> impl Iterator<Item = (&ObjectKey, Duration)> {

@@ -45,7 +45,10 @@ pub fn delete(store: &Store, key: &ObjectKey, live: &Object, dry_run: bool) -> R
 impl Removal {
     /// As far as the object itself tells, without a look at what is in it.
     pub fn of_itself(store: &Store, key: &ObjectKey, live: &Object) -> Self {
-        let is_forbidden = || delete(store, key, live, true).is_err_and(|refusal| refusal.reason == Reason::Forbidden);
+        let is_forbidden = || {
+            delete(store, key, live, true)
+                .is_err_and(|refusal| refusal.reason == Reason::Forbidden && refusal.ruling.is_none())
+        };
         if is_protected(live) {
             Self::Keep
         } else if key.kind == KindId::NAMESPACE && is_forbidden() {
@@ -78,7 +81,7 @@ impl Removal {
             }
         };
         match outcome {
-            Err(refusal) if refusal.reason.code() >= 500 => Err(refusal),
+            Err(refusal) if refusal.reason.code() >= 500 || refusal.ruling.is_some() => Err(refusal),
             outcome => Ok(outcome.ok()),
         }
     }

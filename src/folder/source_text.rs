@@ -50,6 +50,11 @@ impl SourceText {
     }
 }
 
+/// The place of a rule's fault. One about the whole object is put at its name.
+pub fn locate_fault(document: &Node, path: &str) -> usize {
+    locate(document, if path.is_empty() { "metadata.name" } else { path })
+}
+
 /// The place of a field such as `spec.ports[0].name` or `metadata.labels[a.b/c]`, or of the nearest one above it.
 pub fn locate(document: &Node, field: &str) -> usize {
     let (mut node, mut at, mut rest) = (document, document.at, field);

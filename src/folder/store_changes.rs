@@ -1,9 +1,11 @@
 //! What the folder does about changes in the store: it brings deleted objects back, and lets waiting ones in.
 
+use foldhash::HashSet;
+
 use super::apply::{self, ApplyOrder, apply_order};
 use super::{FILE_ANNOTATION, Folder};
 use crate::object::{KindId, Object, ObjectKey, Str};
-use crate::store::Change;
+use crate::store::{Change, Query};
 
 /// Whether `Folder::handle_changes` may have a use for the change.
 pub fn matters(change: &Change) -> bool {
@@ -28,6 +30,7 @@ impl Folder {
                 self.handle_deletion(&change.key, old);
             }
         }
+        self.retry_denied_on(changes.iter().map(|change| &change.key));
         if changes.iter().any(|change| apply_order(change.key.kind) == ApplyOrder::Container) {
             self.retry();
         } else if changes.iter().any(|change| apply_order(change.key.kind) == ApplyOrder::Policy) {
@@ -64,7 +67,23 @@ impl Folder {
         self.dirty.extend(self.files.iter().filter(|(_, file)| file.may_get_further()).map(|(name, _)| name.clone()));
     }
 
+    /// Also those that a rule has refused.
     pub(super) fn retry_waiting(&mut self) {
-        self.dirty.extend(self.files.iter().filter(|(_, file)| !file.waiting.is_empty()).map(|(name, _)| name.clone()));
+        let waiting = self.files.iter().filter(|(_, file)| !file.waiting.is_empty() || file.denied_on.is_some());
+        self.dirty.extend(waiting.map(|(name, _)| name.clone()));
+    }
+
+    /// Marks as dirty the files that a rule has refused after it read one of these objects.
+    pub(super) fn retry_denied_on<'a>(&mut self, changed: impl Iterator<Item = &'a ObjectKey> + Clone) {
+        let is_changed = |read: &Query| changed.clone().any(|key| read.may_find(key));
+        if changed.clone().next().is_some() {
+            let denied = self.files.iter().filter(|(_, file)| file.denied_on.iter().flatten().any(is_changed));
+            self.dirty.extend(denied.map(|(name, _)| name.clone()));
+        }
+    }
+
+    /// The kinds that rules read as they refused files.
+    pub(super) fn awaited_kinds(&self) -> HashSet<KindId> {
+        self.files.values().flat_map(|file| file.denied_on.iter().flatten()).map(|read| read.kind).collect()
     }
 }

@@ -54,6 +54,9 @@ impl Folder {
 
     /// Applies the dirty files, and deletes nothing: that takes a fresh scan.
     pub(super) fn apply_pending(&mut self, now: Duration) -> Vec<Change> {
+        if !self.dirty.is_empty() {
+            (self.before_applying)();
+        }
         let changes = self.apply_dirty(&|folder, name| folder.read(name, now));
         self.find_orphans(now);
         changes

@@ -4,8 +4,8 @@ use super::rules::{DEFAULT_RULES, Rules, WITH_GENERATION};
 use super::scale::Scaling;
 use super::schema::{Defaulter, Schema};
 use super::{
-    Kind, autoscaler, batch, config, custom, event, ingress, namespace, node, pod, policy, rbac, service, storage,
-    webhook, workload,
+    Kind, admission_policy, autoscaler, batch, config, custom, event, ingress, namespace, node, pod, policy, rbac,
+    service, storage, webhook, workload,
 };
 use crate::object::{KindId, Object, Str};
 
@@ -86,8 +86,8 @@ static GROUPS: &[(&str, &[Row])] = &[
     ]),
     ("admissionregistration.k8s.io/v1", &[
         ("MutatingWebhookConfiguration mutatingwebhookconfigurations", GLOBAL | INERT, &webhook::CONFIGURATION),
-        ("ValidatingAdmissionPolicy validatingadmissionpolicies", GLOBAL | INERT, &WITH_GENERATION),
-        ("ValidatingAdmissionPolicyBinding validatingadmissionpolicybindings", GLOBAL | INERT, &WITH_GENERATION),
+        ("ValidatingAdmissionPolicy validatingadmissionpolicies", GLOBAL, &admission_policy::POLICY),
+        ("ValidatingAdmissionPolicyBinding validatingadmissionpolicybindings", GLOBAL, &admission_policy::BINDING),
         ("ValidatingWebhookConfiguration validatingwebhookconfigurations", GLOBAL | INERT, &webhook::CONFIGURATION),
     ]),
     ("apiregistration.k8s.io/v1", &[("APIService apiservices", GLOBAL | INERT, &webhook::API_SERVICE)]),
@@ -151,6 +151,7 @@ fn kind(api_version: &str, &(names, traits, rules): &Row) -> Kind {
 /// What fills in the defaults of a built-in type, wherever in an object it occurs.
 pub fn defaulter(type_name: &str) -> Option<Defaulter> {
     let families = [
+        admission_policy::DEFAULTS,
         rbac::DEFAULTS,
         autoscaler::DEFAULTS,
         batch::DEFAULTS,

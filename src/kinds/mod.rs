@@ -2,6 +2,7 @@
 //!
 //! `catalog` lists the built-in kinds, each with the `Rules` that its family's module holds.
 
+mod admission_policy;
 mod autoscaler;
 mod batch;
 mod catalog;
@@ -36,6 +37,6 @@ pub use kind::{Kind, Part};
 pub use pod::is_host_image;
 pub use policy::SYSTEM_PRIORITIES;
 pub use registry::Registry;
-pub use schema::{Field, Form, Record, Schema};
+pub use schema::{Field, Form, Record, Schema, cel};
 pub use service::{MOVED_PORTS, has_health_port, has_node_ports, moved_ports};
 pub use workload::Rollout;

@@ -69,16 +69,17 @@ fn validate(hook: &Cursor) {
         .field("url")
         .syntax(|url| if url.starts_with("https://") { Ok(()) } else { Err("must start with https://") });
     validate_service(&client.field("service"));
-    for rule in hook.field("rules").each() {
-        rule.field("scope").one_of(&["*", "Cluster", "Namespaced"]);
-        rule.field("apiGroups").required();
-        for list in ["operations", "apiVersions", "resources"] {
-            rule.field(list).required().each().for_each(|item| _ = item.required());
-        }
-        rule.field("operations")
-            .each()
-            .for_each(|verb| _ = verb.one_of(&["*", "CREATE", "UPDATE", "DELETE", "CONNECT"]));
+    hook.field("rules").each().for_each(|rule| validate_rule(&rule));
+}
+
+/// Which requests a webhook or a policy is for.
+pub fn validate_rule(rule: &Cursor) {
+    rule.field("scope").one_of(&["*", "Cluster", "Namespaced"]);
+    rule.field("apiGroups").required();
+    for list in ["operations", "apiVersions", "resources"] {
+        rule.field(list).required().each().for_each(|item| _ = item.required());
     }
+    rule.field("operations").each().for_each(|verb| _ = verb.one_of(&["*", "CREATE", "UPDATE", "DELETE", "CONNECT"]));
 }
 
 fn validate_service(service: &Cursor) {

@@ -48,6 +48,8 @@ known_kinds! {
     SERVICE = "Service",
     SERVICE_ACCOUNT = "ServiceAccount",
     STATEFUL_SET = "StatefulSet.apps",
+    POLICY = "ValidatingAdmissionPolicy.admissionregistration.k8s.io",
+    POLICY_BINDING = "ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io",
     STORAGE_CLASS = "StorageClass.storage.k8s.io",
 }
 

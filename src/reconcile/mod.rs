@@ -110,6 +110,10 @@ impl Reconciler {
 
     /// Starts a controller, or replaces the one of its name. Each of its objects gets a pass.
     pub fn start(&self, script: &Arc<Script>) -> Result<(), Refusal> {
+        if !script.has_reconcile {
+            self.stop(&script.name);
+            return Ok(());
+        }
         let store = &self.0.store;
         let all = || store.kinds().stored().iter().filter(|kind| !kind.is_computed).map(|kind| kind.id).collect();
         match script.controls.kind {
@@ -141,6 +145,7 @@ impl Reconciler {
         let (version, now) = (self.0.store.version(), self.0.store.now());
         let changes = self.0.feed.drain();
         changes.iter().for_each(|change| queue.dispatch(change, now));
+        queue.follow_rules(self.0.store.rules_version(), now);
         queue.fire_timers(now);
         let job = queue.take(version, shuffle).ok_or_else(|| queue.next_timer());
         self.0.declaring.update(queue.is_declaring(), queue.dispatched);

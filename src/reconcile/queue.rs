@@ -13,6 +13,7 @@ use super::subscriptions::Subscriptions;
 use super::task::{Cause, ControllerId, Stage, Task, TaskId, Trigger};
 use super::{Job, loops};
 use crate::object::{KindId, ObjectKey, Str, hash_of};
+use crate::script::pass::all_rules;
 use crate::script::{Script, Wake};
 use crate::store::{Change, InterestId, Query};
 
@@ -87,6 +88,8 @@ pub struct Queue {
     last_now: Timestamp,
     /// The version of the latest change that has been dispatched.
     pub dispatched: u64,
+    /// The store's `rules_version` at the last look.
+    rules_version: u64,
     /// Why a task was last throttled as a loop, until someone takes it.
     pub loop_warning: Option<String>,
 }
@@ -145,6 +148,15 @@ impl Queue {
     pub fn again(&mut self, controller: &str, key: &ObjectKey, now: Timestamp) {
         if let Some(&task) = self.by_name.get(controller).and_then(|id| self.controllers[*id].tasks.get(key)) {
             self.wake(task, || Cause::Retry, 0, true, now);
+        }
+    }
+
+    /// If the rules have changed, wakes the tasks whose last pass had a write refused by one.
+    pub fn follow_rules(&mut self, version: u64, now: Timestamp) {
+        if std::mem::replace(&mut self.rules_version, version) != version {
+            for task in self.subscriptions.readers(&all_rules(), &Wake::Always) {
+                self.wake(task, || Cause::Rules, 0, true, now);
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::object::{Filter, KindId, Test, Value};
+use crate::script::pass::all_rules;
 use crate::store::Query;
 
 const MOST_LINES: usize = 20;
@@ -13,6 +14,7 @@ pub fn describe<'a>(queries: impl Iterator<Item = &'a Query>) -> Vec<String> {
     let (mut lines, mut kinds_by_scope) = (Vec::new(), BTreeMap::<String, Vec<KindId>>::new());
     for query in queries {
         match query.name {
+            _ if *query == all_rules() => lines.push("the rules, one of which refused a write".into()),
             Some(_) => lines.push(query.to_string()),
             None => kinds_by_scope.entry(scope(query)).or_default().push(query.kind),
         }

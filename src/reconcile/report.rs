@@ -9,6 +9,7 @@ use super::reads;
 use super::task::{PassRecord, Stage, Task};
 use crate::object::{ObjectKey, time};
 use crate::script::{Script, WriteRecord};
+use crate::store::RefusedWrite;
 
 /// One controller's present load, and its totals since the daemon started.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -162,6 +163,13 @@ impl Reconciler {
             }
         }
         errors
+    }
+
+    /// The writes that passes are failing on, and that a user's file is to blame for.
+    pub fn refused_writes(&self) -> Vec<RefusedWrite> {
+        let queue = self.0.queue.lock();
+        let tasks = queue.controllers.iter().flat_map(|controller| controller.tasks.values());
+        tasks.filter_map(|id| queue.task(*id).error()?.refused.as_deref().cloned()).collect()
     }
 
     pub fn task_reports(&self, key: &ObjectKey) -> Vec<TaskReport> {

@@ -43,6 +43,14 @@ impl Subscriptions {
         }
     }
 
+    /// The tasks that have made exactly this read, in order.
+    pub fn readers(&self, query: &Query, wake: &Wake) -> Vec<TaskId> {
+        let found = self.by_read.get(&hash_of((query, wake))).and_then(|id| self.interests.get(*id));
+        let mut tasks: Vec<TaskId> = found.into_iter().flat_map(|(_, it)| it.tasks.iter().copied()).collect();
+        tasks.sort_unstable();
+        tasks
+    }
+
     pub fn query(&self, id: InterestId) -> Option<&Query> {
         self.interests.get(id).map(|(query, _)| query)
     }

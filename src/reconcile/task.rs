@@ -21,6 +21,7 @@ const HISTORY_LENGTH: usize = 5;
 pub enum Cause {
     Start,
     Reload,
+    Rules,
     Timer,
     Retry,
     Change { verb: &'static str, key: ObjectKey, writer: Str },
@@ -37,6 +38,7 @@ impl fmt::Display for Cause {
         match self {
             Self::Start => f.write_str("the controller started"),
             Self::Reload => f.write_str("the script was saved"),
+            Self::Rules => f.write_str("the rules changed"),
             Self::Timer => f.write_str("its timer"),
             Self::Retry => f.write_str("a retry"),
             Self::Change { verb, key, writer } => write!(f, "{writer} {verb} {key}"),

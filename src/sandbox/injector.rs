@@ -1,8 +1,10 @@
 //! What stands between a sandbox's controllers and everything else. It keeps the history, and lets the faults in.
 
 use std::cell::{Cell, RefCell};
+use std::sync::Arc;
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 
 use super::faults::{Faults, WriteFault};
 use super::history::History;
@@ -17,13 +19,31 @@ pub const REFUSED: &str = "the test refused this write, as a fault";
 
 type Outside = Box<dyn Fn(&Effect) -> ScriptResult<Value>>;
 
+/// What controllers, rules and the test have printed. Clones share it.
+#[derive(Clone, Default)]
+pub struct Printed(Arc<Mutex<Vec<String>>>);
+
+impl Printed {
+    pub fn add(&self, text: &str) {
+        const MOST_LINES: usize = 200;
+        let mut lines = self.0.lock();
+        if lines.len() < MOST_LINES {
+            lines.push(text.into());
+        }
+    }
+
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
 pub struct FaultInjector {
     pub store: Store,
     pub history: RefCell<History>,
     pub faults: RefCell<Option<Faults>>,
     /// How many writes controllers have tried.
     pub writes: Cell<usize>,
-    pub printed: RefCell<Vec<String>>,
+    pub printed: Printed,
     /// Stands in for every effect.
     outside: Outside,
     /// The one whose pass is running.
@@ -43,7 +63,7 @@ impl FaultInjector {
             history: History::begin(store).into(),
             faults: None.into(),
             writes: 0.into(),
-            printed: RefCell::default(),
+            printed: Printed::default(),
             outside: Box::new(outside),
             controller: RefCell::default(),
             met_fault: false.into(),
@@ -134,10 +154,6 @@ impl Interceptor for FaultInjector {
     }
 
     fn print(&self, text: &str) {
-        const MOST_LINES: usize = 200;
-        let mut printed = self.printed.borrow_mut();
-        if printed.len() < MOST_LINES {
-            printed.push(text.into());
-        }
+        self.printed.add(text);
     }
 }

@@ -14,9 +14,10 @@ use super::{Part, SIMULATOR, Sandbox};
 use crate::folder::{self, Drift, FILE_ANNOTATION, Remark};
 use crate::object::{Clock, Diagnostic, KindId, Object, ObjectKey, condition, time};
 use crate::reconcile::Failing;
-use crate::script::{Origin, Script, ScriptSet, Sources};
+use crate::rules::Rules;
+use crate::script::{Script, ScriptSet, Sources};
 use crate::store::disk::Snapshot;
-use crate::store::{Actor, Change, DeleteOptions, Environment, Feed, Query, Store, Subresource};
+use crate::store::{Actor, Change, DeleteOptions, Environment, Feed, Query, RefusedWrite, Store, Subresource};
 
 /// An object may wait for what a controller makes of another, as a replaced Job waits for its Pods to go.
 const MOST_ROUNDS: usize = 5;
@@ -27,6 +28,7 @@ pub struct Plan {
     pub steps: Vec<Step>,
     pub drift: Vec<Drift>,
     pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
     pub waiting: Vec<Remark>,
     pub held: Vec<Remark>,
     /// Users' controllers whose reaction is not known, since they failed or wanted an effect.
@@ -41,20 +43,22 @@ pub struct Step {
     /// The file, or else the controller, that it comes from.
     pub by: String,
     pub fields: Vec<String>,
+    /// What rules would change in it.
+    pub amendments: Vec<String>,
 }
 
 /// `state` is `None` for a project that has not run yet.
 pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Plan {
     let environment = Environment { clock: Clock::starting_at(Timestamp::now()), seed: None };
     let store = Store::from_snapshot(state.unwrap_or_default(), environment);
-    let injector =
-        Rc::new(FaultInjector::new(&store, |effect| Err(format!("it would {effect}, which a plan doesn't do").into())));
+    let injector = without_effects(&store);
     let script_set = ScriptSet::default().updated(&store, sources, |_| true);
     let scripts = script_set.scripts();
+    let rules = Rules::enforce(&store, &scripts, |_| {});
     let settle = |sandbox: &mut Sandbox| drop(sandbox.run_until(store.now(), &|| Ok(())));
 
     // What the built-in controllers would do in any case is no part of the plan.
-    let built_in: Vec<_> = scripts.iter().filter(|script| is_built_in(script)).cloned().collect();
+    let built_in: Vec<_> = scripts.iter().filter(|script| script.is_built_in()).cloned().collect();
     let parts = if store.count(&Query::all(KindId::NODE)) == 0 { [SIMULATOR] } else { [AGENT] };
     settle(&mut Sandbox::start(injector.clone(), &built_in, &parts, false));
     injector.history.borrow_mut().clear();
@@ -69,30 +73,49 @@ pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Pla
         }
         settle(&mut sandbox);
     }
-    let errors = [script_set.errors(), report.errors].concat();
+    let (refused, (misnamed, unknown_kinds)) = (sandbox.reconciler.refused_writes(), rules.unknown_kinds(&store));
+    let errors = [script_set.errors(), misnamed, report.errors, folder::blame(&store, manifests, &refused)].concat();
+    let warnings = [report.warnings, unknown_kinds, rules.mistakes()].concat();
     let mut unknown = sandbox.reconciler.failing(usize::MAX);
     unknown.retain(|failing| !built_in.iter().any(|script| script.name == failing.controller.as_str()));
     let changes = injector.history.borrow_mut().changes_after(0);
-    let steps = steps(&changes, &scripts);
-    Plan { steps, drift: folder::drift(&store), errors, waiting: report.waiting, held: report.held, unknown }
+    let steps = steps(&store, &changes, &scripts);
+    Plan { steps, drift: folder::drift(&store), errors, warnings, waiting: report.waiting, held: report.held, unknown }
 }
 
-fn is_built_in(script: &Script) -> bool {
-    script.unit.files().iter().all(|file| file.origin == Origin::BuiltIn)
+/// The writes that controllers would have refused as they act on what `store` holds. No clock moves, and no Pod starts.
+pub fn refused_writes(store: &Store, scripts: &[Arc<Script>], rules: &Rules) -> Vec<RefusedWrite> {
+    // Only what can end in a refusal is worth the time.
+    let runs_all = rules.reach_past_templates(store);
+    let is_wanted = |script: &&Arc<Script>| {
+        let has_objects = script.controls.kind.is_some_and(|kind| store.count(&Query::all(kind)) > 0);
+        runs_all
+            || script.controls.definition.is_some()
+                && has_objects
+                && (script.is_built_in() || rules.has_users_scripts())
+    };
+    let scripts: Vec<_> = scripts.iter().filter(is_wanted).cloned().collect();
+    let mut sandbox = Sandbox::start(without_effects(store), &scripts, &[], false);
+    drop(sandbox.run_until(store.now(), &|| Ok(())));
+    sandbox.reconciler.refused_writes()
+}
+
+fn without_effects(store: &Store) -> Rc<FaultInjector> {
+    Rc::new(FaultInjector::new(store, |effect| Err(format!("it would {effect}, which a plan doesn't do").into())))
 }
 
 /// For each object, the sum of its changes, in the order in which they began.
-fn steps(changes: &[Arc<Change>], scripts: &[Arc<Script>]) -> Vec<Step> {
+fn steps(store: &Store, changes: &[Arc<Change>], scripts: &[Arc<Script>]) -> Vec<Step> {
     let mut by_object: BTreeMap<&ObjectKey, Vec<&Change>> = BTreeMap::new();
     for change in changes.iter().filter(|change| ![KindId::EVENT, KindId::LEASE].contains(&change.key.kind)) {
         by_object.entry(&change.key).or_default().push(change);
     }
-    let mut steps: Vec<(u64, Step)> = by_object.values().filter_map(|changes| step(changes, scripts)).collect();
+    let mut steps: Vec<(u64, Step)> = by_object.values().filter_map(|changes| step(store, changes, scripts)).collect();
     steps.sort_by_key(|(version, _)| *version);
     steps.into_iter().map(|(_, step)| step).collect()
 }
 
-fn step(changes: &[&Change], scripts: &[Arc<Script>]) -> Option<(u64, Step)> {
+fn step(store: &Store, changes: &[&Change], scripts: &[Arc<Script>]) -> Option<(u64, Step)> {
     let (key, old, new) = (&changes.first()?.key, &changes.first()?.old, &changes.last()?.new);
     let (action, fields) = match (old, new) {
         (None, None) => return None,
@@ -106,7 +129,8 @@ fn step(changes: &[&Change], scripts: &[Arc<Script>]) -> Option<(u64, Step)> {
     let cause = changes.iter().find(|it| it.old.as_ref().map(intent) != it.new.as_ref().map(intent))?;
     let is_scripts = scripts.iter().any(|script| script.name == cause.writer);
     let by = cause.object().annotation(FILE_ANNOTATION).filter(|_| !is_scripts).unwrap_or(&cause.writer);
-    Some((cause.version, Step { action, object: key.to_string(), by: by.into(), fields }))
+    let amendments = store.amendments(key).iter().map(ToString::to_string).collect();
+    Some((cause.version, Step { action, object: key.to_string(), by: by.into(), fields, amendments }))
 }
 
 /// Without what is only reported about it.

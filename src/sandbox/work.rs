@@ -40,6 +40,7 @@ impl WorkCounter {
             Store::in_memory(Environment { clock: Clock::starting_at(Timestamp::constant(1 << 30, 0)), seed: Some(1) });
         let scripts: Vec<_> = load(&Sources::default(), |_| true).into_iter().map(|(_, it)| it.unwrap()).collect();
         assert!(define_kinds(&store, &scripts).is_empty());
+        crate::rules::Rules::enforce(&store, &scripts, |_| {});
         let injector = Rc::new(FaultInjector::new(&store, |_| unreachable!("no built-in has effects")));
         let mut counter = Self(Sandbox::start(injector, &scripts, &[SCHEDULER, SIMULATOR], true));
         counter.apply("", 0);

@@ -1,4 +1,4 @@
-//! A script that is ready to run as a controller, and loading all of a folder's.
+//! A script that is ready to run as a controller or as a rule, and loading all of a folder's.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -11,7 +11,7 @@ use super::controls::Controls;
 use super::engine;
 use super::needs::{self, Act, Need};
 use super::pass::Controller;
-use super::sources::Sources;
+use super::sources::{Origin, Sources};
 use super::value::{ScriptResult, to_map};
 use crate::kinds::Registry;
 use crate::object::{Diagnostic, KindId, Object, Str};
@@ -20,7 +20,11 @@ pub struct Script {
     pub name: Str,
     pub controls: Controls,
     pub unit: Arc<Unit>,
+    pub has_reconcile: bool,
     pub has_finalize: bool,
+    /// How many parameters each takes, if it is there and the script has rules.
+    pub mutate: Option<usize>,
+    pub validate: Option<usize>,
     /// Holds an object until `finalize` is done.
     pub finalizer: Str,
     /// Holds an object until its children in other namespaces are gone.
@@ -40,7 +44,29 @@ pub fn load(sources: &Sources, wanted: impl Fn(&str) -> bool) -> Loaded {
     std::sync::LazyLock::force(&engine::ENGINE);
     let mut compiler = Compiler::new(sources, |path| !path.ends_with(".test.rhai"));
     let names = sources.controllers().into_iter().filter(|name| wanted(name));
-    names.map(|name| (name.into(), Script::compile(&mut compiler, sources, name).map(Arc::new))).collect()
+    let mut loaded = Loaded::new();
+    for name in names {
+        let script = Script::compile(&mut compiler, sources, name).map(Arc::new);
+        let own_kinds = script.as_ref().map(|script| script.controls.kind_names()).unwrap_or_default();
+        loaded.push((name.into(), script));
+        if let Some(alias) = sources.alias_of_shadowed(name).filter(|alias| wanted(alias))
+            && let Ok(built_in) = Script::compile(&mut compiler, sources, &alias)
+            && !built_in.controls.kind_names().split(',').any(|kind| own_kinds.split(',').any(|own| own == kind))
+        {
+            loaded.push((alias.into(), Ok(Arc::new(built_in))));
+        }
+    }
+    loaded
+}
+
+/// How many parameters the rule function of this name takes.
+fn rule_function(unit: &Unit, name: &str) -> Result<Option<usize>, Diagnostic> {
+    let parameters = [2, 1].into_iter().find(|count| unit.has_function(name, *count));
+    if parameters.is_none() && unit.ast.iter_functions().any(|function| function.name == name) {
+        let message = format!("`{name}` must have one or two parameters and not be private");
+        return Err(unit.at_function(name, message).hint(format!("write: fn {name}(object) {{ … }}")));
+    }
+    Ok(parameters)
 }
 
 /// Compiles every controller: those that load, and why the others don't.
@@ -72,10 +98,21 @@ impl Script {
             );
         };
         let controls = to_map(&declared).map_err(|_| "CONTROLS must be a map of plain values".into());
-        let controls = controls.and_then(|map| Controls::parse(&map)).map_err(|message| unit.at_controls(message))?;
-        let has_finalize = unit.has_function("finalize", 1);
-        if !unit.has_function("reconcile", 1) {
-            return Err(fault("the script has no `reconcile` with one parameter", "add: fn reconcile(object) { … }"));
+        let (has_reconcile, has_finalize) = (unit.has_function("reconcile", 1), unit.has_function("finalize", 1));
+        let defines = |name: &str| unit.ast.iter_functions().any(|function| function.name == name);
+        let is_only_rule = !defines("reconcile") && !defines("finalize") && (defines("validate") || defines("mutate"));
+        let controls = controls.and_then(|map| Controls::parse(&map, !is_only_rule));
+        let controls = controls.map_err(|message| unit.at_controls(message))?;
+        if !has_reconcile && !is_only_rule {
+            let hint = "add: fn reconcile(object) { … }, or for a rule: fn validate(object) { … }";
+            return Err(fault("the script has no `reconcile` with one parameter", hint));
+        }
+        let (mutate, validate) = match controls.rules {
+            Some(_) => (rule_function(&unit, "mutate")?, rule_function(&unit, "validate")?),
+            None => (None, None),
+        };
+        if controls.rules.is_some() && mutate.or(validate).is_none() {
+            return Err(unit.at_controls("`rules` has no effect without a `validate` or a `mutate`".into()));
         }
         if !has_finalize && unit.ast.iter_functions().any(|function| function.name == "finalize") {
             return Err(fault(
@@ -88,7 +125,10 @@ impl Script {
             name: name.into(),
             controls,
             unit,
+            has_reconcile,
             has_finalize,
+            mutate,
+            validate,
             finalizer: format!("setpoint.local/{name}").into(),
             children_finalizer: format!("children.setpoint.local/{name}").into(),
             project: folder.parent().unwrap_or(&folder).into(),
@@ -114,14 +154,30 @@ impl Script {
         ours.iter().map(|file| &file.text).eq(theirs.iter().map(|file| &file.text))
     }
 
+    /// Of its passes.
     pub fn needs(&self) -> &[Need] {
-        self.needs.get_or_init(|| needs::of(&self.unit, &self.controls))
+        self.needs.get_or_init(|| if self.has_reconcile { needs::of(&self.unit, &self.controls) } else { Vec::new() })
+    }
+
+    pub fn rule_needs(&self) -> Vec<Need> {
+        let entries = [("mutate", self.mutate), ("validate", self.validate)];
+        let entries: Vec<_> = entries.into_iter().filter_map(|(name, parameters)| Some((name, parameters?))).collect();
+        if entries.is_empty() { Vec::new() } else { needs::of_rules(&self.unit, &self.controls, &entries) }
+    }
+
+    /// Whether it is made of built-in files alone.
+    pub fn is_built_in(&self) -> bool {
+        self.unit.files().iter().all(|file| file.origin == Origin::BuiltIn)
     }
 
     pub(super) fn call(&self, function: &str, object: Object) -> ScriptResult<Dynamic> {
+        self.call_with(function, &mut [&mut Dynamic::from(object.0)])
+    }
+
+    pub(super) fn call_with(&self, function: &str, arguments: &mut [&mut Dynamic]) -> ScriptResult<Dynamic> {
         let spare = self.runtimes.lock().pop();
         let (mut global, mut caches) = spare.unwrap_or_else(|| (self.unit.runtime(), Caches::new()));
-        let result = compile::call(&mut global, &mut caches, function, &mut [&mut Dynamic::from(object.0)]);
+        let result = compile::call(&mut global, &mut caches, function, arguments);
         self.runtimes.lock().push((global, caches));
         result
     }

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use super::effect::Effects;
 use super::options::{Wake, filter, only_keys, selector};
+use super::rule_controls::{self, RuleControls};
 use super::schema;
 use crate::object::{Filter, KindId, Map, Object, Selector, Str, Value};
 
 const DEFAULT_MAX_OBJECTS: usize = 50_000;
 const KEYS: [&str; 8] = ["apiVersion", "kind", "labels", "fields", "wake", "serial", "max_objects", "effects"];
+const FOR_PASSES: [&str; 3] = ["wake", "max_objects", "effects"];
 
 pub struct Controls {
-    /// `None` for every kind.
+    /// `None` for every kind, and for a rule's list of kinds.
     pub kind: Option<KindId>,
     pub api_version: Str,
     /// Only objects that match both of these get passes.
@@ -28,13 +30,23 @@ pub struct Controls {
     pub definition: Option<Map>,
     /// Whether it says more about its kind than the name.
     pub describes_kind: bool,
+    /// `None` if the script has no rules.
+    pub rules: Option<RuleControls>,
 }
 
 impl Controls {
-    pub fn parse(controls: &Map) -> Result<Self, String> {
-        only_keys(controls, &[&KEYS[..], &schema::KEYS].concat(), "CONTROLS")?;
+    pub fn parse(controls: &Map, has_reconcile: bool) -> Result<Self, String> {
+        only_keys(controls, &[&KEYS[..], &schema::KEYS, &rule_controls::KEYS].concat(), "CONTROLS")?;
+        if let Some(key) = FOR_PASSES.iter().find(|key| !has_reconcile && controls.contains(key)) {
+            return Err(format!("`{key}` has no effect in a script without `reconcile`; remove it"));
+        }
+        let describes_kind = schema::KEYS.iter().any(|key| controls.contains(key));
         let (api_version, name) = (controls["apiVersion"].text(), controls["kind"].str());
         let kind = match name {
+            _ if !controls["kind"].items().is_empty() && (has_reconcile || describes_kind) => {
+                return Err("only a script that has nothing but rules can be for a list of kinds".into());
+            }
+            _ if !controls["kind"].items().is_empty() => None,
             "" => return Err("CONTROLS needs a `kind`, such as \"Website\", or \"*\" for all".into()),
             "*" => None,
             _ if api_version.is_empty() => {
@@ -49,6 +61,8 @@ impl Controls {
         if !matches!(controls["serial"], Value::Null | Value::Bool(_)) {
             return Err("`serial` is true or false".into());
         }
+        // A rule for a kind of somebody else's must not define that kind.
+        let definition = if kind.is_some() { schema::implied_by(controls)? } else { None };
         Ok(Self {
             kind,
             api_version,
@@ -58,9 +72,21 @@ impl Controls {
             serial: controls["serial"].is_true(),
             max_objects,
             effects: Effects::parse(&controls["effects"])?,
-            definition: if kind.is_some() { schema::implied_by(controls)? } else { None },
-            describes_kind: schema::KEYS.iter().any(|key| controls.contains(key)),
+            definition: definition.filter(|_| has_reconcile || describes_kind),
+            describes_kind,
+            rules: RuleControls::parse(controls, has_reconcile)?,
         })
+    }
+
+    /// For people: `Pod`, `Deployment,Job` or `*`.
+    pub fn kind_names(&self) -> String {
+        match (self.kind, &self.rules) {
+            (Some(kind), _) => kind.name().into(),
+            (None, Some(rules)) if !rules.kinds.is_empty() => {
+                rules.kinds.iter().map(|kind| kind.name.as_str()).collect::<Vec<_>>().join(",")
+            }
+            (None, _) => "*".into(),
+        }
     }
 
     pub fn selects(&self, object: &Object) -> bool {

@@ -5,6 +5,7 @@ use rhai::{EvalAltResult, LexError, ParseError, ParseErrorType, Position};
 use super::limits::Limit;
 use super::value::to_value;
 use crate::object::{Diagnostic, Value};
+use crate::store::RefusedWrite;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum ErrorClass {
@@ -19,6 +20,8 @@ pub enum ErrorClass {
 pub struct ScriptError {
     pub class: ErrorClass,
     pub diagnostic: Diagnostic,
+    /// Set if it failed on a write that a user's file is to blame for.
+    pub refused: Option<Box<RefusedWrite>>,
 }
 
 pub fn located(file: &str, text: Option<&str>, position: Position, message: impl Into<String>) -> Diagnostic {
@@ -57,9 +60,19 @@ pub fn from_parse(file: &str, text: &str, error: &ParseError) -> Diagnostic {
 }
 
 impl ScriptError {
+    pub fn new(class: ErrorClass, diagnostic: Diagnostic) -> Self {
+        Self { class, diagnostic, refused: None }
+    }
+
+    /// For a panic in the host.
+    pub fn internal(file: &str) -> Self {
+        let diagnostic = Diagnostic::new(file, "Setpoint itself failed while running this script");
+        Self::new(ErrorClass::Mistake, diagnostic.hint("please report it, with the log"))
+    }
+
     pub fn at_limit(file: &str, limit: Limit) -> Self {
         let diagnostic = Diagnostic::new(file, format!("stopped at the limit of {limit}")).hint(limit.remedy());
-        Self { class: ErrorClass::Limit, diagnostic }
+        Self::new(ErrorClass::Limit, diagnostic)
     }
 }
 
@@ -102,7 +115,7 @@ pub fn from_run<'a>(file: &str, mut error: EvalAltResult, text_of: impl Fn(&str)
         other => (ErrorClass::Mistake, other.to_string(), None),
     };
     let diagnostic = located(&file, text_of(&file), position, message);
-    ScriptError { class, diagnostic: Diagnostic { hint, notes: callers.pop().into_iter().collect(), ..diagnostic } }
+    ScriptError::new(class, Diagnostic { hint, notes: callers.pop().into_iter().collect(), ..diagnostic })
 }
 
 fn describe(thrown: Value) -> String {

@@ -18,6 +18,17 @@ pub const CREATES: usize = 10_000;
 /// A call to a function is several operations, so the time is looked at after each call or two, however costly they are.
 const CLOCK_EVERY: u32 = 4;
 
+/// How much one call into a script may use.
+pub struct Budget {
+    pub operations: u64,
+    pub memory: isize,
+    pub cpu_time: Duration,
+}
+
+const PASS: Budget = Budget { operations: OPERATIONS, memory: MEMORY, cpu_time: CPU_TIME };
+/// A writer waits for each call of a rule.
+pub const RULE: Budget = Budget { operations: 1_000_000, memory: 32 << 20, cpu_time: Duration::from_secs(1) };
+
 /// Why a script was stopped in a way that it can't catch.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Halt {
@@ -69,6 +80,7 @@ impl fmt::Display for Limit {
 struct Meter {
     /// False while no script runs on this thread.
     is_on: bool,
+    budget: &'static Budget,
     operations: u64,
     /// How often the limits have been checked: for each operation, and for each item of a list inside a function.
     checks: u32,
@@ -80,8 +92,16 @@ struct Meter {
     halt: Option<Halt>,
 }
 
-const OFF: Meter =
-    Meter { is_on: false, operations: 0, checks: 0, held_before: 0, cpu_before: None, tick: 0, halt: None };
+const OFF: Meter = Meter {
+    is_on: false,
+    budget: &PASS,
+    operations: 0,
+    checks: 0,
+    held_before: 0,
+    cpu_before: None,
+    tick: 0,
+    halt: None,
+};
 
 thread_local! {
     static METER: Cell<Meter> = const { Cell::new(OFF) };
@@ -89,7 +109,7 @@ thread_local! {
 
 impl Meter {
     fn memory_left(&self) -> isize {
-        if self.is_on { MEMORY - (allocator::held() - self.held_before) } else { MEMORY }
+        if self.is_on { self.budget.memory - (allocator::held() - self.held_before) } else { MEMORY }
     }
 
     #[inline]
@@ -101,7 +121,7 @@ impl Meter {
         if !self.checks.is_multiple_of(CLOCK_EVERY) {
             return None;
         }
-        if self.operations > OPERATIONS {
+        if self.operations > self.budget.operations {
             return Some(Limit::Operations);
         }
         let tick = coarse_time();
@@ -109,7 +129,7 @@ impl Meter {
             return None;
         }
         let now = cpu_time();
-        (now - *self.cpu_before.get_or_insert(now) > CPU_TIME).then_some(Limit::CpuTime)
+        (now - *self.cpu_before.get_or_insert(now) > self.budget.cpu_time).then_some(Limit::CpuTime)
     }
 }
 
@@ -120,6 +140,18 @@ pub fn metered<T>(work: impl FnOnce() -> T) -> (T, Option<Halt>) {
     let result = work();
     let held_before = outer.held_before + (allocator::held() - held_before);
     (result, METER.replace(Meter { held_before, cpu_before: None, ..outer }).halt)
+}
+
+/// As `metered`, within `RULE`. Its time does count against the caller's, and most calls end before the clock is read.
+pub fn metered_as_rule<T>(work: impl FnOnce() -> T) -> (T, Option<Halt>) {
+    let own = Meter { is_on: true, budget: &RULE, held_before: allocator::held(), tick: coarse_time(), ..OFF };
+    let outer = METER.replace(own);
+    (work(), METER.replace(outer).halt)
+}
+
+/// Runs `work` on a stack as `spawn` gives one, for a rule. Any thread may write, and so call rules.
+pub fn with_large_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(48 << 20, 256 << 20, work)
 }
 
 /// Adds to the count of operations, and says whether the script must stop. A halt lasts, because Rhai's `sort` and its

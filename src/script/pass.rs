@@ -1,6 +1,6 @@
 //! One run of one controller on one object: the state that the host's functions work on.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -19,6 +19,11 @@ use super::write_log::{Line, WriteLog};
 use crate::kinds::{Kind, Registry};
 use crate::object::{KindId, Object, ObjectKey, Str, Value};
 use crate::store::{Query, Refusal, Store, Write, Written};
+
+/// No object is of this kind. A pass whose write a rule has refused reads it, and is woken when the rules change.
+pub fn all_rules() -> Query {
+    Query::all(KindId::new("", "rule"))
+}
 
 /// Whoever runs the pass hears of its reads as it goes.
 pub trait ReadTracker {
@@ -85,10 +90,26 @@ pub struct Subject {
     pub(super) own_versions: Vec<Value>,
 }
 
+/// One call of a rule, which is a pass that can only read.
+#[derive(Default)]
+pub struct RuleCall {
+    /// Where its reads look unless they say otherwise. `None` for an object that is in no namespace.
+    pub namespace: Option<Str>,
+    /// What it gave to `deny`, and to `warn`: each a path and a message.
+    pub denials: Vec<(String, String)>,
+    pub warnings: Vec<(String, String)>,
+    pub reads: RefCell<Vec<Query>>,
+    pub printed: Vec<String>,
+}
+
 pub struct Pass {
     pub store: Store,
-    /// `None` in a test's own code.
+    /// `None` in a test's own code, and in a rule.
     pub subject: Option<Subject>,
+    /// `None` unless this is a rule's.
+    pub rule: Option<RuleCall>,
+    /// The last write that was refused for what it held, with the kind that it was for.
+    pub(super) refused: Option<Box<(KindId, Refusal)>>,
     /// The field manager of its writes: the controller's name.
     pub writer: Str,
     /// How many scripts' writes in a row led to this pass.
@@ -121,11 +142,15 @@ pub enum PassOutcome {
 
 thread_local! {
     static CURRENT: RefCell<Option<Box<Pass>>> = const { RefCell::new(None) };
+    /// A rule is called in the middle of a pass's write, while `CURRENT` is lent out.
+    static OF_RULE: RefCell<Option<Box<Pass>>> = const { RefCell::new(None) };
+    static IS_IN_RULE: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Lends the running pass to a function that a script called. It must not call back into a script.
 pub fn with<T>(work: impl FnOnce(&mut Pass) -> ScriptResult<T>) -> ScriptResult<T> {
-    CURRENT.with_borrow_mut(|pass| match pass {
+    let running = if IS_IN_RULE.get() { &OF_RULE } else { &CURRENT };
+    running.with_borrow_mut(|pass| match pass {
         Some(pass) => work(pass),
         None => Err("this can't be called as the script is loaded; move it into a function".into()),
     })
@@ -137,7 +162,7 @@ pub fn print(text: &str) {
         match (&pass.interceptor, &pass.subject) {
             (Some(interceptor), _) => interceptor.print(&text),
             (None, Some(subject)) => tracing::info!("{} on {}: {text}", pass.writer, subject.key),
-            (None, None) => {}
+            (None, None) => pass.rule.iter_mut().for_each(|rule| rule.printed.push(text.clone())),
         }
         Ok(())
     });
@@ -151,6 +176,8 @@ impl Pass {
         Box::new(Self {
             store: store.clone(),
             subject: None,
+            rule: None,
+            refused: None,
             writer,
             depth: 0,
             objects_made: 0,
@@ -165,7 +192,14 @@ impl Pass {
         })
     }
 
+    /// Fails in a rule.
+    pub fn may_act(&self) -> ScriptResult<()> {
+        let message = "a rule can only read; to act on an object, write a controller with `reconcile`";
+        if self.rule.is_some() { Err(message.into()) } else { Ok(()) }
+    }
+
     pub fn subject(&self) -> ScriptResult<&Subject> {
+        self.may_act()?;
         self.subject
             .as_ref()
             .ok_or_else(|| "only a controller can call this, since it works on the controller's object".into())
@@ -176,5 +210,14 @@ impl Pass {
         let outer = CURRENT.replace(Some(self));
         let (result, halt) = limits::metered(work);
         (CURRENT.replace(outer).expect("each pass that was entered inside has been left"), result, halt)
+    }
+
+    /// As `enter`, under the limits of a rule. A rule can't write, so none is called inside another.
+    pub fn enter_as_rule<T>(self: Box<Self>, work: impl FnOnce() -> T) -> (Box<Self>, T, Option<Halt>) {
+        OF_RULE.set(Some(self));
+        IS_IN_RULE.set(true);
+        let (result, halt) = limits::metered_as_rule(work);
+        IS_IN_RULE.set(false);
+        (OF_RULE.take().expect("nothing else takes it"), result, halt)
     }
 }

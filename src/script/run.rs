@@ -4,13 +4,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::controller::Script;
-use super::error::{ErrorClass, ScriptError};
+use super::error::ScriptError;
 use super::host;
 use super::limits::Halt;
 use super::pass::{Pass, PassOutcome, Subject, with};
 use super::value::ScriptResult;
 use crate::kinds::Kind;
-use crate::object::{Diagnostic, Object, ObjectKey};
+use crate::object::{FieldError, Object, ObjectKey};
+use crate::store::{Fault, RefusedWrite};
 
 const LONGEST_MESSAGE: usize = 1000;
 
@@ -40,15 +41,32 @@ pub fn run_pass(
         (None, Ok(Ok(()))) | (Some(Halt::NamespaceTerminating), _) => return (pass, PassOutcome::Done),
         (Some(Halt::Limit(limit)), _) => ScriptError::at_limit(&script.unit.label, limit),
         (None, Ok(Err(error))) => script.unit.explain(*error),
-        (None, Err(_)) => {
-            let diagnostic = Diagnostic::new(&script.unit.label, "Setpoint itself failed while running this script");
-            ScriptError { class: ErrorClass::Mistake, diagnostic: diagnostic.hint("please report it, with the log") }
-        }
+        (None, Err(_)) => ScriptError::internal(&script.unit.label),
     };
+    error.refused = refused_write(&pass, script, key, &error).map(Box::new);
+    hide_secrets(&pass, &mut error);
+    (pass, PassOutcome::Failed(Box::new(error)))
+}
+
+pub(super) fn hide_secrets(pass: &Pass, error: &mut ScriptError) {
     // It is cut only now, since half of a secret would not be recognised.
     let message = pass.secrets.hide(&error.diagnostic.message);
     error.diagnostic.message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned();
-    (pass, PassOutcome::Failed(Box::new(error)))
+}
+
+/// The write that the pass failed on, if a rule refused it. What a built-in script makes is invalid only if the user's
+/// object is, so that counts too.
+fn refused_write(pass: &Pass, script: &Script, key: &ObjectKey, error: &ScriptError) -> Option<RefusedWrite> {
+    let (kind, refusal) = pass.refused.as_deref().filter(|(_, it)| it.message == error.diagnostic.message)?;
+    let as_fault = |cause: &FieldError| Fault::new(&"".into(), &cause.field, pass.secrets.hide(&cause.message()));
+    let faults: Vec<Fault> = match &refusal.ruling {
+        Some(ruling) => {
+            ruling.denials.iter().map(|it| Fault { message: pass.secrets.hide(&it.message), ..it.clone() }).collect()
+        }
+        None if script.is_built_in() => refusal.causes.iter().map(as_fault).collect(),
+        None => Vec::new(),
+    };
+    (!faults.is_empty()).then(|| RefusedWrite { subject: key.clone(), kind: *kind, faults })
 }
 
 fn steps(script: &Script, object: Object) -> ScriptResult<()> {

@@ -13,6 +13,10 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/controllers");
 
 const LARGEST_FILE: u64 = 1 << 20;
 const DEEPEST_FOLDER: usize = 8;
+/// The built-ins that the first release lacked. A user's script may have had such a name before, and for another kind.
+const LATER_BUILT_INS: [&str; 3] = ["limitrange", "pod-security", "statefulset-name"];
+/// After the name of a built-in that runs beside a user's script of its name.
+pub const SHADOWED: &str = ".built-in";
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Origin {
@@ -85,7 +89,13 @@ impl Sources {
     }
 
     pub fn built_in(path: &str) -> Option<&'static str> {
-        BUILT_IN.get_file(path)?.contents_utf8()
+        BUILT_IN.get_file(path.replace(SHADOWED, ""))?.contents_utf8()
+    }
+
+    /// The name under which the built-in that this script of the user's hides can still run.
+    pub fn alias_of_shadowed(&self, name: &str) -> Option<String> {
+        let is_hidden = LATER_BUILT_INS.contains(&name) && self.origin(&format!("{name}.rhai")) == Origin::Replacement;
+        is_hidden.then(|| format!("{name}{SHADOWED}"))
     }
 
     pub fn origin(&self, path: &str) -> Origin {

@@ -71,6 +71,13 @@ impl Query {
     }
 
     /// Whether an object of this query's kind belongs to its answer.
+    /// Whether an object with this key could match, whatever it holds.
+    pub fn may_find(&self, key: &ObjectKey) -> bool {
+        self.kind == key.kind
+            && self.namespace.as_ref().is_none_or(|namespace| *namespace == key.namespace)
+            && self.name.as_ref().is_none_or(|name| *name == key.name)
+    }
+
     pub fn matches(&self, object: &Object) -> bool {
         let metadata = object.metadata();
         let is =

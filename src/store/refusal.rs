@@ -1,5 +1,8 @@
 //! Why the store said no, in the terms of a Kubernetes Status.
 
+use std::sync::Arc;
+
+use super::ruling::Ruling;
 use crate::object::patch::PatchError;
 use crate::object::size::TooLarge;
 use crate::object::{FieldError, ObjectKey};
@@ -59,11 +62,13 @@ pub struct Refusal {
     /// The object at fault, which for a missing Namespace is the Namespace.
     pub object: Option<ObjectKey>,
     pub causes: Vec<FieldError>,
+    /// Set if it was a rule that refused.
+    pub ruling: Option<Arc<Ruling>>,
 }
 
 impl Refusal {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), object: None, causes: Vec::new() }
+        Self { reason, message: message.into(), object: None, causes: Vec::new(), ruling: None }
     }
 
     pub fn about(mut self, key: &ObjectKey) -> Self {
@@ -85,6 +90,12 @@ impl Refusal {
         Self::new(Reason::Forbidden, format!("{resource} {:?} is forbidden: {why}", key.name)).about(key)
     }
 
+    /// For a ruling that has denials.
+    pub fn by_rules(resource: &str, key: &ObjectKey, ruling: Ruling) -> Self {
+        let refusal = Self::forbidden(resource, key, summary(&ruling.denials));
+        Self { ruling: Some(Arc::new(ruling)), ..refusal }
+    }
+
     pub fn conflict(resource: &str, key: &ObjectKey, why: impl std::fmt::Display) -> Self {
         Self::new(Reason::Conflict, format!("can't write {resource} {:?}: {why}", key.name)).about(key)
     }
@@ -95,9 +106,9 @@ impl Refusal {
     }
 }
 
-pub(super) fn summary(causes: &[FieldError]) -> String {
+pub(super) fn summary(causes: &[impl ToString]) -> String {
     const MOST_NAMED: usize = 20;
-    let mut named: Vec<String> = causes.iter().take(MOST_NAMED).map(FieldError::to_string).collect();
+    let mut named: Vec<String> = causes.iter().take(MOST_NAMED).map(ToString::to_string).collect();
     if causes.len() > MOST_NAMED {
         named.push(format!("and {} more", causes.len() - MOST_NAMED));
     }

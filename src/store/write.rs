@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use super::refusal::Refusal;
+use super::ruling::{Fault, Ruling};
 use crate::kinds::{Kind, Part};
 use crate::object::patch::Patch;
-use crate::object::{Map, Object, ObjectKey, Str, Uid};
+use crate::object::{Map, Object, ObjectKey, Str, Uid, Value};
+
+/// The field manager of all that the manifests folder sets.
+pub const FOLDER_WRITER: &str = "setpoint-folder";
 
 #[derive(Clone)]
 pub struct Write {
@@ -20,6 +24,8 @@ pub struct Write {
     /// Clients' writes always record who owns which field. Setpoint's own do so only where there is a record already
     /// or they apply, and never for status, which spares each Pod a record larger than itself.
     pub from_client: bool,
+    /// The client, as a Kubernetes `UserInfo`. Null for Setpoint's own writes.
+    pub user: Value,
     pub dry_run: bool,
     pub unknown_fields: UnknownFields,
     /// How many scripts' writes in a row led to this one, itself included. It grows without end in a loop.
@@ -99,6 +105,18 @@ pub struct Written {
     pub object: Object,
     pub outcome: Outcome,
     pub warnings: Vec<String>,
+    pub ruling: Ruling,
+}
+
+impl Written {
+    pub fn new(object: Object, outcome: Outcome, warnings: Vec<String>) -> Self {
+        Self { object, outcome, warnings, ruling: Ruling::default() }
+    }
+
+    /// Those of the kind, and those of the rules.
+    pub fn all_warnings(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().cloned().chain(self.ruling.warnings.iter().map(Fault::to_string))
+    }
 }
 
 impl Subresource {
@@ -153,6 +171,7 @@ impl Write {
             op,
             writer: writer.into(),
             from_client: false,
+            user: Value::Null,
             dry_run: false,
             unknown_fields: UnknownFields::Refuse,
             depth: 0,

@@ -72,6 +72,11 @@ impl Api {
         )
     }
 
+    /// The reply's code and body, whatever they are.
+    pub fn attempt(&self, method: &str, path: &str, object: Option<&Value>) -> (u16, Value) {
+        self.send(method, path, JSON, object.map(Value::to_string).unwrap_or_default().as_bytes())
+    }
+
     fn get(&self, path: &str) -> (u16, Value) {
         self.send("GET", path, JSON, b"")
     }

@@ -17,6 +17,8 @@ mod manual;
 mod pods;
 mod project;
 mod requests;
+mod rule_scripts;
+mod rules;
 mod samples;
 mod script_bounds;
 mod script_tests;

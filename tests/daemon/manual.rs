@@ -22,7 +22,7 @@ fn run_session(project: &mut Project, session: &str) -> usize {
     let commands: Vec<Vec<&str>> = session.split("$ setpoint ").skip(1).map(|it| it.lines().collect()).collect();
     for command in &commands {
         let (arguments, expected) = (command[0].split(' ').collect::<Vec<_>>(), &command[1..]);
-        let code = i32::from(expected.iter().any(|line| line.contains("FAIL")));
+        let code = i32::from(expected.iter().any(|line| line.contains("FAIL") || line.starts_with("error:")));
         match arguments[0] {
             "run" => project.start(&arguments[1..]),
             "get" | "tree" | "logs" | "why" => wait_until(&format!("{command:#?}"), || {
@@ -55,6 +55,11 @@ fn follow(page: &str, project: &mut Project) -> usize {
 #[test]
 fn the_tutorial_works_as_written() {
     assert!(follow("docs/tutorial.md", &mut Project::new()) >= 8);
+}
+
+#[test]
+fn the_page_on_rules_works_as_written() {
+    assert_eq!(follow("docs/rules.md", &mut Project::new()), 2);
 }
 
 #[test]

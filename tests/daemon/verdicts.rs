@@ -122,6 +122,9 @@ fn every_reader_gives_the_same_verdict_on_each_situation() {
     let (project, situations) = (Project::running("local"), situations());
     project.write("controllers/site.rhai", SITE);
     project.write("controllers/picky.rhai", PICKY);
+    // So that an invalid App is stored, as one is that is older than the rule.
+    project
+        .write("controllers/app.rhai", include_str!("../../controllers/app.rhai").replace("\"enforce\"", "\"warn\""));
     project.write("manifests/all.yaml", situations.iter().map(|(object, ..)| yaml(object)).collect::<String>());
     let api = Api::of(&project);
     let key = |kind: &Value, name: &Value| format!("{}/{}", kind.as_str().unwrap(), name.as_str().unwrap());

@@ -378,3 +378,12 @@ def test_a_stalled_daemon_a_deleted_selection_and_a_lost_trail_are_said(daemon, 
     expect(page.locator("#details")).to_contain_text(re.compile(r"Made by .*replicaset\.rhai.*is not remembered"))
     daemon.setpoint("delete", "pods", "--all")
     expect(page.locator("#details")).to_contain_text("It has been deleted")
+
+
+def test_it_counts_the_objects_that_break_a_rule(daemon, visit):
+    daemon.write("manifests/web.yaml", deployment("web", 1, "true"))
+    page = visit()
+    row(page, "Deploymentweb").click()
+    rule = 'const CONTROLS = #{ kind: ["Deployment"] }; fn validate(it) { deny("no"); }'
+    daemon.write("controllers/none.rhai", rule)
+    eventually(lambda: "1 stored object breaks a rule" in page.locator("#problems").text_content())

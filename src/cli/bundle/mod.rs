@@ -68,7 +68,11 @@ impl Bundle {
             doubts.into_iter().chain(scripts.iter().flat_map(|script| local_dependencies(script))).chain(obstacles);
         remarks.extend(found.map(|diagnostic| diagnostic.to_string()));
 
-        let objects = self.objects(definitions, &rights, &objects::files(&scripts)?);
+        let has_rules = scripts.iter().any(|script| script.controls.rules.is_some());
+        let mut objects = self.objects(definitions, &rights, &objects::files(&scripts)?, has_rules);
+        if has_rules {
+            objects.extend(self.webhooks(&scripts, &kinds));
+        }
         let documents: Vec<String> = objects.into_iter().map(|object| yaml::render(&object.into())).collect();
         print_line(documents.join("---\n").trim_end());
         remarks.iter().for_each(warn);

@@ -7,12 +7,15 @@ use std::sync::Arc;
 use super::Bundle;
 use super::rights::Rights;
 use crate::cli::Failure;
+use crate::daemon::cluster::registration::Registration;
+use crate::kinds::Registry;
 use crate::object::{Map, Value};
 use crate::script::{Origin, Script};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const LARGEST_CONFIG_MAP: usize = 1 << 20;
 const PORT: u16 = 8080;
+const WEBHOOK_PORT: u16 = 8443;
 
 /// Texts by their paths in the controllers folder.
 pub type Files<'a> = BTreeMap<&'a str, &'a str>;
@@ -42,7 +45,7 @@ fn key_for(path: &str) -> String {
 }
 
 impl Bundle {
-    pub(super) fn objects(&self, definitions: Vec<Map>, rights: &Rights, files: &Files) -> Vec<Map> {
+    pub(super) fn objects(&self, definitions: Vec<Map>, rights: &Rights, files: &Files, has_rules: bool) -> Vec<Map> {
         let (name, home) = (self.name.as_str(), self.namespace.as_str());
         let mut all = definitions;
         if home != "default" && !home.starts_with("kube-") {
@@ -65,12 +68,50 @@ impl Bundle {
 
         let data: Map = files.iter().map(|(path, text)| (key_for(path), *text)).collect();
         all.push(self.object("v1", "ConfigMap", Some(home), &format!("{name}-scripts"), map! { "data": data }));
-        all.push(self.object("apps/v1", "Deployment", Some(home), name, map! { "spec": self.deployment(files) }));
+        all.push(self.object(
+            "apps/v1",
+            "Deployment",
+            Some(home),
+            name,
+            map! { "spec": self.deployment(files, has_rules) },
+        ));
         all
     }
 
+    /// What it takes for the API server to call the rules. The replicas fill in the authority.
+    pub(super) fn webhooks(&self, scripts: &[Arc<Script>], kinds: &Registry) -> Vec<Map> {
+        let (name, home, registration) = (self.name.as_str(), self.namespace.as_str(), self.registration());
+        let secrets = vec![
+            map! { "apiGroups": [""], "resources": ["secrets"], "verbs": ["create"] },
+            map! { "apiGroups": [""], "resources": ["secrets"], "resourceNames": [registration.secret_name()], "verbs": ["get"] },
+        ];
+        let configurations = map! {
+            "apiGroups": ["admissionregistration.k8s.io"],
+            "resources": ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"],
+            "resourceNames": [registration.configuration_name()],
+            "verbs": ["get", "patch"],
+        };
+        let mut all = self.role(Some(home), &format!("{name}-webhook"), secrets);
+        all.extend(self.role(None, &format!("setpoint:{home}:{name}:webhook"), vec![configurations]));
+        let spec = map! { "selector": self.labels(), "ports": [{ "name": "webhook", "port": WEBHOOK_PORT }] };
+        all.push(self.object("v1", "Service", Some(home), &self.service_name(), map! { "spec": spec }));
+        let client = |path: &str| value!({ "service": { "name": self.service_name(), "namespace": home, "path": path, "port": WEBHOOK_PORT } });
+        all.extend(registration.configurations(scripts, kinds, true, client));
+        all
+    }
+
+    /// A Service's name must start with a letter.
+    fn service_name(&self) -> String {
+        format!("rules-{:.57}", self.name).trim_end_matches('-').into()
+    }
+
+    fn registration(&self) -> Registration<'_> {
+        let watched = self.scope.watch.iter().map(String::as_str).collect();
+        Registration { name: &self.name, namespace: &self.namespace, watched }
+    }
+
     fn labels(&self) -> Value {
-        value!({ "app.kubernetes.io/name": "setpoint", "app.kubernetes.io/instance": &self.name })
+        self.registration().labels()
     }
 
     fn object(&self, api_version: &str, kind: &str, namespace: Option<&str>, name: &str, mut rest: Map) -> Map {
@@ -97,7 +138,7 @@ impl Bundle {
         ]
     }
 
-    fn deployment(&self, files: &Files) -> Map {
+    fn deployment(&self, files: &Files, has_rules: bool) -> Map {
         let listen = format!("0.0.0.0:{PORT}");
         let mut arguments =
             Vec::from(["run", "--cluster", "--listen", &listen, "--lease", &self.name].map(String::from));
@@ -105,6 +146,10 @@ impl Bundle {
             [("--enable", &self.scope.enable), ("--disable", &self.disable), ("--watch", &self.scope.watch)]
         {
             arguments.extend([flag.into(), names.join(",")].into_iter().filter(|_| !names.is_empty()));
+        }
+        if has_rules {
+            let listen = format!("0.0.0.0:{WEBHOOK_PORT}");
+            arguments.extend(["--webhook-listen".into(), listen, "--webhook-service".into(), self.service_name()]);
         }
         let container = map! {
             "name": "setpoint",

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::daemon::{Choice, SCHEDULER};
 use crate::kinds::Registry;
 use crate::object::{Diagnostic, KindId, Map};
+use crate::rules::webhook;
 use crate::script::needs::{Act, Need};
 use crate::script::{Script, plural_of};
 
@@ -131,6 +132,19 @@ impl Rights {
         }
     }
 
+    /// What the host reads for a rule: the object behind a scale or an eviction, all of them for an audit, and whatever
+    /// decides where the rule runs.
+    fn allow_ruling(&mut self, script: &Script, kinds: &Registry) {
+        for it in webhook::Resource::all_for(script, kinds).concat() {
+            self.grant(&Resource::built_in(&it.group, &it.plural, it.is_namespaced), "", &["get", "list"]);
+        }
+        let Some(rules) = &script.controls.rules else { return };
+        let labelled = (!rules.namespaces.is_empty()).then_some("Namespace");
+        for kind in labelled.into_iter().chain(rules.only_with.as_deref()).filter_map(|name| kinds.named(name)) {
+            self.grant(&Resource::built_in(kind.group(), &kind.plural, kind.namespaced), "", READ);
+        }
+    }
+
     fn allow_scheduling(&mut self) {
         let core =
             |plural| Resource::built_in("", plural, ["pods", "persistentvolumeclaims", "events"].contains(&plural));
@@ -154,14 +168,16 @@ pub fn needed(scripts: &[Arc<Script>], choice: &Choice, kinds: &Registry) -> (Ri
     kinds.serve_computed(KindId::POD_METRICS);
     kinds.serve_computed(KindId::NODE_METRICS);
     for script in scripts {
-        for (index, need) in script.needs().iter().enumerate() {
-            let Some(resource) = Resource::of(need, kinds) else {
+        rights.allow_ruling(script, kinds);
+        let reads = script.rule_needs().into_iter().filter(|need| need.act == Act::Read);
+        for (index, need) in script.needs().iter().cloned().chain(reads).enumerate() {
+            let Some(resource) = Resource::of(&need, kinds) else {
                 unclear.push(need);
                 continue;
             };
             rights.allow(script, &need.act, &resource);
             // The first need is to read its own kind.
-            if index == 0 {
+            if index == 0 && script.has_reconcile {
                 rights.allow_hosting(script, &resource);
             }
         }
@@ -186,7 +202,7 @@ pub fn needed(scripts: &[Arc<Script>], choice: &Choice, kinds: &Registry) -> (Ri
         };
         (!rights.has_for_every_kind(verb)).then(|| Diagnostic { message, ..need.place.clone() })
     };
-    let mut doubts: Vec<_> = unclear.into_iter().filter_map(doubt).collect();
+    let mut doubts: Vec<_> = unclear.iter().filter_map(doubt).collect();
     doubts.dedup();
     (rights, doubts)
 }

@@ -1,16 +1,21 @@
 //! `setpoint check`.
 
+use std::sync::Arc;
+
 use clap::Args;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::plan;
-use crate::cli::output::{Output, counted, print_json, print_line, warn};
+use crate::cli::output::{Output, clean, counted, print_json, print_line, warn};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::folder::{self, Remark};
-use crate::object::Diagnostic;
+use crate::object::{Clock, Diagnostic};
+use crate::rules::Rules;
+use crate::sandbox::plan::refused_writes;
 use crate::sandbox::testing;
 use crate::script::compile::Compiler;
-use crate::script::{Origin, Sources, define_kinds, lint, load_all, reference};
+use crate::script::{Origin, Script, Sources, define_kinds, lint, load_all, reference};
 use crate::store::{Environment, Store};
 
 /// Further errors get one line each.
@@ -18,7 +23,8 @@ const MOST_DRAWN: usize = 10;
 
 /// Find the errors in manifests, scripts and tests, with no daemon
 ///
-/// Manifests go through the same defaults and validation as in the daemon. No controller runs.
+/// Manifests go through the same defaults, validation and rules as in the daemon, and so does what controllers would make
+/// of them. No script has an effect.
 #[derive(Args)]
 #[command(after_help = "Example:\n  setpoint check && git push")]
 pub struct Check {
@@ -34,18 +40,22 @@ struct Findings {
 
 impl Check {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let (sources, store) = (folders.sources()?, Store::in_memory(Environment::default()));
+        let environment = Environment { clock: Clock::starting_at(Timestamp::now()), seed: None };
+        let (sources, store) = (folders.sources()?, Store::in_memory(environment));
         if !folders.manifests.exists() && sources.own_paths().next().is_none() {
             let (_, report) = folder::apply_folder(&store, &folders.manifests);
             report.warnings.iter().skip(1).for_each(warn);
             let missing = format!("there is no folder {} and no script", folders.manifests.display());
             return Err(Failure::new(format!("{missing}; name the folders with --manifests and --controllers")));
         }
-        let mut errors = check_scripts(&sources, &store);
+        let (scripts, mut errors) = check_scripts(&sources, &store);
+        let rules = Rules::enforce(&store, &scripts, |text| eprintln!("{}", clean(text)));
         let (_, report) = folder::apply_folder(&store, &folders.manifests);
-        errors.extend(report.errors);
+        let (misnamed, unknown_kinds) = rules.unknown_kinds(&store);
+        errors.extend(misnamed.into_iter().chain(report.errors));
         errors.extend(never_applied(folders, report.waiting));
-        let findings = Findings { errors, warnings: report.warnings };
+        errors.extend(folder::blame(&store, &folders.manifests, &refused_writes(&store, &scripts, &rules)));
+        let findings = Findings { errors, warnings: [report.warnings, unknown_kinds, rules.mistakes()].concat() };
         if self.output.is_json() {
             print_json(&findings);
         } else {
@@ -70,8 +80,9 @@ fn print_findings(findings: &Findings) {
 }
 
 /// Defines the scripts' kinds in `store` on the way.
-fn check_scripts(sources: &Sources, store: &Store) -> Vec<Diagnostic> {
+fn check_scripts(sources: &Sources, store: &Store) -> (Vec<Arc<Script>>, Vec<Diagnostic>) {
     let (scripts, mut errors) = load_all(sources);
+    errors.extend(scripts.iter().filter(|script| !script.is_built_in()).flat_map(|script| script.writes_in_rules()));
     errors.extend(define_kinds(store, &scripts).into_iter().map(|(_, error)| error));
 
     let test_functions = reference::functions_of(testing::functions());
@@ -93,7 +104,7 @@ fn check_scripts(sources: &Sources, store: &Store) -> Vec<Diagnostic> {
             Err(error) => errors.push(error),
         }
     }
-    Diagnostic::in_order(errors)
+    (scripts, Diagnostic::in_order(errors))
 }
 
 /// An object that waits for what no file makes is an error, unless the state shows that something else has made it.

@@ -1,5 +1,6 @@
-//! Commands for writing, testing and understanding controllers.
+//! Commands for writing, testing and understanding controllers and rules.
 
+mod audit;
 mod check;
 mod controllers;
 mod eject;
@@ -28,6 +29,7 @@ pub enum Command {
     Tree(tree::Tree),
     Check(check::Check),
     Plan(plan::Plan),
+    Audit(audit::Audit),
     Test(test::Test),
     Controllers(controllers::Controllers),
 }
@@ -40,6 +42,7 @@ impl Command {
             Self::Tree(command) => command.run(&folders),
             Self::Check(command) => command.run(&folders),
             Self::Plan(command) => command.run(&folders),
+            Self::Audit(command) => command.run(&folders),
             Self::Test(command) => command.run(&folders),
             Self::Controllers(command) => command.run(&folders),
         })

@@ -7,7 +7,7 @@ use clap::Args;
 use crate::cli::client::Client;
 use crate::cli::output::{Output, Painter, Style, clean, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
-use crate::object::Value;
+use crate::object::{Diagnostic, Value};
 use crate::sandbox::plan::{self, Step};
 use crate::store::disk::{self, DiskError, Snapshot};
 
@@ -55,6 +55,7 @@ impl Plan {
             plan.errors.iter().for_each(|error| print_line(format_args!("{}\n", error.render())));
             print_steps(&plan.steps);
             section("Changed through the API, and kept until the file changes that field", &plan.drift);
+            section("Warnings", &Diagnostic::grouped(&plan.warnings));
             section("Would wait", &plan.waiting);
             section("Would be held until `setpoint confirm`", &plan.held);
             section("Not known", &plan.unknown);
@@ -83,7 +84,7 @@ fn print_steps(steps: &[Step]) {
             painter.paint(style, format_args!("{sign} {}", step.action)),
             clean(&step.object)
         ));
-        step.fields.iter().for_each(|field| print_line(format_args!("    {}", clean(field))));
+        step.fields.iter().chain(&step.amendments).for_each(|field| print_line(format_args!("    {}", clean(field))));
     }
     for ((action, kind, by), count) in
         alike.iter().filter(|((.., by), count)| **count > MOST_ALIKE && !by.contains('.'))

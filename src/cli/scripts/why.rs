@@ -56,7 +56,11 @@ fn print(explanation: &Explanation) {
     if !explanation.made_by.is_empty() {
         line(1, None, &format!("made by {}", explanation.made_by.join(" or ")));
     }
-    explanation.drift.iter().for_each(|difference| line(1, Some(Style::Cyan), difference));
+    explanation
+        .amendments
+        .iter()
+        .chain(&explanation.drift)
+        .for_each(|difference| line(1, Some(Style::Cyan), difference));
     if !explanation.owners.is_empty() {
         line(1, None, &format!("owned by {}", explanation.owners.join(", which is owned by ")));
     }

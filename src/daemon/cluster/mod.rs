@@ -1,6 +1,8 @@
-//! `run --cluster`: controllers over a real API server, for as long as this process holds the Lease.
+//! `run --cluster`: controllers over a real API server, for as long as this process holds the Lease, and rules all the time.
 
 mod monitor;
+pub mod registration;
+mod webhooks;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -12,6 +14,8 @@ use tokio::time::{sleep, timeout};
 
 pub use self::monitor::Contact;
 use self::monitor::Monitor;
+use self::webhooks::Webhooks;
+pub use self::webhooks::{Route, WebhookSettings};
 use super::{Choice, Interrupts, SCHEDULER, StartError, Stop, controllers, log, threads};
 use crate::cluster::{Cluster, Connection, Election, Term};
 use crate::object::{KindId, Str};
@@ -33,6 +37,7 @@ pub struct Settings {
     pub namespaces: Vec<Str>,
     pub lease: String,
     pub workers: usize,
+    pub webhooks: WebhookSettings,
 }
 
 pub async fn run(settings: Settings) -> Result<(), StartError> {
@@ -41,8 +46,32 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     let monitor = Monitor::start(settings.listen, &settings.state).await?;
     tracing::info!("using the cluster at {}", connection.server);
 
+    let mut webhooks = tokio::select! {
+        started = Webhooks::start(&settings, &connection) => started,
+        () = interrupts.next() => return Ok(()),
+    };
+    let (stop, stopped) = oneshot::channel::<()>();
+    let watcher = monitor.clone();
+    let serving = tokio::spawn(async move {
+        tokio::select! { () = webhooks.follow(|is_ready| watcher.set_ready(is_ready)) => {} _ = stopped => {} }
+        webhooks.stop().await;
+    });
+    let outcome = take_part(&settings, &connection, &monitor, &mut interrupts).await;
+    drop(stop);
+    drop(serving.await);
+    monitor.withdraw();
+    outcome
+}
+
+/// Leads whenever it wins the election, until it is interrupted.
+async fn take_part(
+    settings: &Settings,
+    connection: &Connection,
+    monitor: &Arc<Monitor>,
+    interrupts: &mut Interrupts,
+) -> Result<(), StartError> {
     let mut election = Election::new(connection.clone(), settings.lease.clone());
-    let outcome = loop {
+    loop {
         let term = tokio::select! {
             won = election.win() => won,
             () = interrupts.next() => break Ok(()),
@@ -71,9 +100,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
             break Ok(());
         }
         drop(leading.await);
-    };
-    monitor.withdraw();
-    outcome
+    }
 }
 
 /// Each term starts from an empty cache, so that it sees all that the leaders before it did.

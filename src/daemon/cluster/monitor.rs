@@ -7,6 +7,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::header::AUTHORIZATION;
@@ -57,6 +58,8 @@ impl Contact {
 pub struct Monitor {
     contact: Contact,
     state: PathBuf,
+    /// Whether it serves the rules, if a Service is to send their reviews here.
+    is_ready: AtomicBool,
     /// Empty unless this process leads.
     endpoints: Mutex<Arc<Vec<Endpoint>>>,
 }
@@ -70,7 +73,8 @@ impl Monitor {
         let address = reachable(listener.local_addr().map_err(failed)?);
         let token = random_token().map_err(|error| StartError::new(error.to_string()))?;
         let contact = Contact { address, token };
-        let monitor = Arc::new(Self { contact, state: state.into(), endpoints: Mutex::default() });
+        let monitor =
+            Arc::new(Self { contact, state: state.into(), is_ready: false.into(), endpoints: Mutex::default() });
         // Of the replicas that share a state folder, the leader is the one to ask.
         if Contact::find(state).is_none_or(|other| other.address == address) {
             drop(monitor.contact.write(state));
@@ -87,6 +91,10 @@ impl Monitor {
             tracing::warn!("`setpoint why` won't work: can't write to {}: {error}; see --state", self.state.display());
         }
         *self.endpoints.lock() = Arc::new(endpoints);
+    }
+
+    pub fn set_ready(&self, is_ready: bool) {
+        self.is_ready.store(is_ready, Ordering::Relaxed);
     }
 
     pub fn withdraw(&self) {
@@ -120,6 +128,9 @@ impl Monitor {
         let parameters: Map = parameters.map(|(name, value)| (name.into_owned(), value.into_owned())).collect();
         let answer = || endpoints.iter().find(|endpoint| endpoint.path == path).map(|it| (it.answer)(&parameters));
         match path {
+            "/readyz" if !self.is_ready.load(Ordering::Relaxed) => {
+                failure(StatusCode::SERVICE_UNAVAILABLE, "it does not serve its rules yet")
+            }
             // A replica that stands by is ready too, or no rolling update could replace the leader.
             "/healthz" | "/livez" | "/readyz" => reply::whole(reply::TEXT, "ok"),
             METRICS => {

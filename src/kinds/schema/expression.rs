@@ -15,7 +15,7 @@ use crate::object::{Problem, Value};
 /// The parser recurses, so its input is bounded.
 const LONGEST_EXPRESSION: usize = 8192;
 /// Steps that one rule may take: the size of its value, to the power of its nested loops.
-const MOST_WORK: f64 = 1e7;
+pub(super) const MOST_WORK: f64 = 1e7;
 const LOOPS: [&str; 6] = [".all(", ".exists(", ".exists_one(", ".existsOne(", ".map(", ".filter("];
 const KEYWORDS: &[&str] = &[
     "true",
@@ -49,7 +49,7 @@ pub struct Rule {
     loop_depth: i32,
 }
 
-fn compile(source: &str) -> Result<Program, String> {
+pub(super) fn compile(source: &str) -> Result<Program, String> {
     if source.len() > LONGEST_EXPRESSION {
         return Err(format!("must be at most {LONGEST_EXPRESSION} characters"));
     }
@@ -116,7 +116,7 @@ impl Rule {
 }
 
 /// How deeply the rule's loops are nested, read from its brackets.
-fn loop_depth(rule: &str) -> i32 {
+pub(super) fn loop_depth(rule: &str) -> i32 {
     let (mut open, mut deepest) = (Vec::new(), 0);
     for (at, bracket) in rule.match_indices(['(', ')']) {
         if bracket == "(" {
@@ -130,7 +130,7 @@ fn loop_depth(rule: &str) -> i32 {
 }
 
 /// The length of the longest list or map in a value.
-fn widest(value: &Value) -> usize {
+pub(super) fn widest(value: &Value) -> usize {
     let children = value.items().iter().chain(value.entries().iter().map(|(_, child)| child));
     children.map(widest).fold(value.items().len() + value.entries().len(), usize::max)
 }
@@ -143,7 +143,7 @@ pub(super) fn escaped(name: &str) -> String {
     name.replace("__", "__underscores__").replace('.', "__dot__").replace('-', "__dash__").replace('/', "__slash__")
 }
 
-fn convert(value: &Value, schema: Option<&Schema>) -> cel::Value {
+pub(super) fn convert(value: &Value, schema: Option<&Schema>) -> cel::Value {
     let form = schema.map(|schema| &schema.form);
     match value {
         Value::Null => cel::Value::Null,

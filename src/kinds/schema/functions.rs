@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use cel::extractors::This;
 use cel::{Context, Env, ExecutionError};
 
+use super::compile_pattern;
 use crate::kinds::names;
 use crate::object::Quantity;
 
@@ -36,7 +37,20 @@ fn kubernetes_functions() -> Context<'static, 'static> {
             best.cloned().ok_or_else(|| ExecutionError::function_error(name, "the list is empty"))
         }
     };
+    let pattern =
+        |source: &str| compile_pattern(source).ok_or_else(|| ExecutionError::function_error("find", "not a pattern"));
+    let covers = |all: &[cel::Value], some: &[cel::Value]| some.iter().all(|item| all.contains(item));
+    type List = Arc<Vec<cel::Value>>;
     let added = [
+        context.add_function("find", move |This(text): This<Text>, source: Text| {
+            pattern(&source).map(|pattern| Arc::new(pattern.find(&text).map_or("", |found| found.as_str()).to_owned()))
+        }),
+        context.add_function("findAll", move |This(text): This<Text>, source: Text| {
+            pattern(&source).map(|pattern| List::new(pattern.find_iter(&text).map(|it| it.as_str().into()).collect()))
+        }),
+        context.add_function("sets.contains", move |all: List, some: List| covers(&all, &some)),
+        context.add_function("sets.equivalent", move |a: List, b: List| covers(&a, &b) && covers(&b, &a)),
+        context.add_function("sets.intersects", |a: List, b: List| a.iter().any(|item| b.contains(item))),
         context.add_function("isIP", |text: Text| names::ip(&text).is_ok()),
         context.add_function("isCIDR", |text: Text| names::cidr(&text).is_ok()),
         context.add_function("isURL", |text: Text| {

@@ -1,5 +1,6 @@
 //! The structure of a kind's objects: from the generated table for built-in kinds, from OpenAPI for defined ones.
 
+pub mod cel;
 mod conform;
 mod constraints;
 mod expression;

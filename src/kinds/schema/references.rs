@@ -39,12 +39,19 @@ pub fn check_references(expression: &IdedExpr, schema: &Value, is_test: bool) ->
     schema_of(expression, &mut vec![("self", schema), ("oldSelf", schema)]).map(drop)
 }
 
+/// For variables that have no schema.
+pub fn check_declared(expression: &IdedExpr, declared: &[&str]) -> Result<(), String> {
+    schema_of(expression, &mut declared.iter().map(|name| (*name, UNKNOWN)).collect()).map(drop)
+}
+
 fn schema_of<'a>(expression: &'a IdedExpr, scope: &mut Vec<(&'a str, &'a Value)>) -> Result<&'a Value, String> {
     let parts: Vec<&IdedExpr> = match &expression.expr {
         Expr::Ident(name) => {
             let bound = scope.iter().rfind(|(known, _)| known == name).map(|(_, schema)| *schema);
             let global = GLOBALS.contains(&name.as_str()).then_some(UNKNOWN);
-            return bound.or(global).ok_or_else(|| format!("`{name:.80}` is not declared; a rule starts from `self`"));
+            return bound
+                .or(global)
+                .ok_or_else(|| format!("`{name:.80}` is not declared; a rule starts from `{}`", scope[0].0));
         }
         Expr::Select(select) => return field_of(schema_of(&select.operand, scope)?, &select.field),
         Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),

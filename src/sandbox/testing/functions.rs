@@ -16,7 +16,7 @@ use crate::store::Query;
 const LONGEST_SHOWN: usize = 2000;
 
 impl TestRun {
-    fn at(&self, call: &NativeCallContext, message: impl Into<String>) -> Diagnostic {
+    pub(super) fn at(&self, call: &NativeCallContext, message: impl Into<String>) -> Diagnostic {
         self.unit.at(call.call_source(), call.call_position(), message)
     }
 
@@ -43,7 +43,7 @@ fn refusal(errors: &[Diagnostic]) -> Box<EvalAltResult> {
 }
 
 /// As a script would write it.
-fn shown(value: &Value) -> String {
+pub(super) fn shown(value: &Value) -> String {
     let mut text = if value.is_null() { "()".into() } else { value.to_string() };
     text.truncate(text.floor_char_boundary(LONGEST_SHOWN));
     text
@@ -175,7 +175,7 @@ pub mod functions {
         Ok(TestRun::current()?.errors().into_iter().map(Dynamic::from).collect())
     }
 
-    /// Stops a controller, the `"scheduler"` or the `"simulator"` for the rest of the test, which can then play its part.
+    /// Stops a controller or a rule, the `"scheduler"` or the `"simulator"` for the rest of the test, which can then play its part.
     #[rhai_fn(return_raw, volatile)]
     pub fn disable(name: &str) -> ScriptResult<()> {
         let run = TestRun::current()?;
@@ -185,6 +185,7 @@ pub mod functions {
             return Err(format!("no controller {name:?} is running{}", hint.unwrap_or_default()).into());
         }
         sandbox.disable(name);
+        run.rules.set_scripts(&run.store, &sandbox.scripts);
         Ok(())
     }
 

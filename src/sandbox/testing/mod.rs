@@ -3,6 +3,7 @@
 mod fakes;
 mod functions;
 mod invariants;
+mod rule_functions;
 mod run;
 
 use std::collections::BTreeMap;
@@ -26,7 +27,9 @@ static FUNCTIONS: LazyLock<Arc<Module>> = LazyLock::new(|| Arc::new(functions())
 
 /// The functions that only tests have.
 pub fn functions() -> Module {
-    exported_module!(functions::functions)
+    let mut all = exported_module!(functions::functions);
+    all.combine_flatten(exported_module!(rule_functions::functions));
+    all
 }
 
 pub fn is_test_file(path: &str) -> bool {

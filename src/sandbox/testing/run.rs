@@ -13,6 +13,7 @@ use super::fakes::Fakes;
 use super::invariants::Invariant;
 use super::{Baseline, FUNCTIONS, Failure, Suite, Test, WRITER};
 use crate::object::{Clock, Diagnostic, KindId, Object, Value};
+use crate::rules::Rules;
 use crate::sandbox::faults::Faults;
 use crate::sandbox::injector::FaultInjector;
 use crate::sandbox::{SCHEDULER, SIMULATOR, Sandbox, SandboxError};
@@ -35,6 +36,7 @@ pub struct TestRun {
     pub unit: Arc<Unit>,
     pub project: PathBuf,
     pub fakes: Fakes,
+    pub rules: Arc<Rules>,
     pub invariants: RefCell<Vec<Rc<Invariant>>>,
     /// The kinds whose number of objects may depend on faults.
     pub may_vary: RefCell<Vec<KindId>>,
@@ -74,6 +76,7 @@ impl TestRun {
         if let Some((_, error)) = define_kinds(&store, scripts).pop() {
             return Err(error);
         }
+        Rules::enforce(&store, scripts, |_| {});
         let injector = FaultInjector::new(&store, |_| Err("no test has begun, so nothing is faked yet".into()));
         let mut sandbox = Sandbox::start(Rc::new(injector), scripts, &[SCHEDULER, SIMULATOR], true);
         let before_any_test = |message| Diagnostic::new("before any test", message);
@@ -84,9 +87,10 @@ impl TestRun {
     pub fn new(suite: &Suite, test: &Test, initial_state: &Snapshot, seed: u64) -> Rc<Self> {
         let store = Store::from_snapshot(initial_state.clone(), environment(seed));
         let injector = Rc::new(FaultInjector::new(&store, |effect| Self::current()?.fake(effect)));
-        let mut runtime = test.unit.runtime();
+        let (mut runtime, printed) = (test.unit.runtime(), injector.printed.clone());
         runtime.lib.insert(0, FUNCTIONS.clone());
         Rc::new(Self {
+            rules: Rules::enforce(&store, &suite.scripts, move |text| printed.add(text)),
             sandbox: Sandbox::start(injector.clone(), &suite.scripts, &[SCHEDULER, SIMULATOR], true).into(),
             store,
             injector,
@@ -111,7 +115,7 @@ impl TestRun {
             self.invariants.borrow().iter().for_each(|invariant| invariant.mark_stale());
             self.run_until(self.store.now(), |message| self.test.at_start(message))
         });
-        let error = self.failure.take().or(outcome.err().map(|error| error.diagnostic));
+        let error = self.rules.mistakes().pop().or(self.failure.take()).or(outcome.err().map(|error| error.diagnostic));
         let counts = self.counts();
         match error.or_else(|| self.compare(&counts, baseline?)) {
             None => Ok(Baseline { writes: self.injector.writes.get(), counts }),

@@ -19,6 +19,7 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(300);
 fn perform(effect: Effect) -> ScriptResult<Value> {
     // A test's fake is itself a script, so the pass can't stay borrowed.
     let (script, interceptor, store) = pass::with(|pass| {
+        pass.may_act()?;
         let script = pass.subject.as_ref().map(|subject| subject.controller.clone());
         Ok((script, pass.interceptor.clone(), pass.store.clone()))
     })?;

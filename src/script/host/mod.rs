@@ -3,6 +3,7 @@
 mod children;
 mod effects;
 pub mod leftovers;
+mod objections;
 mod outside;
 mod reads;
 mod report;
@@ -18,6 +19,7 @@ pub fn modules() -> Vec<(&'static str, Module)> {
         ("Children", exported_module!(children::functions)),
         ("Writing", exported_module!(writes::functions)),
         ("Reporting", exported_module!(report::functions)),
+        ("In rules", exported_module!(objections::functions)),
         ("Timers and memory", exported_module!(timers::functions)),
         ("Effects", exported_module!(effects::functions)),
     ]

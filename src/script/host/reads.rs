@@ -41,6 +41,7 @@ impl Pass {
         if let Some(tracker) = &self.tracker {
             tracker.subscribe(query, wake);
         }
+        self.rule.iter().for_each(|rule| rule.reads.borrow_mut().push(query.clone()));
     }
 
     fn subscribe_to_kinds(&self) {
@@ -76,7 +77,7 @@ impl Pass {
     /// The namespace that calls mean unless they name one; `None` where the object is in none.
     pub(super) fn default_namespace(&self) -> Option<Str> {
         match self.subject.as_ref().map(|subject| &subject.key) {
-            None => Some("default".into()),
+            None => self.rule.as_ref().map_or(Some("default".into()), |rule| rule.namespace.clone()),
             Some(key) if key.kind == KindId::NAMESPACE => Some(key.name.clone()),
             Some(key) => Some(key.namespace.clone()).filter(|namespace| !namespace.is_empty()),
         }

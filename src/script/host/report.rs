@@ -133,9 +133,12 @@ pub mod functions {
         pass::with(|pass| pass.record(false, reason, message))
     }
 
-    /// As `event`, for a Warning.
+    /// As `event`, for a Warning. In a rule, `warn` is [another function](#in-rules).
     #[rhai_fn(return_raw, volatile)]
     pub fn warn(reason: &str, message: &str) -> ScriptResult<()> {
-        pass::with(|pass| pass.record(true, reason, message))
+        pass::with(|pass| match pass.rule {
+            Some(_) => pass.object_to(false, reason, message),
+            None => pass.record(true, reason, message),
+        })
     }
 }

@@ -6,9 +6,9 @@ use rhai::plugin::*;
 
 use crate::kinds::Kind;
 use crate::object::patch::{self, Patch};
-use crate::object::{Map, Object, Problem, Str, Value};
+use crate::object::{KindId, Map, Object, Problem, Str, Value};
 use crate::script::limits::{self, Halt, Limit};
-use crate::script::options::{self, Type};
+use crate::script::options::{self, Type, Wake};
 use crate::script::pass::{self, Pass};
 use crate::script::value::{ScriptResult, from_object, to_map};
 use crate::script::write_log::{Line, WriteRecord, changed_fields};
@@ -28,6 +28,7 @@ pub fn retried_or_thrown(refusal: Refusal) -> Box<EvalAltResult> {
 impl Pass {
     /// The outer error ends the pass. A write to an object that has gone is reported as a conflict.
     pub(super) fn send(&mut self, mut write: Write, line: Option<Line>) -> ScriptResult<Result<Written, Refusal>> {
+        self.may_act()?;
         write.depth = self.depth + 1;
         let (kind, is_delete) = (write.key.kind, matches!(write.op, Op::Delete(_) | Op::Evict(_)));
         let is_update = matches!(write.op, Op::Patch(_) | Op::Replace(_));
@@ -49,7 +50,10 @@ impl Pass {
             Err(refusal) if self.is_about_to_go(&namespace, &refusal) => {
                 return Err(limits::halt(Halt::NamespaceTerminating));
             }
-            Err(refusal) => return Ok(Err(refusal)),
+            Err(refusal) => {
+                self.note_refusal(kind, &refusal);
+                return Ok(Err(refusal));
+            }
         };
         self.secrets.note(kind, std::slice::from_ref(&written.object));
         let verb = match written.outcome {
@@ -74,6 +78,16 @@ impl Pass {
             };
         }
         Ok(Ok(written))
+    }
+
+    /// What a rule has refused is tried again when the rules change, or something that they read.
+    fn note_refusal(&mut self, kind: KindId, refusal: &Refusal) {
+        if let Some(ruling) = &refusal.ruling {
+            ruling.reads.iter().chain([&pass::all_rules()]).for_each(|query| self.subscribe(query, &Wake::Always));
+        }
+        if refusal.ruling.is_some() || matches!(refusal.reason, Reason::Invalid | Reason::BadRequest) {
+            self.refused = Some(Box::new((kind, refusal.clone())));
+        }
     }
 
     /// Whether the refusal comes from the end of the subject's own Namespace, which has only not reached it yet.
@@ -119,6 +133,7 @@ impl Pass {
     }
 
     fn patch(&mut self, object: &Map, mut changes: Map, options: &Map, line: Option<Line>) -> ScriptResult<Object> {
+        self.may_act()?;
         let mut write = self.write_to(object, options, Op::Patch(Patch::Merge(Map::new())))?;
         write.subresource = match Subresource::named(options["subresource"].str()) {
             Some(Subresource::Status) if !write.kind.has_status => Subresource::None,

@@ -55,20 +55,20 @@ impl Need {
     }
 }
 
+/// Of `reconcile` and `finalize`. The first need is to read its own kind.
 pub fn of(unit: &Unit, controls: &Controls) -> Vec<Need> {
-    let version = if controls.kind.is_some() { Shape::text(&controls.api_version) } else { Shape::default() };
-    let subject = Shape::stored(Shape::text(controls.kind.map_or("*", |kind| kind.name())), version);
-    let mut found = Found { needs: Vec::new(), subject: subject.clone() };
-    let whole = unit.at_controls(String::new());
-    found.add(Act::Read, &subject, &whole);
-    let bodies = syntax::bodies(unit);
-    let mut flow = Flow::new(&bodies, |call: &Call| found.note(call));
-    for entry in ["reconcile", "finalize"] {
-        flow.enter(unit, entry, &Shape::default(), std::slice::from_ref(&subject));
-    }
-    if flow.is_cut_short {
+    let (mut found, whole) = (Found::new(controls), unit.at_controls(String::new()));
+    found.add(Act::Read, &found.subject.clone(), &whole);
+    if !found.follow(unit, &[("reconcile", 1), ("finalize", 1)]) {
         found.add(Act::Ensure, &Shape::unknown(), &whole);
     }
+    found.needs
+}
+
+/// Of the functions of a rule, each given with its number of parameters.
+pub fn of_rules(unit: &Unit, controls: &Controls, entries: &[(&str, usize)]) -> Vec<Need> {
+    let mut found = Found::new(controls);
+    found.follow(unit, entries);
     found.needs
 }
 
@@ -78,6 +78,22 @@ struct Found {
 }
 
 impl Found {
+    fn new(controls: &Controls) -> Self {
+        let version = if controls.kind.is_some() { Shape::text(&controls.api_version) } else { Shape::default() };
+        let subject = Shape::stored(Shape::text(controls.kind.map_or("*", |kind| kind.name())), version);
+        Self { needs: Vec::new(), subject }
+    }
+
+    /// Returns whether every call was followed.
+    fn follow(&mut self, unit: &Unit, entries: &[(&str, usize)]) -> bool {
+        let (bodies, arguments) = (syntax::bodies(unit), [self.subject.clone(), Shape::unknown()]);
+        let mut flow = Flow::new(&bodies, |call: &Call| self.note(call));
+        for (entry, parameters) in entries {
+            flow.enter(unit, entry, &Shape::default(), &arguments[..*parameters]);
+        }
+        !flow.is_cut_short
+    }
+
     fn add(&mut self, act: Act, object: &Shape, place: &Diagnostic) {
         let (kind, api_versions) = (object.field("kind"), Vec::from_iter(object.field("apiVersion").texts));
         // With no shape at all, the object is `()` here, and the call is not reached.

@@ -2,7 +2,6 @@
 
 mod definition;
 mod eviction;
-mod limit_range;
 mod namespace;
 mod pod;
 mod priority;
@@ -83,13 +82,7 @@ impl Admission {
             return Ok(());
         }
         match request.write.key.kind {
-            KindId::POD if request.old.is_none() || subresource == Subresource::Resize => {
-                limit_range::check_pod(request, new)?;
-            }
-            KindId::PERSISTENT_VOLUME_CLAIM => {
-                storage::check_resize(request, new)?;
-                limit_range::check_claim(request, new)?;
-            }
+            KindId::PERSISTENT_VOLUME_CLAIM => storage::check_resize(request, new)?,
             KindId::SERVICE => self.services.check(request, new)?,
             KindId::PRIORITY_CLASS => priority::check_class(request, new)?,
             KindId::CUSTOM_RESOURCE_DEFINITION => {

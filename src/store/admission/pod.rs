@@ -1,8 +1,8 @@
-//! What a Pod gets from its surroundings: its account, its priority, default amounts and patience with a failing Node.
+//! What a Pod gets from its surroundings: its account, its priority and patience with a failing Node.
 
 use std::sync::LazyLock;
 
-use super::{Request, limit_range, priority};
+use super::{Request, priority};
 use crate::object::{KindId, Map, Object, Value};
 use crate::store::refusal::Refusal;
 
@@ -28,7 +28,6 @@ pub fn complete(request: &Request, pod: &mut Object) -> Result<(), Refusal> {
             }
         }
         None => {
-            limit_range::fill_defaults(request, pod);
             assign_account(request, pod.child("spec"))?;
             priority::resolve(request, pod.child("spec"))?;
         }

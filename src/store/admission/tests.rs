@@ -95,22 +95,6 @@ fn every_node_port_can_be_given_out_and_then_no_more() {
 }
 
 #[test]
-fn a_limit_range_fills_in_and_bounds_amounts() {
-    let cluster = Cluster::new();
-    let limit = value!({ "type": "Container", "default": { "cpu": "500m" }, "max": { "cpu": "1" }, "maxLimitRequestRatio": { "cpu": "2" } });
-    cluster.create("LimitRange", "limits", map! { "spec": { "limits": [limit] } }).unwrap();
-    let pod = cluster.pod("a", value!({})).unwrap();
-    assert_eq!(
-        pod["spec"]["containers"][0]["resources"],
-        value!({ "limits": { "cpu": "500m" }, "requests": { "cpu": "500m" } })
-    );
-    assert_eq!(pod["status"]["qosClass"], "Burstable");
-    cluster.pod("b", cpu("250m")).unwrap();
-    assert_eq!(reason(cluster.pod("c", cpu("249m"))), Some(Reason::Forbidden));
-    assert_eq!(reason(cluster.pod("c", value!({ "limits": { "cpu": "2" } }))), Some(Reason::Forbidden));
-}
-
-#[test]
 fn a_quota_counts_what_was_there_and_frees_what_finishes() {
     let cluster = Cluster::new();
     cluster.pod("before", cpu("600m")).unwrap();

@@ -111,6 +111,10 @@ impl Cache {
         self.open_feed(Box::new(wanted), false)
     }
 
+    pub(in crate::store) fn nudge_feeds(&self) {
+        self.state.read().feeds.iter().filter_map(|feed| feed.upgrade()).for_each(|queue| Feed(queue).nudge());
+    }
+
     fn open_feed(&self, wanted: Wanted, with_existing: bool) -> Feed {
         let mut state = self.state.write();
         let mut changes = Vec::new();

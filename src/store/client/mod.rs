@@ -6,7 +6,7 @@ mod read;
 mod writer;
 
 use std::ops::Deref;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use dashmap::DashMap;
 
@@ -31,7 +31,7 @@ struct Shared {
     /// For the kinds whose objects are computed when they are read.
     providers: DashMap<KindId, Arc<dyn Provider>>,
     event_limiter: events::RateLimiter,
-    admission_hook: OnceLock<Arc<dyn AdmissionHook>>,
+    hooked: hook::Hooked,
 }
 
 impl Deref for Store {
@@ -44,8 +44,8 @@ impl Deref for Store {
 
 impl Store {
     pub(super) fn new(cache: Cache, writer: Arc<dyn Writer>) -> Self {
-        let (providers, event_limiter, admission_hook) = Default::default();
-        Self(Arc::new(Shared { cache, writer, providers, event_limiter, admission_hook }))
+        let (providers, event_limiter, hooked) = Default::default();
+        Self(Arc::new(Shared { cache, writer, providers, event_limiter, hooked }))
     }
 
     /// The one entry to the path that all writes take.

@@ -6,6 +6,7 @@ use super::Attempt;
 use crate::object::{Object, Value, size, time};
 use crate::store::admission::Request;
 use crate::store::refusal::Refusal;
+use crate::store::ruling::Ruling;
 use crate::store::write::{DeleteOptions, Outcome, Propagation, Written};
 
 const ORPHAN: &str = "orphan";
@@ -15,20 +16,22 @@ impl Attempt<'_> {
     pub(super) fn delete(&self, options: &DeleteOptions) -> Result<Option<Written>, Refusal> {
         let old = self.target(options)?;
         self.admission.check_delete(self.write, &old)?;
-        let warnings = self.validate_by_hook(Some(&old), None)?;
-        Ok(self.terminate(old, options, warnings))
+        let mut ruling = Ruling::default();
+        self.validate_by_hook(Some(&old), None, &mut ruling)?;
+        Ok(self.terminate(old, options, ruling))
     }
 
     pub(super) fn evict(&self, options: &DeleteOptions) -> Result<Option<Written>, Refusal> {
         let Self { store, write, admission } = *self;
         let pod = self.target(options)?;
-        let warnings = self.validate_by_hook(Some(&pod), None)?;
+        let mut ruling = Ruling::default();
+        self.validate_by_hook(Some(&pod), None, &mut ruling)?;
         let mut request = Request { store, write, old: Some(&pod), locks: Vec::new() };
         admission.evict(&mut request, &pod)?;
         // The budget has been charged, so from here on only the delete is tried again.
         let options = DeleteOptions { uid: Some(pod.uid().into()), version: None, ..options.clone() };
         loop {
-            if let Some(written) = self.terminate(self.target(&options)?, &options, warnings.clone()) {
+            if let Some(written) = self.terminate(self.target(&options)?, &options, ruling.clone()) {
                 return Ok(Some(written));
             }
         }
@@ -41,7 +44,7 @@ impl Attempt<'_> {
         Ok(held)
     }
 
-    fn terminate(&self, old: Object, options: &DeleteOptions, warnings: Vec<String>) -> Option<Written> {
+    fn terminate(&self, old: Object, options: &DeleteOptions, ruling: Ruling) -> Option<Written> {
         let write = self.write;
         let mut new = old.clone();
         set_propagation(&mut new, options.propagation, write.kind.orphans_by_default() && !old.is_terminating());
@@ -53,10 +56,10 @@ impl Attempt<'_> {
             write.kind.start_deleting(&mut new);
         }
         if new == old {
-            return Some(Written { object: write.kind.present(old), outcome: Outcome::Unchanged, warnings });
+            return Some(Written::new(write.kind.present(old), Outcome::Unchanged, Vec::new()));
         }
         let bytes = size::measure(&old).unwrap_or(size::LARGEST);
-        self.finish(Some(&old), new, bytes, warnings)
+        self.finish(Some(&old), new, bytes, ruling)
     }
 
     /// A later delete can shorten the grace period, but not lengthen it.

@@ -2,13 +2,17 @@ use std::sync::Arc;
 
 use crate::object::{KindId, Object, ObjectKey, Value};
 use crate::store::client::{AdmissionHook, AdmissionRequest};
-use crate::store::{DeleteOptions, Environment, Op, Outcome, Reason, Refusal, Store, Write, Written};
+use crate::store::{DeleteOptions, Environment, Fault, Op, Outcome, Reason, Refusal, Ruling, Store, Write, Written};
 
 /// Adds to each Pod the container that its `sidecar` annotation names. Refuses, or warns, as its `rule` label says.
 struct Rules;
 
 impl AdmissionHook for Rules {
-    fn mutate(&self, _: AdmissionRequest, new: &mut Object) -> Result<(), Refusal> {
+    fn turn(&self, _: &Write) -> Option<parking_lot::ReentrantMutexGuard<'_, ()>> {
+        None
+    }
+
+    fn mutate(&self, _: AdmissionRequest, new: &mut Object, _: &mut Ruling) -> Result<(), Refusal> {
         let Some(name) = new.annotation("sidecar").map(str::to_owned) else { return Ok(()) };
         if new["spec"]["containers"].item_with("name", &name).is_null() {
             new.child("spec").entry("containers").list_mut().push(value!({ "name": name, "image": "host" }));
@@ -17,13 +21,17 @@ impl AdmissionHook for Rules {
         Ok(())
     }
 
-    fn validate(&self, request: AdmissionRequest, new: Option<&Object>) -> Result<Vec<String>, Refusal> {
+    fn validate(&self, request: AdmissionRequest, new: Option<&Object>, ruling: &mut Ruling) -> Result<(), Refusal> {
         let refuse = || Err(Refusal::new(Reason::Forbidden, format!("no, {}", request.write.writer)));
         match new.or(request.old).map_or("", |object| object.labels()["rule"].str()) {
             "deny" => refuse(),
             "keep" if new.is_none() && request.store.get(&request.write.key).is_some() => refuse(),
-            "warn" => Ok(vec![format!("{} containers", new.unwrap()["spec"]["containers"].items().len())]),
-            _ => Ok(Vec::new()),
+            "warn" => {
+                let count = new.unwrap()["spec"]["containers"].items().len();
+                ruling.warnings.push(Fault::new(&"count".into(), "", format!("{count} containers")));
+                Ok(())
+            }
+            _ => Ok(()),
         }
     }
 }
@@ -57,7 +65,7 @@ fn what_the_hook_adds_gets_defaults_and_a_repeat_changes_nothing() {
     let added: &Value = written.object["spec"]["containers"].item_with("name", "proxy");
     assert_eq!(added["terminationMessagePolicy"], "File");
     assert_ne!(written.object.uid(), "forged");
-    assert_eq!(written.warnings, ["2 containers"]);
+    assert_eq!(Vec::from_iter(written.all_warnings()), ["rule count: 2 containers"]);
     assert_eq!(apply(&store, "warn", "proxy").unwrap().outcome, Outcome::Unchanged);
 }
 

@@ -7,6 +7,7 @@ use crate::store::cache::{Author, Commit};
 use crate::store::client::{AdmissionRequest, Store};
 use crate::store::draft::{self, Draft, bad_request, managers};
 use crate::store::refusal::{Reason, Refusal};
+use crate::store::ruling::{Fault, Ruling};
 use crate::store::write::{Op, Outcome, Subresource, Write, Written};
 
 const NAMES_TRIED: usize = 16;
@@ -81,43 +82,49 @@ impl Attempt<'_> {
         new.child("status").remove("nominatedNodeName");
         new.set_condition(condition::new("PodScheduled", true), self.store.now());
         let bytes = size::measure(&new)?;
-        Ok(self.finish(Some(old), new, bytes, Vec::new()))
+        Ok(self.finish(Some(old), new, bytes, Ruling::default()))
     }
 
     /// `body` is in the writer's version, `old` as stored.
     fn admit(&self, old: Option<&Object>, body: Map) -> Result<Option<Written>, Refusal> {
         let Self { store, write, admission } = *self;
         let (kind, part) = (&write.kind, write.subresource.part());
-        let Draft { object: mut new, bytes, mut warnings } = self.mutate(old, Draft::new(store, write, old, body)?)?;
+        let _turn = store.admission_hook().and_then(|hook| hook.turn(write));
+        let mut ruling = Ruling::default();
+        let draft = Draft::new(store, write, old, body)?;
+        let Draft { object: mut new, bytes, mut warnings } = self.mutate(old, draft, &mut ruling)?;
 
         let mut request = Request { store, write, old, locks: Vec::new() };
         admission.complete(&mut request, &mut new)?;
         managers::update(write, old, &mut new, store.now())?;
         if let Some(old) = old.filter(|old| **old == new) {
-            return Ok(Some(Written { object: kind.present(old.clone()), outcome: Outcome::Unchanged, warnings }));
+            return Ok(Some(Written {
+                ruling,
+                ..Written::new(kind.present(old.clone()), Outcome::Unchanged, warnings)
+            }));
         }
         let errors = kind.validate(&new, old, part);
         if !errors.is_empty() {
-            return Err(Refusal::invalid(&write.key, errors));
+            return Err(self.invalid(errors, ruling));
         }
+        self.validate_by_hook(old, Some(&new), &mut ruling)?;
         if old.is_none() && !matches!(write.op, Op::Apply { .. }) && store.get(&write.key).is_some() {
             let message = format!("{} {:?} already exists", write.resource(), write.key.name);
             return Err(Refusal::new(Reason::AlreadyExists, message).about(&write.key));
         }
-        warnings.extend(self.validate_by_hook(old, Some(&new))?);
         admission.check(&mut request, &new)?;
         if write.subresource == Subresource::None {
             warnings.extend(kind.warnings(&new, old).iter().map(|found| format!("{}: {}", found.field, found.detail)));
         }
-        Ok(self.finish(old, new, bytes, warnings))
+        Ok(self.finish(old, new, bytes, ruling).map(|written| Written { warnings, ..written }))
     }
 
     /// Lets the hook amend the draft. What it makes is drafted afresh, so it can do nothing that the writer couldn't.
-    fn mutate(&self, old: Option<&Object>, draft: Draft) -> Result<Draft, Refusal> {
+    fn mutate(&self, old: Option<&Object>, draft: Draft, ruling: &mut Ruling) -> Result<Draft, Refusal> {
         let Self { store, write, .. } = *self;
         let Some(hook) = store.admission_hook() else { return Ok(draft) };
         let mut amended = draft.object.clone();
-        hook.mutate(AdmissionRequest { store, write, old }, &mut amended)?;
+        hook.mutate(AdmissionRequest { store, write, old }, &mut amended, ruling)?;
         if amended == draft.object {
             return Ok(draft);
         }
@@ -125,19 +132,35 @@ impl Attempt<'_> {
         Ok(Draft { warnings: [draft.warnings, again.warnings].concat(), ..again })
     }
 
-    pub(super) fn validate_by_hook(&self, old: Option<&Object>, new: Option<&Object>) -> Result<Vec<String>, Refusal> {
+    /// If every error is in a field that a rule has changed, the refusal names that rule.
+    fn invalid(&self, errors: Vec<FieldError>, ruling: Ruling) -> Refusal {
+        let blame = |error: &FieldError| {
+            let spelt = error.field.replace('[', ".").replace(']', "");
+            let is_in = |field: &Str| spelt.starts_with(field.as_str()) || field.starts_with(&spelt);
+            let amendment = ruling.amendments.iter().rfind(|amendment| amendment.fields.iter().any(is_in))?;
+            Some(Fault::new(&amendment.rule, &error.field, format!("invalid as amended: {}", error.message())))
+        };
+        match errors.iter().map(blame).collect() {
+            Some(denials) => Refusal {
+                reason: Reason::Invalid,
+                ..Refusal::by_rules(&self.write.resource(), &self.write.key, Ruling { denials, ..ruling })
+            },
+            None => Refusal::invalid(&self.write.key, errors),
+        }
+    }
+
+    pub(super) fn validate_by_hook(
+        &self,
+        old: Option<&Object>,
+        new: Option<&Object>,
+        ruling: &mut Ruling,
+    ) -> Result<(), Refusal> {
         let request = AdmissionRequest { store: self.store, write: self.write, old };
-        self.store.admission_hook().map_or(Ok(Vec::new()), |hook| hook.validate(request, new))
+        self.store.admission_hook().map_or(Ok(()), |hook| hook.validate(request, new, ruling))
     }
 
     /// Stores `new`, or removes it if it is terminating and nothing holds it any longer.
-    pub(super) fn finish(
-        &self,
-        old: Option<&Object>,
-        new: Object,
-        bytes: usize,
-        warnings: Vec<String>,
-    ) -> Option<Written> {
+    pub(super) fn finish(&self, old: Option<&Object>, new: Object, bytes: usize, ruling: Ruling) -> Option<Written> {
         let write = self.write;
         let is_released = new.is_terminating()
             && new.finalizers().is_empty()
@@ -154,6 +177,11 @@ impl Attempt<'_> {
             Outcome::Removed => commit(None).map(|_| new)?,
             _ => commit(Some(new))?.object().clone(),
         };
-        Some(Written { object: write.kind.present(object), outcome, warnings })
+        match outcome {
+            _ if write.dry_run => {}
+            Outcome::Removed => self.store.forget_amendments(&write.key),
+            _ => self.store.note_amendments(&write.key, &ruling.amendments),
+        }
+        Some(Written { ruling, ..Written::new(write.kind.present(object), outcome, Vec::new()) })
     }
 }

@@ -9,7 +9,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-import yaml
+from bundled import deploy, mount
 from conftest import eventually
 from reference import reference_cluster
 
@@ -27,41 +27,6 @@ def admin(project, cluster):
     project.env["KUBECONFIG"] = str(cluster.kubeconfig)
     yield project
     print(*(path.read_text() for path in project.root.glob("*.log")))
-
-
-def mount(project, files):
-    """Lays out a ConfigMap as a kubelet does: links into a folder that is swapped whole."""
-    volume = project.root / "volume"
-    generation = f"..{len(list(volume.glob('..*')))}"
-    for path, text in files.items():
-        project.write(f"volume/{generation}/{path}", text)
-    (volume / "..next").symlink_to(generation)
-    (volume / "..next").replace(volume / "..data")
-    for top in {Path(path).parts[0] for path in files}:
-        if not (volume / top).is_symlink():
-            (volume / top).symlink_to(f"..data/{top}")
-
-
-def deploy(project, name, *flags):
-    """Applies the project's bundle, and starts a process with its account, its arguments and its scripts."""
-    printed = project.setpoint("bundle", "--name", name, "--namespace", "tools", *flags)
-    project.kubectl("apply", "--validate=strict", "--warnings-as-errors", "-f", "-", stdin=printed)
-    objects = {item["kind"]: item for item in yaml.safe_load_all(printed)}
-    pod = objects["Deployment"]["spec"]["template"]["spec"]
-    items = pod["volumes"][0]["configMap"]["items"]
-    mount(project, {item["path"]: objects["ConfigMap"]["data"][item["key"]] for item in items})
-    if "CustomResourceDefinition" in objects:
-        project.kubectl("wait", "--for=condition=Established", "crd", "--all")
-
-    config = yaml.safe_load(Path(project.env["KUBECONFIG"]).read_text())
-    config["users"][0]["user"] = {"token": project.kubectl("create", "token", "-n", "tools", name).strip()}
-    config["contexts"][0]["context"]["namespace"] = "tools"
-    arguments = [text.replace("0.0.0.0:8080", "127.0.0.1:0") for text in pod["containers"][0]["args"]]
-    as_admin = project.env
-    project.env = as_admin | {"KUBECONFIG": str(project.write("account", json.dumps(config)))}
-    project.spawn("controller.log", "setpoint", *arguments, "--controllers", "volume")
-    project.env = as_admin
-    return list(yaml.safe_load_all(printed))
 
 
 @pytest.fixture

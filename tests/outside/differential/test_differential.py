@@ -5,28 +5,21 @@ Both must give the same verdict and, for an object that they accept, the same ob
 """
 
 import http.client
-import json
 import os
-import ssl
 import zlib
-from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import pytest
-import yaml
 from allowed import comparable, is_listed
-from conftest import Project, eventually
+from conftest import Project
 from reference import reference_cluster
+from server import NAMESPACE, Object, Server
 from variants import samples, variants
 
-Object = dict[str, Any]
-
 SHARE = int(os.environ.get("DIFFERENTIAL_SHARE", "1"))
-NAMESPACE = "differential"
 # Setpoint mounts no token in a Pod, so the reference is asked not to.
 ACCOUNT = {
     "apiVersion": "v1",
@@ -34,40 +27,6 @@ ACCOUNT = {
     "metadata": {"name": "default"},
     "automountServiceAccountToken": False,
 }
-
-
-class Server:
-    def __init__(self, kubeconfig: Path) -> None:
-        config = yaml.safe_load(kubeconfig.read_text())
-        cluster = config["clusters"][0]["cluster"]
-        inline = cluster.get("certificate-authority-data")
-        authority = b64decode(inline).decode() if inline else Path(cluster["certificate-authority"]).read_text()
-        tls = ssl.create_default_context(cadata=authority)
-        self.connection = http.client.HTTPSConnection(urlsplit(cluster["server"]).netloc, context=tls, timeout=60)
-        token = config["users"][0]["user"]["token"]
-        self.headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-
-    def send(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
-        form = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
-        self.connection.request(method, path, None if body is None else json.dumps(body), self.headers | form)
-        reply = self.connection.getresponse()
-        text = reply.read()
-        return reply.status, json.loads(text) if text.startswith(b"{") else {"message": text.decode()}
-
-    def collection(self, sample: Object) -> str:
-        version = sample["apiVersion"]
-        root = f"/apis/{version}" if "/" in version else f"/api/{version}"
-        resources = eventually(lambda: self.send("GET", root)[1]["resources"])
-        resource = next(it for it in resources if it["kind"] == sample["kind"] and "/" not in it["name"])
-        return (
-            f"{root}/namespaces/{NAMESPACE}/{resource['name']}"
-            if resource["namespaced"]
-            else f"{root}/{resource['name']}"
-        )
-
-    def create(self, sample: Object) -> None:
-        code, reply = self.send("POST", self.collection(sample), sample)
-        assert code in (201, 409), reply
 
 
 @pytest.fixture(scope="module")

@@ -27,6 +27,7 @@ pub fn answer(client: &Client, path: &str, query: &Map) -> Result<Option<Value>,
         "/overview" => client.get("/setpoint/v1/overview", &["since", "errors"].map(|it| (it, query[it].str())))?,
         "/folder" => folder(client)?,
         "/controllers" => client.get("/setpoint/v1/controllers", &[])?,
+        "/offenders" => value!({ "count": client.get("/setpoint/v1/offenders", &[("recent", "true")])? }),
         "/why" => client.get("/setpoint/v1/why", &[("kind", kind), ("namespace", namespace), ("name", name)])?,
         // With no name, these would be about a list, whose Secrets nothing would hide.
         _ if name.is_empty() => return Ok(None),

@@ -52,7 +52,10 @@ impl Status {
         };
         let is_deployed = report.overall() == Overall::Healthy;
         report.healthy = is_deployed && report.workloads.scheduled.is_empty();
-        report.drift = fetch(&Client::connect(&folders.state)?, "drift")?;
+        let client = Client::connect(&folders.state)?;
+        report.drift = fetch(&client, "drift")?;
+        // A daemon of the first release has no rules.
+        report.offenders = fetch(&client, "offenders").unwrap_or_default();
         match self.output.is_json() {
             true => print_json(&report),
             false => report.print(),

@@ -23,6 +23,8 @@ pub struct StatusReport {
     pub scripts: Scripts,
     pub workloads: HealthReport,
     pub drift: Vec<Drift>,
+    /// How many stored objects break a rule.
+    pub offenders: usize,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -56,7 +58,14 @@ impl StatusReport {
         fetch::<Scripts>(client, "controllers")?;
         let folder = fetch(client, "folder")?;
         let scripts = fetch(client, "controllers")?;
-        Ok(Self { healthy: false, folder, scripts, workloads: fetch(client, "health")?, drift: Vec::new() })
+        Ok(Self {
+            healthy: false,
+            folder,
+            scripts,
+            workloads: fetch(client, "health")?,
+            drift: Vec::new(),
+            offenders: 0,
+        })
     }
 
     pub fn under_way(&self) -> impl Iterator<Item = &Remark> {
@@ -100,6 +109,11 @@ impl StatusReport {
         section("Under way", Style::Yellow, folder.pending.iter().chain(under_way.iter().map(|it| &it.remark)));
         section("Warnings", Style::Yellow, Diagnostic::grouped(&folder.warnings));
         section("Changed through the API", Style::Cyan, &self.drift);
+        let offenders = (self.offenders > 0).then(|| {
+            let verb = if self.offenders == 1 { "breaks" } else { "break" };
+            format!("{} {verb} a rule; see `setpoint audit`", counted(self.offenders, "stored object"))
+        });
+        section("Rules", Style::Yellow, offenders);
         let (style, overall) = match self.overall() {
             Overall::Healthy if workloads.scheduled.is_empty() => (Style::Green, "applied and healthy"),
             Overall::Healthy => (Style::Red, "applied, but a scheduled run is failing"),

@@ -1,4 +1,4 @@
-// What keeps the folder from being applied, and the scripts that don't load or that fail.
+// What keeps the folder from being applied, the scripts that don't load or that fail, and how many objects break a rule.
 
 import { ask } from "./daemon.js";
 import { byId, excerpt, make, refresh } from "./elements.js";
@@ -18,7 +18,8 @@ const remark = (state) => ({ object, file, reason }) =>
 
 // Returns how many of them are errors.
 export async function updateProblems() {
-  const [folder, scripts] = await Promise.all([ask("folder"), ask("controllers")]);
+  const [folder, scripts, offenders] = await Promise.all([ask("folder"), ask("controllers"), ask("offenders")]);
+  const breaking = `${offenders.count} stored ${offenders.count === 1 ? "object breaks" : "objects break"} a rule`;
   const errors = [
     ...(folder.disk_fault ? [make("div.problem.failed", make("b", folder.disk_fault))] : []),
     ...[...folder.errors, ...scripts.errors].map((error) => diagnostic("failed", error)),
@@ -28,6 +29,7 @@ export async function updateProblems() {
   ];
   const all = [
     ...errors,
+    ...(offenders.count ? [make("div.problem.progressing", make("b", breaking), make("div.quiet", withCode("See `setpoint audit`.")))] : []),
     ...folder.held.map(remark("is kept, though it has left the folder")),
     ...folder.waiting.map(remark("is waiting")),
     ...folder.warnings.map((warning) => diagnostic("progressing", warning)),

@@ -1,0 +1,51 @@
+// Holds Pods to the Pod Security level that their Namespace's labels ask for, as in
+//     pod-security.kubernetes.io/enforce: baseline
+// `warn` only warns, `audit` only shows in `setpoint audit`, and `enforce-version: v1.30` and its kin pin a level.
+
+import "lib/pod-security" as levels;
+
+const PREFIX = "pod-security.kubernetes.io/";
+const MODES = ["enforce", "warn", "audit"];
+
+const CONTROLS = #{
+    kind: ["Pod", "Namespace"],
+    namespaces: ["pod-security.kubernetes.io/enforce", "pod-security.kubernetes.io/warn", "pod-security.kubernetes.io/audit"],
+};
+
+fn validate(object, request) {
+    if object.kind == "Namespace" {
+        return check_labels(object.metadata.labels);
+    }
+    let labels = lookup("Namespace", object.metadata.namespace).metadata.labels;
+    let told = [];
+    for mode in MODES.filter(|mode| labels[PREFIX + mode] != () && (mode != "audit" || request.writer == "audit")) {
+        let level = labels[PREFIX + mode];
+        let version = labels[`${PREFIX}${mode}-version`] ?? "latest";
+        for fault in levels::faults(object, level, minor(version) ?? LATEST).except(told) {
+            let message = `violates PodSecurity "${level}:${version}": ${fault.message}`;
+            // As on Kubernetes, a workload is stored all the same, and then gets no Pods.
+            if mode == "enforce" && !request.template { deny(fault.path, message) } else { warn(fault.path, message) }
+            told.push(fault);
+        }
+    }
+}
+
+const LATEST = 1000;
+
+// The 30 of "v1.30", or `()` for what is no version.
+fn minor(version) {
+    if version == "latest" { LATEST } else if version.starts_with("v1.") { whole_number(version.sub_string(3)) }
+}
+
+fn check_labels(labels) {
+    for key in labels.keys().filter(|key| key.starts_with(PREFIX)) {
+        let path = `metadata.labels[${key}]`;
+        if key in MODES.prefixed(PREFIX) {
+            if labels[key] !in ["privileged", "baseline", "restricted"] { deny(path, "must be privileged, baseline or restricted"); }
+        } else if key in MODES.map(|mode| `${PREFIX}${mode}-version`) {
+            if minor(labels[key]) == () { deny(path, "must be latest, or a version such as v1.30"); }
+        } else {
+            deny(path, "Pod Security has no such label; it takes enforce, warn and audit, each also with -version");
+        }
+    }
+}

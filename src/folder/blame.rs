@@ -1,0 +1,66 @@
+//! Puts a write that a controller could not make down to the line of the file that asked for it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use super::file::{MOST_ERRORS, ParsedFile};
+use super::manifest::Manifest;
+use super::source_text::locate_fault;
+use super::{FILE_ANNOTATION, shown};
+use crate::health::DEEPEST;
+use crate::object::{self, Diagnostic, KindId, Object, ObjectKey};
+use crate::store::{RefusedWrite, Store};
+
+/// An error for each fault, in the file that defines the topmost owner. There is none for what no file is behind.
+pub fn blame(store: &Store, root: &Path, refused: &[RefusedWrite]) -> Vec<Diagnostic> {
+    let mut by_file = BTreeMap::<String, Vec<_>>::new();
+    for write in refused {
+        if let Some((key, top)) = topmost_owner(store, &write.subject)
+            && let Some(file) = top.annotation(FILE_ANNOTATION)
+        {
+            by_file.entry(file.into()).or_default().push((key, write));
+        }
+    }
+    let mut errors = Vec::new();
+    for (name, writes) in by_file {
+        let Ok(parsed) = ParsedFile::read(&root.join(&name), shown(root, &name), store.kinds(), Duration::ZERO) else {
+            continue;
+        };
+        for (key, write) in writes.into_iter().take(MOST_ERRORS) {
+            let Some((number, manifest)) = parsed.manifests.iter().find(|(_, it)| it.key == key) else { continue };
+            errors.extend(parsed.document(*number).into_iter().flat_map(|document| {
+                write.faults.iter().map(|fault| {
+                    let at = locate_fault(&document.node, &source_of(&fault.path, write.kind, manifest));
+                    parsed.source.error(at, format!("{key} makes a {} that is refused by {fault}", write.kind.name()))
+                })
+            }));
+        }
+    }
+    Diagnostic::in_order(errors)
+}
+
+fn topmost_owner(store: &Store, key: &ObjectKey) -> Option<(ObjectKey, Object)> {
+    let owner_of = |(_, object): &(ObjectKey, Object)| {
+        let reference = object.controller()?;
+        let kind = store.kinds().find(reference["apiVersion"].str(), reference["kind"].str())?;
+        let key =
+            ObjectKey::new(kind.id, if kind.namespaced { object.namespace() } else { "" }, reference["name"].text());
+        store.get(&key).map(|owner| (key, owner))
+    };
+    std::iter::successors(store.get(key).map(|object| (key.clone(), object)), owner_of).take(DEEPEST).last()
+}
+
+/// The field of the manifest that the field at `path` of what it makes most likely comes from. Empty if there is none.
+fn source_of(path: &str, made: KindId, manifest: &Manifest) -> String {
+    let has = |path: &str| path.parse::<object::Path>().is_ok_and(|path| !path.first(&manifest.object).is_null());
+    let template =
+        ["spec.template", "spec.jobTemplate.spec.template"].into_iter().find(|it| made == KindId::POD && has(it));
+    // An App's `image` becomes a container's.
+    let namesakes = path.rsplit('.').map(|field| format!("spec.{}", field.split('[').next().unwrap_or(field)));
+    match template {
+        Some(template) => format!("{template}.{path}"),
+        None if path.starts_with("metadata.") || has(path) => path.into(),
+        None => namesakes.into_iter().find(|it| has(it)).unwrap_or_default(),
+    }
+}

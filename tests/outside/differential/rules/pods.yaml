@@ -1,0 +1,71 @@
+# Each change is made to each base. `container` is the Pod's first container, and `init` a like one that runs before it.
+bases:
+  - {}
+  - spec: {securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}}
+    container: {securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}
+changes:
+  - {}
+  - spec: {hostNetwork: true}
+  - spec: {hostPID: true}
+  - spec: {hostIPC: true}
+  - spec: {volumes: [{name: v, hostPath: {path: /tmp}}]}
+  - spec: {volumes: [{name: v, nfs: {server: nas.example, path: /}}]}
+  - spec: {volumes: [{name: v}]}
+  - spec: {volumes: [{name: a, secret: {secretName: s}}, {name: b, persistentVolumeClaim: {claimName: c}}]}
+  - spec: {volumes: [{name: a, configMap: {name: m}}, {name: b, csi: {driver: d.example}}, {name: c, downwardAPI: {}}]}
+  - spec: {securityContext: {sysctls: [{name: kernel.shm_rmid_forced, value: "1"}]}}
+  - spec: {securityContext: {sysctls: [{name: kernel.msgmax, value: "1"}]}}
+  - spec: {securityContext: {sysctls: [{name: net.ipv4.ip_local_reserved_ports, value: "1"}]}}
+  - spec: {securityContext: {sysctls: [{name: net.ipv4.tcp_keepalive_time, value: "1"}]}}
+  - spec: {securityContext: {sysctls: [{name: net.ipv4.tcp_rmem, value: "1"}]}}
+  - spec: {securityContext: {runAsUser: 0}}
+  - spec: {securityContext: {runAsUser: 1000}}
+  - spec: {securityContext: {runAsNonRoot: false}}
+  - spec: {securityContext: {runAsNonRoot: null}}
+  - spec: {securityContext: {seccompProfile: {type: Unconfined}}}
+  - spec: {securityContext: {seccompProfile: null}}
+  - spec: {securityContext: {seccompProfile: {type: Localhost, localhostProfile: own.json}}}
+  - spec: {securityContext: {appArmorProfile: {type: Unconfined}}}
+  - spec: {securityContext: {appArmorProfile: {type: RuntimeDefault}}}
+  - spec: {securityContext: {seLinuxOptions: {type: spc_t}}}
+  - spec: {securityContext: {seLinuxOptions: {type: container_engine_t}}}
+  - spec: {securityContext: {seLinuxOptions: {level: "s0:c1"}}}
+  - spec: {securityContext: {seLinuxOptions: {user: root}}}
+  - spec: {hostNetwork: true, securityContext: {windowsOptions: {hostProcess: true}}}
+  - {spec: {securityContext: {runAsNonRoot: null}}, container: {securityContext: {runAsNonRoot: true}}}
+  - {spec: {securityContext: {runAsNonRoot: false}}, container: {securityContext: {runAsNonRoot: true}}}
+  - {spec: {securityContext: {seccompProfile: null}}, container: {securityContext: {seccompProfile: {type: RuntimeDefault}}}}
+  - {spec: {os: {name: windows}, securityContext: {seccompProfile: null}}, container: {securityContext: null}}
+  - {spec: {hostUsers: false}, container: {securityContext: {procMount: Unmasked}}}
+  - metadata: {annotations: {container.apparmor.security.beta.kubernetes.io/main: unconfined}}
+  - metadata: {annotations: {container.apparmor.security.beta.kubernetes.io/main: localhost/own}}
+  - container: {securityContext: {privileged: true, allowPrivilegeEscalation: null}}
+  - container: {securityContext: {privileged: false}}
+  - container: {securityContext: {allowPrivilegeEscalation: true}}
+  - container: {securityContext: {allowPrivilegeEscalation: null}}
+  - container: {securityContext: {runAsUser: 0}}
+  - container: {securityContext: {runAsNonRoot: false}}
+  - container: {securityContext: {capabilities: {add: [NET_BIND_SERVICE]}}}
+  - container: {securityContext: {capabilities: {add: [CHOWN]}}}
+  - container: {securityContext: {capabilities: {add: [NET_RAW]}}}
+  - container: {securityContext: {capabilities: {drop: [all]}}}
+  - container: {securityContext: {capabilities: null}}
+  - container: {securityContext: {seccompProfile: {type: Unconfined}}}
+  - container: {securityContext: {seLinuxOptions: {role: admin_r}}}
+  - container: {securityContext: {procMount: Default}}
+  - container: {ports: [{containerPort: 80, hostPort: 8080}]}
+  - container: {ports: [{containerPort: 80}]}
+  - container: {livenessProbe: {httpGet: {host: other.example, port: 80}}}
+  - container: {readinessProbe: {tcpSocket: {port: 80}}}
+  - container: {lifecycle: {preStop: {httpGet: {host: other.example, port: 80}}}}
+  - init: {}
+  - init: {securityContext: {capabilities: {add: [SYS_ADMIN]}}}
+  - init: {securityContext: null}
+labels:
+  - {enforce: baseline, enforce-version: v1.30}
+  - {enforce: strict}
+  - {warn: restricted, warn-version: "1.30"}
+  - {audit: privileged, audit-version: latest}
+  - {warn: baseline, colour: blue}
+  - {enforced: baseline}
+  - {enforce-version: newest}
