@@ -45,7 +45,7 @@ fn check_labels(labels) {
         } else if key in MODES.map(|mode| `${PREFIX}${mode}-version`) {
             if minor(labels[key]) == () { deny(path, "must be latest, or a version such as v1.30"); }
         } else {
-            deny(path, "Pod Security has no such label; it takes enforce, warn and audit, each also with -version");
+            warn(path, "Pod Security has no such label; it takes enforce, warn and audit, each also with -version");
         }
     }
 }

@@ -45,9 +45,11 @@ fn test_a_workload_is_stored_and_gets_its_pods_once_the_level_allows() {
     assert_eq(count("Pod"), 1);
 }
 
-fn test_a_misspelt_label_is_refused() {
+fn test_a_misspelt_label_is_refused_or_warned_of() {
     assert_refused(|| label("enforce", "strict"), "must be privileged, baseline or restricted");
     label("enforce", "baseline");
     assert_refused(|| label("enforce-version", "1.30"), "such as v1.30");
-    assert_refused(|| label("enforced", "baseline"), "no such label");
+    label("enforced", "baseline");
+    apply(t::object("v1", "Namespace", "shop", #{ metadata: #{ labels: lookup("Namespace", "default").metadata.labels } }));
+    assert("no such label" in audit()[0]);
 }

@@ -109,8 +109,9 @@ fn every_link_within_the_project_leads_somewhere() {
 
 #[test]
 fn every_test_that_a_promise_names_exists() {
-    let files =
-        ["src", "tests", "controllers"].into_iter().flat_map(|folder| walkdir::WalkDir::new(root().join(folder)));
+    let files = ["src", "tests", "controllers", "examples"]
+        .into_iter()
+        .flat_map(|folder| walkdir::WalkDir::new(root().join(folder)));
     let code: String = files.filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok()).collect();
     let page = fs::read_to_string(root().join("docs/promises.md")).unwrap();
     let promises = page.split_once("## The long runs").unwrap().0.lines().filter(|line| line.ends_with("` |"));

@@ -26,7 +26,7 @@ fn a_slip_in_a_rule_is_named_by_check() {
         (controls("kind: [\"Deploymnet\"]"), "did you mean Deployment in apps/v1?"),
         (controls(&format!("{maps}, operations: [\"DELETE\"]")) + " fn reconcile(it) {}", "add `rules: \"enforce\"`"),
         (format!("{ON_MAPS} fn validate() {{}}"), "one or two parameters"),
-        (format!("{ON_MAPS} fn validate(it) {{ if false {{ delete(it); }} }}"), "a rule can only read"),
+        (format!("{ON_MAPS} fn validate(it) {{ if it.x == 1 {{ delete(it); }} }}"), "a rule can only read"),
         (format!("{ON_MAPS} fn validate(it) {{ read_file(\"a\"); }}"), "a rule can only read"),
         (format!("{ON_MAPS} fn validate(it) {{ false }}"), "call `deny(message)`"),
         (format!("{ON_MAPS} fn mutate(it) {{ it.data.b = \"2\"; }}"), "must return the object"),

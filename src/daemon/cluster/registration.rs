@@ -82,13 +82,14 @@ impl Registration<'_> {
             "[object, oldObject].all(it, it == null || it.?metadata.?labels[?'app.kubernetes.io/instance'].orValue('') == '{name}' \
              && it.?metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'setpoint')"
         );
-        let is_home = format!(
-            "request.?namespace.orValue('') == '{namespace}' || request.resource.group == 'rbac.authorization.k8s.io'"
-        );
+        let is_home = format!("request.?namespace.orValue('') == '{namespace}'");
+        let is_right = "request.resource.group == 'rbac.authorization.k8s.io'";
+        // These requests carry no labels.
         let is_named = format!(
-            "request.?namespace.orValue('') == '{namespace}' && request.resource.resource == 'leases' && request.?name.orValue('') == '{name}'"
+            "(request.resource.resource == 'leases' || request.?subResource.orValue('') in ['scale', 'eviction']) \
+             && (request.?name.orValue('') + '-').startsWith('{name}-')"
         );
-        format!("!(({is_home}) && {is_labelled} || {is_named})")
+        format!("!(({is_home} || {is_right}) && {is_labelled} || {is_home} && {is_named})")
     }
 }
 

@@ -63,9 +63,10 @@ function trail({ obstacles, controllers, writtenBy, madeBy, trailBegins }) {
   ];
 }
 
-function log({ title, text, refusal }) {
+// The run that crashed has the same title as the latest, and must not be taken for its continuation.
+function log({ title, text, refusal }, isCrash) {
   const output = refusal ? make("p.quiet", refusal) : Object.assign(make("pre.log", text || "(nothing)"), { tabIndex: 0 });
-  return keyed(title, make("div", make("h3.literal", title), output));
+  return keyed(`${title} ${isCrash}`, make("div", make("h3.literal", title), output));
 }
 
 export const TABS = {
@@ -74,6 +75,7 @@ export const TABS = {
     const conditions = object.status?.conditions;
     return [
       why.drift.length > 0 && section("Differs from its file", make("ul.entries", why.drift.map((text) => make("li", text)))),
+      why.amendments.length > 0 && section("Changed by rules", make("ul.entries", why.amendments.map((text) => make("li", text)))),
       trail(why),
       Array.isArray(conditions) && conditions.length > 0 && section("Conditions", conditionList(conditions)),
     ];
@@ -92,7 +94,7 @@ export const TABS = {
     ];
     return [
       choice && keyed("choice", make("div.choice", choice)),
-      logs.length ? logs.map(log) : make("p.quiet", "It has no Pods."),
+      logs.length ? logs.map((one) => log(one, wantsCrash)) : make("p.quiet", "It has no Pods."),
       morePods > 0 && !(crash && wantsCrash) && make("p.quiet", `and ${morePods} more Pods`),
     ];
   },
