@@ -158,6 +158,7 @@ impl Controllers {
                     tracing::info!("{} {name} runs {}", role(Some(&script)), script.unit.label);
                     own.iter()
                         .flat_map(|file| lint::lint(file, &Default::default()))
+                        .chain(script.misplaced_calls())
                         .for_each(|found| tracing::warn!("{found}"));
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::Folder;
 use super::apply::{self, Applied, ApplyOrder, Mode, Rejection, apply_order};
@@ -16,7 +16,10 @@ use crate::store::{Fault, Query};
 const CONSEQUENCE: &str = "nothing in this file is applied until it is fixed; what it defined stays as it was";
 
 /// Reads a file by its name. None means that it is gone.
-type Reader<'a> = &'a dyn Fn(&Folder, &Str) -> Option<ParsedFile>;
+type Reader<'a> = &'a (dyn Fn(&Folder, &Str) -> Option<ParsedFile> + Sync);
+
+/// Fewer files than this are not worth a thread.
+const FILES_PER_THREAD: usize = 32;
 
 impl Folder {
     pub(super) fn apply_dirty(&mut self, read: Reader) -> Vec<Change> {
@@ -52,6 +55,7 @@ impl Folder {
     /// Reads the dirty files, and each other file that defines an object that one of them defines or did define.
     fn read_dirty(&mut self, read: Reader) -> BTreeMap<Str, ParsedFile> {
         let (mut parsed_files, mut revisited) = (BTreeMap::new(), HashSet::default());
+        let mut read_ahead = self.read_side_by_side(read);
         while let Some(name) = self.dirty.pop_first() {
             if self.being_written.contains(&name) {
                 // Without a stamp it is read once the writer is done, even if it then looks unchanged.
@@ -61,7 +65,8 @@ impl Folder {
             if parsed_files.contains_key(&name) {
                 continue;
             }
-            let (mut parsed, before) = (read(self, &name), self.files.remove(&name).unwrap_or_default());
+            let mut parsed = read_ahead.remove(&name).unwrap_or_else(|| read(self, &name));
+            let before = self.files.remove(&name).unwrap_or_default();
             let defines = parsed.as_ref().map_or(&[][..], |parsed| &parsed.file.defines);
             self.forget_definitions(&name, &before.defines);
             for key in before.defines.iter().chain(defines) {
@@ -78,6 +83,24 @@ impl Folder {
         }
         self.set_settings_aside(&mut parsed_files);
         parsed_files
+    }
+
+    /// Reads the dirty files on every core, if there are many. Those that it leaves out are still to be read.
+    fn read_side_by_side(&self, read: Reader) -> HashMap<Str, Option<ParsedFile>> {
+        let names: Vec<&Str> = self.dirty.difference(&self.being_written).collect();
+        if names.len() < 2 * FILES_PER_THREAD {
+            return HashMap::default();
+        }
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(names.len() / FILES_PER_THREAD);
+        let read_all =
+            |names: &[&Str]| names.iter().map(|name| ((*name).clone(), read(self, name))).collect::<Vec<_>>();
+        let mut shares = names.chunks(names.len().div_ceil(threads));
+        let own = shares.next().unwrap_or_default();
+        std::thread::scope(|scope| {
+            let start = |share| std::thread::Builder::new().spawn_scoped(scope, move || read_all(share)).ok();
+            let helpers: Vec<_> = shares.filter_map(start).collect();
+            read_all(own).into_iter().chain(helpers.into_iter().flat_map(|it| it.join().unwrap_or_default())).collect()
+        })
     }
 
     pub(super) fn forget_definitions(&mut self, name: &Str, defined: &[ObjectKey]) {

@@ -49,7 +49,7 @@ struct State {
 impl Follower {
     /// `load_rules` is called between finding that files have changed and applying them, so that a rule which came with
     /// them is in force.
-    pub fn new(store: &Store, root: &Path, applying: Activity, load_rules: impl Fn() + Send + 'static) -> Self {
+    pub fn new(store: &Store, root: &Path, applying: Activity, load_rules: impl Fn() + Send + Sync + 'static) -> Self {
         let (awaited, notified) = (Arc::<RwLock<HashSet<KindId>>>::default(), Arc::new(AtomicBool::new(false)));
         let feed = store.future_changes({
             let awaited = awaited.clone();

@@ -80,7 +80,7 @@ struct Folder {
     orphans: HashMap<ObjectKey, Orphan>,
     /// How many objects the folder defined when orphans were last looked for.
     last_defined: usize,
-    before_applying: Box<dyn Fn() + Send>,
+    before_applying: Box<dyn Fn() + Send + Sync>,
 }
 
 /// Applies a folder once, and prunes without a grace. Returns what changed, and what kept the rest from being applied.

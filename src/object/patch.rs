@@ -89,12 +89,30 @@ pub fn merge(target: &Map, changes: &Map) -> Map {
     for (key, change) in changes {
         match (change, &target[key]) {
             (Value::Map(changes), Value::Map(inner)) => merged.set(key, merge(inner, changes)),
-            (Value::Map(changes), _) => merged.set(key, merge(&Map::new(), changes)),
+            (Value::Map(changes), _) => merged.set(key, without_nulls(changes)),
             (change, held) if change == held && !change.is_null() => {}
             (change, _) => merged.set_or_remove(key, change),
         }
     }
     merged.finish()
+}
+
+/// What a patch comes to where there is nothing to patch. Parts that have no null stay shared.
+fn without_nulls(changes: &Map) -> Map {
+    let mut kept = MapEditor::new(changes.clone());
+    for (key, change) in changes {
+        match change {
+            Value::Null => kept.remove(key),
+            Value::Map(inner) => {
+                let without = without_nulls(inner);
+                if !without.ptr_eq(inner) {
+                    kept.replace(key, without.into());
+                }
+            }
+            _ => {}
+        }
+    }
+    kept.finish()
 }
 
 /// The merge patch that turns `before` into `after`.

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rhai::Dynamic;
 
+use super::compile::for_each_call;
 use super::controller::Script;
 use super::error::{ErrorClass, ScriptError};
 use super::limits::{Halt, Limit, RULE};
@@ -92,8 +93,22 @@ impl Script {
         ScriptError::new(ErrorClass::Limit, diagnostic.hint("look for a loop that never ends, or read less"))
     }
 
-    /// The calls that its rules can reach and may not make.
-    pub fn writes_in_rules(&self) -> Vec<Diagnostic> {
+    /// The calls that its rules can reach and may not make, or if it has no rules, its calls of `deny`.
+    pub fn misplaced_calls(&self) -> Vec<Diagnostic> {
+        if self.controls.rules.is_none() {
+            let (ast, mut found) = (&self.unit.ast, Vec::new());
+            for_each_call(ast, |call, at, is_method| {
+                if call.name == "deny"
+                    && !is_method
+                    && !call.is_qualified()
+                    && ast.iter_functions().all(|it| it.name != "deny")
+                {
+                    let message = "`deny` has no effect, since this controller has no rules";
+                    found.push(self.unit.at(None, at, message).hint("add `rules: \"enforce\"` to CONTROLS"));
+                }
+            });
+            return found;
+        }
         let writes = self.rule_needs().into_iter().filter(|need| need.act != super::needs::Act::Read);
         let found = writes.map(|need| Diagnostic { message: "a rule can only read".into(), ..need.place });
         Diagnostic::in_order(found.map(|it| it.hint("to act on an object, write a controller with `reconcile`")))

@@ -25,6 +25,10 @@ fn a_slip_in_a_rule_is_named_by_check() {
         (controls(&format!("{maps}, effects: #{{}}")), "`effects` has no effect"),
         (controls("kind: [\"Deploymnet\"]"), "did you mean Deployment in apps/v1?"),
         (controls(&format!("{maps}, operations: [\"DELETE\"]")) + " fn reconcile(it) {}", "add `rules: \"enforce\"`"),
+        (
+            format!("{ON_MAPS} fn reconcile(it) {{}} fn validate(it) {{ deny(\"no\"); }}"),
+            "this controller has no rules",
+        ),
         (format!("{ON_MAPS} fn validate() {{}}"), "one or two parameters"),
         (format!("{ON_MAPS} fn validate(it) {{ if it.x == 1 {{ delete(it); }} }}"), "a rule can only read"),
         (format!("{ON_MAPS} fn validate(it) {{ read_file(\"a\"); }}"), "a rule can only read"),

@@ -82,7 +82,7 @@ fn print_findings(findings: &Findings) {
 /// Defines the scripts' kinds in `store` on the way.
 fn check_scripts(sources: &Sources, store: &Store) -> (Vec<Arc<Script>>, Vec<Diagnostic>) {
     let (scripts, mut errors) = load_all(sources);
-    errors.extend(scripts.iter().filter(|script| !script.is_built_in()).flat_map(|script| script.writes_in_rules()));
+    errors.extend(scripts.iter().filter(|script| !script.is_built_in()).flat_map(|script| script.misplaced_calls()));
     errors.extend(define_kinds(store, &scripts).into_iter().map(|(_, error)| error));
 
     let test_functions = reference::functions_of(testing::functions());

@@ -169,6 +169,22 @@ impl<'t> ParseState<'t> {
         !before.ends_with(['"', '\'']) && !previous.is_some_and(|word| word.starts_with('!'))
     }
 
+    /// Most numbers and booleans stand right behind their key in their usual spelling, which spares the second reading.
+    fn spell(&self, entry: &mut Entry) {
+        let usual = match &entry.value.content {
+            Content::Scalar { text, meaning: Meaning::Int(number) } if text.is_empty() => number.to_string(),
+            Content::Scalar { text, meaning: Meaning::Bool(flag) } if text.is_empty() => flag.to_string(),
+            _ => return,
+        };
+        let behind_key = self.text.get(entry.at..).and_then(|rest| rest.strip_prefix(&entry.key)?.strip_prefix(": "));
+        let behind_value = behind_key.and_then(|rest| rest.strip_prefix(&usual));
+        if behind_value.is_some_and(|rest| rest.is_empty() || rest.starts_with(['\n', ' ', ',', '}']))
+            && let Content::Scalar { text, .. } = &mut entry.value.content
+        {
+            (*text, entry.value.at) = (usual, entry.at + entry.key.len() + ": ".len());
+        }
+    }
+
     /// Serde drops the `!!binary` tag, so it is looked for behind the key.
     fn decode_binary<E: de::Error>(&self, entry: &mut Entry) -> Result<(), E> {
         let after = self.text.get(entry.at + entry.key.len()..).unwrap_or_default();
@@ -278,6 +294,7 @@ impl<'de> Visitor<'de> for TreeSeed<'_, '_> {
             let merges = key == MERGE && self.reading.text[at..].starts_with(MERGE) && self.reading.is_bare(at);
             let mut entry = Entry { key, at, merges, value: map.next_value_seed(inner)? };
             self.reading.decode_binary(&mut entry)?;
+            self.reading.spell(&mut entry);
             entries.push(entry);
         }
         Ok(Node { at: entries.first().map_or(at, |entry| entry.at), content: Content::Map(entries) })

@@ -22,9 +22,26 @@ pub struct Draft {
 
 impl Draft {
     /// `body` is in the writer's version, `old` as stored.
-    pub fn new(cache: &Cache, write: &Write, old: Option<&Object>, mut body: Map) -> Result<Self, Refusal> {
+    pub fn new(cache: &Cache, write: &Write, old: Option<&Object>, body: Map) -> Result<Self, Refusal> {
+        Self::of(cache, write, old, body, old)
+    }
+
+    /// The draft of what a rule has made of this one's object.
+    pub fn amended(self, cache: &Cache, write: &Write, old: Option<&Object>, object: Object) -> Result<Self, Refusal> {
+        let again = Self::of(cache, write, old, write.kind.present(object).0, Some(&self.object))?;
+        Ok(Self { warnings: [self.warnings, again.warnings].concat(), ..again })
+    }
+
+    /// What `body` shares with `checked` fits the schema already.
+    fn of(
+        cache: &Cache,
+        write: &Write,
+        old: Option<&Object>,
+        mut body: Map,
+        checked: Option<&Object>,
+    ) -> Result<Self, Refusal> {
         let bytes = size::measure(&body)?;
-        let warnings = conform(write, &mut body, old)?;
+        let warnings = conform(write, &mut body, checked)?;
         let mut object = write.kind.to_stored(Object(body));
         identify(cache, write, &mut object, old)?;
         write.kind.prepare(&mut object, old, write.subresource.part(), cache.now());

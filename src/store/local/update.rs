@@ -128,8 +128,7 @@ impl Attempt<'_> {
         if amended == draft.object {
             return Ok(draft);
         }
-        let again = Draft::new(store, write, old, write.kind.present(amended).0)?;
-        Ok(Draft { warnings: [draft.warnings, again.warnings].concat(), ..again })
+        draft.amended(store, write, old, amended)
     }
 
     /// If every error is in a field that a rule has changed, the refusal names that rule.
