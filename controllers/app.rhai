@@ -55,8 +55,10 @@ fn faults(app) {
     let name = app.metadata.name;
     let spec = app.spec;
     let checks = [
-        [spec.command.or_unset() == () && is_on_host(spec), "spec.command", "An App needs a command, or an image to take one from"],
-        [type_of(spec.command) !in ["string", "array", "()"], "spec.command", "The command must be a line of text or a list of words"],
+        [spec.command.or_unset() == () && is_on_host(spec), "spec.command",
+            "An App needs a command, or an image to take one from"],
+        [type_of(spec.command) !in ["string", "array", "()"], "spec.command",
+            "The command must be a line of text or a list of words"],
         [spec.health != () && spec.port == (), "spec.health", "A health path needs a port"],
         [name.len() > 63, "metadata.name", "An App's name becomes a label, so it may have at most 63 characters"],
         [spec.port != () && (name[0] in "0123456789" || "." in name), "metadata.name",

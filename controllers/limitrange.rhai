@@ -49,7 +49,8 @@ fn faults_of_pod(pod) {
         }
     }
     for limit in limits_for("Pod") {
-        faults += out_of_bounds(limit, [pod].total_resources("requests"), [pod].total_resources("limits"), "spec.containers");
+        let requests = [pod].total_resources("requests");
+        faults += out_of_bounds(limit, requests, [pod].total_resources("limits"), "spec.containers");
     }
     faults
 }
@@ -70,7 +71,8 @@ fn out_of_bounds(limit, requests, limits, path) {
     for name in limit.min?.keys() ?? [] {
         let request = amount(requests, name);
         if request == () || request < amount(limit.min, name) {
-            messages.push(`minimum ${name} usage per ${limit.type} is ${limit.min[name]}, but the request is ${shown(request)}`);
+            messages.push(`minimum ${name} usage per ${limit.type} is ${limit.min[name]}, `
+                + `but the request is ${shown(request)}`);
         }
     }
     for name in limit.max?.keys() ?? [] {
@@ -79,7 +81,8 @@ fn out_of_bounds(limit, requests, limits, path) {
             asked = amount(requests, name);
         }
         if asked == () || asked > amount(limit.max, name) {
-            messages.push(`maximum ${name} usage per ${limit.type} is ${limit.max[name]}, but the limit is ${shown(asked)}`);
+            messages.push(`maximum ${name} usage per ${limit.type} is ${limit.max[name]}, `
+                + `but the limit is ${shown(asked)}`);
         }
     }
     for name in limit.maxLimitRequestRatio?.keys() ?? [] {

@@ -6,11 +6,11 @@ import "lib/pod-security" as levels;
 
 const PREFIX = "pod-security.kubernetes.io/";
 const MODES = ["enforce", "warn", "audit"];
+const LABELS = (MODES + MODES.map(|mode| `${mode}-version`)).prefixed(PREFIX);
+const LATEST = 1000;
 
-const CONTROLS = #{
-    kind: ["Pod", "Namespace"],
-    namespaces: ["pod-security.kubernetes.io/enforce", "pod-security.kubernetes.io/warn", "pod-security.kubernetes.io/audit"],
-};
+// In a Namespace with none of these labels, the script is not even called.
+const CONTROLS = #{ kind: ["Pod", "Namespace"], namespaces: LABELS };
 
 fn validate(object, request) {
     if object.kind == "Namespace" {
@@ -30,8 +30,6 @@ fn validate(object, request) {
     }
 }
 
-const LATEST = 1000;
-
 // The 30 of "v1.30", or `()` for what is no version.
 fn minor(version) {
     if version == "latest" { LATEST } else if version.starts_with("v1.") { whole_number(version.sub_string(3)) }
@@ -41,8 +39,10 @@ fn check_labels(labels) {
     for key in labels.keys().filter(|key| key.starts_with(PREFIX)) {
         let path = `metadata.labels[${key}]`;
         if key in MODES.prefixed(PREFIX) {
-            if labels[key] !in ["privileged", "baseline", "restricted"] { deny(path, "must be privileged, baseline or restricted"); }
-        } else if key in MODES.map(|mode| `${PREFIX}${mode}-version`) {
+            if labels[key] !in ["privileged", "baseline", "restricted"] {
+                deny(path, "must be privileged, baseline or restricted");
+            }
+        } else if key in LABELS {
             if minor(labels[key]) == () { deny(path, "must be latest, or a version such as v1.30"); }
         } else {
             warn(path, "Pod Security has no such label; it takes enforce, warn and audit, each also with -version");

@@ -12,7 +12,9 @@ const SYSCTLS = #{
     "net.ipv4.tcp_keepalive_time": 29, "net.ipv4.tcp_rmem": 32, "net.ipv4.tcp_wmem": 32,
 };
 const SELINUX_TYPES = #{ "": 0, container_t: 0, container_init_t: 0, container_kvm_t: 0, container_engine_t: 31 };
-const VOLUMES = ["name", "configMap", "csi", "downwardAPI", "emptyDir", "ephemeral", "image", "persistentVolumeClaim", "projected", "secret"];
+const VOLUMES = [
+    "configMap", "csi", "downwardAPI", "emptyDir", "ephemeral", "image", "persistentVolumeClaim", "projected", "secret",
+];
 const ACTIONS = ["livenessProbe", "readinessProbe", "startupProbe", "lifecycle.postStart", "lifecycle.preStop"];
 const PROFILES = ["RuntimeDefault", "Localhost"];
 
@@ -46,10 +48,14 @@ fn baseline(pod, minor) {
         if volume.hostPath != () { found.push([`spec.volumes[${index}].hostPath`, "use another sort of volume"]); }
     }
     for (sysctl, index) in pod.spec.securityContext?.sysctls ?? [] {
-        if !is_known(SYSCTLS, sysctl.name, minor) { found.push([`spec.securityContext.sysctls[${index}]`, `${sysctl.name} is not safe`]); }
+        if !is_known(SYSCTLS, sysctl.name, minor) {
+            found.push([`spec.securityContext.sysctls[${index}]`, `${sysctl.name} is not safe`]);
+        }
     }
     for key in pod.metadata.annotations?.keys() ?? [] {
-        if is_unconfined(key, pod.metadata.annotations[key], minor) { found.push([`metadata.annotations[${key}]`, "must name a profile"]); }
+        if is_unconfined(key, pod.metadata.annotations[key], minor) {
+            found.push([`metadata.annotations[${key}]`, "must name a profile"]);
+        }
     }
     found += of_context(pod.spec.securityContext ?? #{}, "spec.securityContext", minor);
     for it in containers(pod) {
@@ -84,9 +90,13 @@ fn is_unconfined(key, profile, minor) {
 // The fields that a Pod's `securityContext` and a container's have in common.
 fn of_context(context, at, minor) {
     let found = [];
-    if context.windowsOptions?.hostProcess == true { found.push([`${at}.windowsOptions.hostProcess`, "must not be true"]); }
+    if context.windowsOptions?.hostProcess == true {
+        found.push([`${at}.windowsOptions.hostProcess`, "must not be true"]);
+    }
     for field in if minor >= 19 { ["appArmorProfile", "seccompProfile"] } else { ["appArmorProfile"] } {
-        if context[field] != () && context[field].type !in PROFILES { found.push([`${at}.${field}.type`, "must be RuntimeDefault or Localhost"]); }
+        if context[field] != () && context[field].type !in PROFILES {
+            found.push([`${at}.${field}.type`, "must be RuntimeDefault or Localhost"]);
+        }
     }
     if !is_known(SELINUX_TYPES, context.seLinuxOptions?.type ?? "", minor) {
         found.push([`${at}.seLinuxOptions.type`, "must be a container's type, such as container_t"]);
@@ -103,14 +113,18 @@ fn restricted(pod, minor) {
     let own = pod.spec.securityContext ?? #{};
     let is_linux = pod.spec.os?.name != "windows" || minor < 25;
     for (volume, index) in pod.spec.volumes ?? [] {
-        for sort in volume.keys().except(VOLUMES + ["hostPath"]) { found.push([`spec.volumes[${index}].${sort}`, "use a claim instead"]); }
+        for sort in volume.keys().except(VOLUMES + ["name", "hostPath"]) {
+            found.push([`spec.volumes[${index}].${sort}`, "use a claim instead"]);
+        }
     }
     if own.runAsNonRoot == false { found.push(["spec.securityContext.runAsNonRoot", "must be true"]); }
     if minor >= 23 && own.runAsUser == 0 { found.push(["spec.securityContext.runAsUser", "must not be 0"]); }
     for it in containers(pod) {
         let at = `${it.at}.securityContext`;
         let context = it.context;
-        if (context.runAsNonRoot ?? own.runAsNonRoot) != true { found.push([`${at}.runAsNonRoot`, "must be true, here or for the Pod"]); }
+        if (context.runAsNonRoot ?? own.runAsNonRoot) != true {
+            found.push([`${at}.runAsNonRoot`, "must be true, here or for the Pod"]);
+        }
         if minor >= 23 && context.runAsUser == 0 { found.push([`${at}.runAsUser`, "must not be 0"]); }
         if is_linux && minor >= 8 && context.allowPrivilegeEscalation != false {
             found.push([`${at}.allowPrivilegeEscalation`, "must be false"]);
@@ -119,7 +133,9 @@ fn restricted(pod, minor) {
             found.push([`${at}.seccompProfile.type`, "must be RuntimeDefault or Localhost, here or for the Pod"]);
         }
         if is_linux && minor >= 22 {
-            if "ALL" !in (context.capabilities?.drop ?? []) { found.push([`${at}.capabilities.drop`, "must have ALL"]); }
+            if "ALL" !in (context.capabilities?.drop ?? []) {
+                found.push([`${at}.capabilities.drop`, "must have ALL"]);
+            }
             for name in (context.capabilities?.add ?? []).shared_with(USUAL_CAPABILITIES).except(["NET_BIND_SERVICE"]) {
                 found.push([`${at}.capabilities.add`, `must not have ${name}`]);
             }

@@ -16,7 +16,9 @@ use crate::store::{RefusedWrite, Store};
 pub fn blame(store: &Store, root: &Path, refused: &[RefusedWrite]) -> Vec<Diagnostic> {
     let mut by_file = BTreeMap::<String, Vec<_>>::new();
     for write in refused {
-        if let Some((key, top)) = topmost_owner(store, &write.subject)
+        let mut owners = with_owners(store, &write.subject);
+        if !is_superseded(&owners)
+            && let Some((key, top)) = owners.pop()
             && let Some(file) = top.annotation(FILE_ANNOTATION)
         {
             by_file.entry(file.into()).or_default().push((key, write));
@@ -40,7 +42,15 @@ pub fn blame(store: &Store, root: &Path, refused: &[RefusedWrite]) -> Vec<Diagno
     Diagnostic::in_order(errors)
 }
 
-fn topmost_owner(store: &Store, key: &ObjectKey) -> Option<(ObjectKey, Object)> {
+/// Whether the first is a ReplicaSet that its Deployment has moved on from. The file may have been mended since.
+fn is_superseded(owners: &[(ObjectKey, Object)]) -> bool {
+    const REVISION: &str = "deployment.kubernetes.io/revision";
+    matches!(owners, [(key, set), (_, owner), ..]
+        if key.kind == KindId::REPLICA_SET && set.annotation(REVISION) != owner.annotation(REVISION))
+}
+
+/// The object, then its controlling owner, and so on up.
+fn with_owners(store: &Store, key: &ObjectKey) -> Vec<(ObjectKey, Object)> {
     let owner_of = |(_, object): &(ObjectKey, Object)| {
         let reference = object.controller()?;
         let kind = store.kinds().find(reference["apiVersion"].str(), reference["kind"].str())?;
@@ -48,7 +58,7 @@ fn topmost_owner(store: &Store, key: &ObjectKey) -> Option<(ObjectKey, Object)> 
             ObjectKey::new(kind.id, if kind.namespaced { object.namespace() } else { "" }, reference["name"].text());
         store.get(&key).map(|owner| (key, owner))
     };
-    std::iter::successors(store.get(key).map(|object| (key.clone(), object)), owner_of).take(DEEPEST).last()
+    std::iter::successors(store.get(key).map(|object| (key.clone(), object)), owner_of).take(DEEPEST).collect()
 }
 
 /// The field of the manifest that the field at `path` of what it makes most likely comes from. Empty if there is none.

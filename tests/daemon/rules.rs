@@ -135,6 +135,25 @@ fn a_refused_write_is_tried_again_when_what_the_rule_read_changes() {
 }
 
 #[test]
+fn a_workload_whose_pods_are_refused_is_an_error_until_its_file_is_mended() {
+    let project = Project::running("simulated");
+    let labels = json!({ "pod-security.kubernetes.io/enforce": "baseline" });
+    let namespace =
+        json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": "default", "labels": labels } });
+    let mut web = sleepers("web", 1, 1);
+    web["spec"]["minReadySeconds"] = json!(2);
+    let mut intruder = web.clone();
+    intruder["spec"]["template"]["spec"]["hostPID"] = json!(true);
+    project.write("manifests/namespace.yaml", yaml(&namespace));
+    project.write("manifests/web.yaml", yaml(&intruder));
+    for command in [&["check"][..], &["status", "--wait"]] {
+        fails(&project, command, &["Deployment/web makes a Pod that is refused by rule pod-security", "hostPID: true"]);
+    }
+    project.write("manifests/web.yaml", yaml(&web));
+    settle(&project);
+}
+
+#[test]
 fn hazard_an_amendment_is_no_drift_and_a_repeat_writes_nothing() {
     let mut project = Project::new();
     let mutate = r#"fn mutate(it) { it.data.mode = "safe"; it.data.added = "yes"; it }"#;

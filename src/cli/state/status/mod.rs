@@ -97,7 +97,8 @@ impl Status {
                             asked - since >= if was_idle { STEADY } else { PATIENCE }
                         }
                         Overall::Stalled => asked - since >= PATIENCE,
-                        Overall::Broken => true,
+                        // A pass that is still to come may end a refusal that the folder has just cured.
+                        Overall::Broken => was_idle || asked - since >= PATIENCE,
                         Overall::Progressing => false,
                     };
                     if is_settled || timed_out {
