@@ -82,10 +82,20 @@ fn hazard_a_worker_in_a_pipeline_or_a_wrapper_gets_one_sigterm_and_finishes() {
         "trap 'kill $!; wait' TERM; sh worker.sh >output & wait",
     ] {
         let mut project = running(script, 900);
+        wait_until("the last stage", || project.path("output").exists());
         stop(&mut project);
         let files = ["signals", "output", "clean"].map(|file| project.read(file));
         assert_eq!(files, ["TERM\n", "drained\n", "\n"], "{script}");
     }
+}
+
+#[test]
+fn hazard_a_stage_of_a_pipeline_waits_for_a_shell_that_has_redirected_its_output() {
+    let worker = r#"trap "{ sleep 1; } >/dev/null; echo drained; exit" TERM; sleep 999 & echo >up; wait"#;
+    let mut project = running(&format!("sh -c '{worker}' | tee output"), 900);
+    wait_until("the last stage", || project.path("output").exists());
+    stop(&mut project);
+    assert_eq!(project.read("output"), "drained\n");
 }
 
 #[test]

@@ -35,9 +35,8 @@ struct Deferred {
 }
 
 enum Until {
-    /// No process writes to this pipe any more.
-    EndOfInput(String),
-    Time(Instant),
+    /// No process has written to this pipe for `AFTER_INPUT`. The time is that of the first look that found none.
+    EndOfInput(String, Option<Instant>),
     /// `terminate_deferred` is called.
     Told,
 }
@@ -79,7 +78,7 @@ impl Descendants {
                 continue;
             }
             match shells::input_pipe(child).zip(pidfd_open(child, PidfdFlags::empty()).ok()) {
-                Some((pipe, process)) => self.defer(child, process, Until::EndOfInput(pipe)),
+                Some((pipe, process)) => self.defer(child, process, Until::EndOfInput(pipe, None)),
                 None => self.terminate_child(child),
             }
         }
@@ -94,7 +93,7 @@ impl Descendants {
         let _ = kill_process(child, Signal::TERM);
         for (id, process) in commands {
             if let Some(pipe) = shells::input_pipe(id) {
-                self.defer(id, process, Until::EndOfInput(pipe));
+                self.defer(id, process, Until::EndOfInput(pipe, None));
             } else if procfs::catches(id, Signal::TERM) {
                 self.handled.push(id);
                 let _ = pidfd_send_signal(&process, Signal::TERM);
@@ -121,17 +120,15 @@ impl Descendants {
         // A background job that nobody has asked to stop would hold its pipe open for ever.
         all.retain(|process| self.handled.contains(process) || !shells::is_background_job(*process));
         self.deferred.retain_mut(|deferred| {
-            match &deferred.until {
-                Until::EndOfInput(pipe) if !all.iter().any(|process| shells::writes_to(*process, pipe)) => {
-                    deferred.until = Until::Time(now + AFTER_INPUT);
-                }
-                Until::Time(due) if *due <= now => {
-                    let _ = pidfd_send_signal(&deferred.process, Signal::TERM);
-                    return false;
-                }
-                _ => {}
+            let Until::EndOfInput(pipe, ended) = &mut deferred.until else { return true };
+            // One look can miss a writer that is just moving its descriptors.
+            let has_writer = all.iter().any(|process| shells::writes_to(*process, pipe));
+            *ended = (!has_writer).then(|| ended.unwrap_or(now));
+            let is_due = ended.is_some_and(|ended| ended + AFTER_INPUT <= now);
+            if is_due {
+                let _ = pidfd_send_signal(&deferred.process, Signal::TERM);
             }
-            true
+            !is_due
         });
         self.deferred.iter().any(is_stage)
     }

@@ -22,7 +22,9 @@ pub fn input_pipe(process: Pid) -> Option<String> {
     procfs::descriptor_target(process, 0).filter(|input| input.starts_with("pipe:"))
 }
 
-/// Whether the pipe is the process's standard output or standard error.
+/// Whether the pipe is the process's standard output or standard error. While a shell redirects one of those for a
+/// command of its own, it keeps the pipe as descriptor 10 or 11.
 pub fn writes_to(process: Pid, pipe: &str) -> bool {
-    [1, 2].into_iter().any(|output| procfs::descriptor_target(process, output).is_some_and(|target| target == pipe))
+    let is_pipe = |output| procfs::descriptor_target(process, output).is_some_and(|target| target == pipe);
+    [1, 2, 10, 11].into_iter().any(|output| is_pipe(output) && !procfs::is_descriptor_read_only(process, output))
 }
