@@ -1,9 +1,10 @@
 """What `setpoint test` takes for a typical test: a new kind, its Deployment and Pods, one change and a deletion.
 
-Times are CPU, which is what one test takes however many run side by side.
+`check` of every built-in script is timed too. Times are CPU, which is what one test takes however many run side by side.
 """
 
 import resource
+import statistics
 from argparse import ArgumentParser, Namespace
 
 from report import Report
@@ -54,11 +55,18 @@ def run(options: Namespace, report: Report) -> None:
     with setpoint(start=False) as project:
         spent, count = timed_tests(project, "--built-in")
         report.add(f"the {count} tests of the built-in controllers, mean", spent / count, "ms")
+        checks = [timed(project, "check", "--built-in")[0] for _ in range(5)]
+        report.add("check of the built-in scripts and their tests", statistics.median(checks), "ms", under=500)
 
 
 def timed_tests(project: Setpoint, *flags: str) -> tuple[float, int]:
     """Milliseconds of CPU, and how many tests passed."""
+    spent, output = timed(project, "test", *flags)
+    return spent, int(output.splitlines()[-1].split()[0])
+
+
+def timed(project: Setpoint, *arguments: str) -> tuple[float, str]:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    summary = project.command("test", *flags).splitlines()[-1]
+    output = project.command(*arguments)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000, int(summary.split()[0])
+    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000, output

@@ -17,7 +17,7 @@ use crate::health::Judge;
 use crate::object::{Diagnostic, Value};
 use crate::reconcile::{ControllerStats, Failing, Reconciler, Workers};
 use crate::rules::{POLICIES, Rules};
-use crate::script::{Origin, Script, ScriptSet, Sources, leftovers, limits, lint};
+use crate::script::{self, Script, ScriptSet, Sources, leftovers, limits};
 use crate::store::Store;
 use crate::store::disk::drafts;
 
@@ -80,6 +80,8 @@ struct Loaded {
     sources: Option<Sources>,
     script_set: ScriptSet,
     unreadable: Option<Diagnostic>,
+    /// What `check` would find in the scripts that run.
+    slips: Vec<Diagnostic>,
     /// A controller could not start, such as for a right that it lacks on a cluster.
     must_retry: bool,
     is_stopped: bool,
@@ -130,6 +132,16 @@ impl Controllers {
         let has_errors = !script_set.errors().is_empty();
         loaded.must_retry = self.switch(&loaded.script_set, &mut script_set) || (has_errors && self.store.is_remote());
         (loaded.sources, loaded.script_set) = (Some(sources), script_set);
+        self.log_slips(&mut loaded);
+    }
+
+    /// A script with a slip runs all the same, since it may never reach that line.
+    fn log_slips(&self, loaded: &mut Loaded) {
+        let Some(sources) = &loaded.sources else { return };
+        let found =
+            script::check(sources, &loaded.script_set.scripts(), &self.store.kinds().with_metrics(), None, false);
+        found.errors.iter().filter(|slip| !loaded.slips.contains(slip)).for_each(|slip| tracing::warn!("{slip}"));
+        loaded.slips = found.errors;
     }
 
     /// Returns whether a controller failed to start.
@@ -149,17 +161,11 @@ impl Controllers {
             if let Some(script) =
                 entry.script.clone().filter(|new| !running.as_ref().is_some_and(|old| Arc::ptr_eq(old, new)))
             {
-                let own: Vec<_> =
-                    script.unit.files().into_iter().filter(|file| file.origin != Origin::BuiltIn).collect();
                 if let Err(refusal) = self.reconciler.start(&script) {
                     (entry.script, entry.error) = (running, Some(script.at_controls(refusal.message)));
                     has_failed = true;
-                } else if old.is_some() || !own.is_empty() {
+                } else if old.is_some() || !script.is_built_in() {
                     tracing::info!("{} {name} runs {}", role(Some(&script)), script.unit.label);
-                    own.iter()
-                        .flat_map(|file| lint::lint(file, &Default::default()))
-                        .chain(script.misplaced_calls())
-                        .for_each(|found| tracing::warn!("{found}"));
                 }
             }
             // One broken module breaks all that import it.

@@ -42,10 +42,10 @@ pub async fn start(daemon: &mut Daemon, controllers: &Arc<Controllers>) -> Resul
 
 /// Adds what controllers could not make of the files, and what is wrong with the rules themselves.
 fn with_rules(mut report: Report, scripts: &Controllers, root: &Path) -> Report {
-    let (misnamed, unknown_kinds) = scripts.rules.unknown_kinds(&scripts.store);
+    let of_rules = scripts.rules.findings(&scripts.store);
     let refused = folder::blame(&scripts.store, root, &scripts.reconciler.refused_writes());
-    report.errors.extend(misnamed.into_iter().chain(refused));
-    report.warnings.extend(unknown_kinds.into_iter().chain(scripts.rules.mistakes()));
+    report.errors.extend(of_rules.errors.into_iter().chain(refused));
+    report.warnings.extend(of_rules.warnings);
     report
 }
 

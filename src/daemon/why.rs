@@ -7,7 +7,7 @@ use crate::folder::{self, FILE_ANNOTATION};
 use crate::handlers::HandlerError;
 use crate::health::{DEEPEST, Judge, Source, dependents};
 use crate::kinds::HealthStatus;
-use crate::object::{Filter, KindId, Map, Object, ObjectKey, nearest, time};
+use crate::object::{Filter, KindId, Map, Object, ObjectKey, time};
 use crate::reconcile::TaskReport;
 use crate::script::needs::{Act, Need};
 use crate::script::{OWNER_LABEL, Script};
@@ -58,32 +58,13 @@ pub struct Branch {
 
 /// The object that `kind`, `namespace` and `name` name. The kind may be in any form that `get` takes.
 fn find(store: &Store, query: &Map) -> Result<(ObjectKey, Object), HandlerError> {
-    let typed = query["kind"].str().to_lowercase();
-    let (short, group) = typed.split_once('.').map_or((&*typed, None), |(short, group)| (short, Some(group)));
-    let kinds = store.kinds().stored();
-    let kind = kinds.iter().filter(|kind| group.is_none_or(|group| kind.group() == group)).find(|kind| {
-        kind.name.eq_ignore_ascii_case(short)
-            || kind.plural == short
-            || kind.short_names.iter().any(|name| name == short)
-    });
-    let Some(kind) = kind else {
-        let meant =
-            nearest(short, kinds.iter().map(|kind| kind.singular.as_str())).map(|it| format!("; did you mean `{it}`?"));
-        return Err(HandlerError::NotFound(format!("there is no kind {typed:?}{}", meant.unwrap_or_default())));
-    };
+    let kind = store.kinds().typed(query["kind"].str()).map_err(HandlerError::NotFound)?;
     let namespace = if kind.namespaced { query["namespace"].as_str().unwrap_or("default") } else { "" };
     let key = ObjectKey::new(kind.id, namespace, query["name"].text());
     let object = store.fetch(&key).map_err(|refusal| HandlerError::Refused(refusal.message))?;
     let missing =
         || HandlerError::NotFound(format!("there is no {key}; if a file should make it, see `setpoint status`"));
     object.map(|object| (key.clone(), object)).ok_or_else(missing)
-}
-
-fn owner_of(store: &Store, object: &Object) -> Option<(ObjectKey, Object)> {
-    let reference = object.controller().or(object.owners().first())?;
-    let kind = store.kinds().find(reference["apiVersion"].str(), reference["kind"].str())?;
-    let key = ObjectKey::new(kind.id, if kind.namespaced { object.namespace() } else { "" }, reference["name"].text());
-    store.get(&key).filter(|owner| reference["uid"] == owner.uid()).map(|owner| (key, owner))
 }
 
 impl Controllers {
@@ -95,8 +76,8 @@ impl Controllers {
         }
         let place = if key.namespace.is_empty() { String::new() } else { format!(" -n {}", key.namespace) };
         Some(format!(
-            "the finalizer {finalizer} belongs to the controller {name}, which is not running; put {name}.rhai back, or skip \
-             its clean-up with: kubectl patch {} {}{place} --type merge -p '{{\"metadata\":{{\"finalizers\":null}}}}'",
+            "the finalizer {finalizer} belongs to the controller {name}, which is not running; put {name}.rhai back, name it \
+             in its successor's `renamed_from`, or skip its clean-up with: kubectl patch {} {}{place} --type merge -p '{{\"metadata\":{{\"finalizers\":null}}}}'",
             key.kind.name().to_lowercase(),
             key.name
         ))
@@ -174,9 +155,7 @@ impl Controllers {
 
     pub fn explain(&self, query: &Map) -> Result<Explanation, HandlerError> {
         let (key, object) = find(&self.store, query)?;
-        let owners: Vec<_> = std::iter::successors(owner_of(&self.store, &object), |(_, it)| owner_of(&self.store, it))
-            .take(DEEPEST)
-            .collect();
+        let owners = self.store.owners_of(&object);
         let name = key.to_string();
         let mut written_by = owners.first().map(|(owner, _)| self.reconciler.task_reports(owner)).unwrap_or_default();
         for task_report in &mut written_by {
@@ -238,7 +217,7 @@ impl Controllers {
                 let is_in_scope = namespace
                     .as_ref()
                     .is_none_or(|it| it == object.namespace() || (object.namespace().is_empty() && is_from_file));
-                if is_in_scope && owner_of(store, &object).is_none() && object.labels()[OWNER_LABEL].is_null() {
+                if is_in_scope && store.owners_of(&object).is_empty() && object.labels()[OWNER_LABEL].is_null() {
                     let branch = self.branch(&judge, &kinds, &object.key(kind), &object, DEEPEST);
                     let is_users = is_from_file
                         || kind == KindId::POD

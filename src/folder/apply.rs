@@ -88,16 +88,22 @@ pub fn put(
         let live = store.get(key);
         let made = inventory.get(key).filter(|record| !record.uid.is_empty());
         let last = made.filter(|record| live.as_ref().is_some_and(|live| record.uid == live.uid()));
+        let (revision, is_misfit) =
+            (manifest.kind.revision, live.iter().any(|it| !manifest.kind.misfits(it).is_empty()));
+        let is_same = |record: &Record| {
+            record.applied == manifest.object && record.file == *file && [0, revision].contains(&record.revision)
+        };
         let is_current = match &live {
             // A Job whose uid is still recorded was removed by its TTL, and stays away. Any other deletion clears the uid.
             None => key.kind == KindId::JOB && made.is_some_and(|record| record.applied == manifest.object),
-            Some(_) => last.is_some_and(|record| record.applied == manifest.object && record.file == *file),
+            Some(_) => last.is_some_and(is_same) && !is_misfit,
         };
         if is_current {
             if mode == Mode::Write {
                 inventory.update(key, |record| {
                     let amended = record.amended.take();
-                    *record = Record { amended, ..Record::new(file, record.uid.clone(), record.applied.clone()) };
+                    *record =
+                        Record { amended, revision, ..Record::new(file, record.uid.clone(), record.applied.clone()) };
                 });
             }
             return Ok(Applied::default());
@@ -119,6 +125,15 @@ pub fn put(
         }
         let op = Op::Apply { config: config.clone(), force: true };
         let write = Write::new(manifest.kind.clone(), &key.namespace, &key.name, op, WRITER);
+        // An update may leave old faults as they are, but a file must be one that a fresh start would take.
+        if is_misfit && let Ok(tried) = store.write(Write { dry_run: true, ..write.clone() }) {
+            let mut errors = manifest.kind.misfits(&tried.object);
+            let own = errors_as_new(store, manifest);
+            errors.retain(|error| own.contains(error));
+            if !errors.is_empty() {
+                return Err(Rejection::Invalid(errors));
+            }
+        }
         let refusal = match store.write(Write { dry_run: mode == Mode::DryRun, ..write }) {
             Ok(_) if mode == Mode::DryRun => return Ok(Applied::default()),
             Ok(written) => return Ok(record(store, inventory, manifest, file, config, written)),
@@ -201,7 +216,8 @@ fn record(
         Object(keeping_drift(&wanted, &sent, &stored, Some(manifest.kind.shape())).map_mut().clone())
     });
     let amended = amended.filter(|amended| *amended != applied);
-    inventory.set(&manifest.key, Record { amended, ..Record::new(file, uid, applied) });
+    inventory
+        .set(&manifest.key, Record { amended, revision: manifest.kind.revision, ..Record::new(file, uid, applied) });
     for message in &written.warnings {
         store.record(Event {
             about: &written.object,

@@ -8,9 +8,10 @@ use super::Folder;
 use super::apply::{self, Applied, ApplyOrder, Mode, Rejection, apply_order};
 use super::file::{MOST_ERRORS, ParsedFile};
 use super::manifest::Manifest;
-use super::report::{Change, Remark};
+use super::report::{Action, Change, Remark};
 use super::source_text::locate_fault;
-use crate::object::{ObjectKey, Str};
+use crate::kinds::Kind;
+use crate::object::{KindId, ObjectKey, Str};
 use crate::store::{Fault, Query};
 
 const CONSEQUENCE: &str = "nothing in this file is applied until it is fixed; what it defined stays as it was";
@@ -39,6 +40,14 @@ impl Folder {
             }
             let others_may_follow = made.iter().any(|change| apply_order(change.key.kind) <= ApplyOrder::Policy);
             self.retry_denied_on(made.iter().map(|change| &change.key));
+            let redefined = made
+                .iter()
+                .filter(|it| it.key.kind == KindId::CUSTOM_RESOURCE_DEFINITION && it.action == Action::Updated);
+            for kind in
+                redefined.filter_map(|change| Kind::defined_by(&self.store.get(&change.key)?)).collect::<Vec<_>>()
+            {
+                self.mark_files_of_kind(kind.id);
+            }
             changes.extend(made);
             if !broken.is_empty() {
                 changes.extend(self.restore_last_good(&broken));

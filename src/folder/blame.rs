@@ -7,13 +7,16 @@ use std::time::Duration;
 use super::file::{MOST_ERRORS, ParsedFile};
 use super::manifest::Manifest;
 use super::source_text::locate_fault;
-use super::{FILE_ANNOTATION, shown};
-use crate::health::DEEPEST;
+use super::{FILE_ANNOTATION, Unsaved, shown};
 use crate::object::{self, Diagnostic, KindId, Object, ObjectKey};
 use crate::store::{RefusedWrite, Store};
 
 /// An error for each fault, in the file that defines the topmost owner. There is none for what no file is behind.
 pub fn blame(store: &Store, root: &Path, refused: &[RefusedWrite]) -> Vec<Diagnostic> {
+    blame_unsaved(store, root, &Unsaved::new(), refused)
+}
+
+pub fn blame_unsaved(store: &Store, root: &Path, unsaved: &Unsaved, refused: &[RefusedWrite]) -> Vec<Diagnostic> {
     let mut by_file = BTreeMap::<String, Vec<_>>::new();
     for write in refused {
         let mut owners = with_owners(store, &write.subject);
@@ -26,7 +29,8 @@ pub fn blame(store: &Store, root: &Path, refused: &[RefusedWrite]) -> Vec<Diagno
     }
     let mut errors = Vec::new();
     for (name, writes) in by_file {
-        let Ok(parsed) = ParsedFile::read(&root.join(&name), shown(root, &name), store.kinds(), Duration::ZERO) else {
+        let (path, shown) = (root.join(&name), shown(root, &name));
+        let Ok(parsed) = ParsedFile::read(&path, unsaved.get(&name), shown, store.kinds(), Duration::ZERO) else {
             continue;
         };
         for (key, write) in writes.into_iter().take(MOST_ERRORS) {
@@ -51,14 +55,9 @@ fn is_superseded(owners: &[(ObjectKey, Object)]) -> bool {
 
 /// The object, then its controlling owner, and so on up.
 fn with_owners(store: &Store, key: &ObjectKey) -> Vec<(ObjectKey, Object)> {
-    let owner_of = |(_, object): &(ObjectKey, Object)| {
-        let reference = object.controller()?;
-        let kind = store.kinds().find(reference["apiVersion"].str(), reference["kind"].str())?;
-        let key =
-            ObjectKey::new(kind.id, if kind.namespaced { object.namespace() } else { "" }, reference["name"].text());
-        store.get(&key).map(|owner| (key, owner))
-    };
-    std::iter::successors(store.get(key).map(|object| (key.clone(), object)), owner_of).take(DEEPEST).collect()
+    let Some(object) = store.get(key) else { return Vec::new() };
+    let owners = if object.controller().is_some() { store.owners_of(&object) } else { Vec::new() };
+    [(key.clone(), object)].into_iter().chain(owners).collect()
 }
 
 /// The field of the manifest that the field at `path` of what it makes most likely comes from. Empty if there is none.

@@ -119,8 +119,17 @@ impl ParsedFile {
         Self { file, source, manifests: Vec::new(), documents: OnceCell::new() }
     }
 
-    /// `shown` is the file as the user would name it.
-    pub fn read(path: &Path, shown: String, kinds: &Registry, now: Duration) -> Result<Self, ReadError> {
+    /// `shown` is the file as the user would name it, and `unsaved` its text if an editor holds that.
+    pub fn read(
+        path: &Path,
+        unsaved: Option<&String>,
+        shown: String,
+        kinds: &Registry,
+        now: Duration,
+    ) -> Result<Self, ReadError> {
+        if let Some(text) = unsaved.cloned() {
+            return Ok(Self::parse(SourceText { file: shown, text }, path.parent(), kinds, now));
+        }
         let text = text::decode(&text::read_bytes(path, MAX_FILE_BYTES)?)?;
         let mut parsed = Self::parse(SourceText { file: shown, text: text.text }, path.parent(), kinds, now);
         if text.is_guess {

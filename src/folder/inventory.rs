@@ -20,6 +20,8 @@ pub struct Record {
     pub applied: Object,
     /// The same with the values that rules put in place of its own, if they did. Drift is then measured against this.
     pub amended: Option<Object>,
+    /// That of its kind when it was applied. 0 for a built-in kind, and where that is not known.
+    pub revision: i64,
     /// Why its deletion waits for `setpoint confirm`. Empty if it doesn't.
     pub hold: Str,
     /// The folder that `file` was in, if the daemon has since been started on another. Otherwise empty.
@@ -70,6 +72,7 @@ impl Inventory {
             let mut note = map! { "file": &record.file, "uid": &record.uid, "applied": record.applied.clone(), "hold": &record.hold };
             note.set_or_remove("formerRoot", Some(&record.former_root).filter(|root| !root.is_empty()));
             note.set_or_remove("amended", record.amended.clone());
+            note.set_or_remove("revision", Some(record.revision).filter(|revision| *revision > 0));
             self.save(key, Some(note.into()));
             self.records.insert(key.clone(), record);
         }
@@ -121,5 +124,6 @@ impl Inventory {
 fn record(note: &Value) -> Record {
     let applied = Object(note["applied"].as_map().cloned().unwrap_or_default());
     let [file, uid, hold, former_root] = ["file", "uid", "hold", "formerRoot"].map(|field| note[field].text());
-    Record { file, uid, applied, amended: note["amended"].as_map().cloned().map(Object), hold, former_root }
+    let (amended, revision) = (note["amended"].as_map().cloned().map(Object), note["revision"].int());
+    Record { file, uid, applied, amended, revision, hold, former_root }
 }

@@ -161,7 +161,7 @@ impl Document {
             return Err(vec![error.hint("write `never`, or remove the annotation")]);
         }
         if kind.id == KindId::SECRET {
-            settings::fold_string_data(&mut object);
+            crate::kinds::fold_string_data(&mut object);
         }
         for annotation in [FROM_FILE, FROM_ENV_FILE] {
             settings::fill(&mut object, kind.id, annotation, folder, settings_files).map_err(|error| {

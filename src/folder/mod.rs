@@ -40,7 +40,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-pub use blame::blame;
+pub use blame::{blame, blame_unsaved};
 pub use drift::{Drift, drift};
 pub use follow::Follower;
 pub use health::{HealthReport, Unhealthy, health_report, verdicts};
@@ -59,6 +59,9 @@ use crate::store::Store;
 
 /// Names the file that an object comes from.
 pub const FILE_ANNOTATION: &str = "setpoint.local/file";
+
+/// What an editor holds of files in place of what is on disk, by their names relative to the folder.
+pub type Unsaved = BTreeMap<String, String>;
 
 /// The manifests folder, as last seen. Files go by their names relative to `root`.
 struct Folder {
@@ -80,6 +83,7 @@ struct Folder {
     orphans: HashMap<ObjectKey, Orphan>,
     /// How many objects the folder defined when orphans were last looked for.
     last_defined: usize,
+    unsaved: Unsaved,
     before_applying: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -89,6 +93,13 @@ pub fn apply_folder(store: &Store, root: &Path) -> (Vec<Change>, Report) {
     let mut changes = folder.sync(Duration::ZERO, Vec::new);
     folder.prune(prune::GRACE, &mut changes);
     (changes, folder.report())
+}
+
+/// As `apply_folder` to a store that has seen no folder, with some files as an editor holds them.
+pub fn apply_unsaved(store: &Store, root: &Path, unsaved: &Unsaved) -> Report {
+    let mut folder = Folder { unsaved: unsaved.clone(), ..Folder::open(store, root) };
+    folder.sync(Duration::ZERO, Vec::new);
+    folder.report()
 }
 
 /// Applies YAML as if it were a file called `name`, all of it or nothing. It prunes nothing and is not remembered.
@@ -129,6 +140,7 @@ impl Folder {
             dirty: BTreeSet::new(),
             being_written: BTreeSet::new(),
             orphans: HashMap::default(),
+            unsaved: Unsaved::new(),
             before_applying: Box::new(|| {}),
         }
     }

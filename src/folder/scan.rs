@@ -211,7 +211,7 @@ fn is_hidden(name: &OsStr) -> bool {
     matches!(name.as_bytes(), [b'.' | b'#' | b'~', ..] | b"lost+found" | b"__MACOSX")
 }
 
-fn is_manifest(name: &OsStr) -> bool {
+pub fn is_manifest(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_ascii_lowercase();
     matches!(name.rsplit_once('.'), Some((stem, "yaml" | "yml" | "json")) if stem != "kustomization")
 }

@@ -92,10 +92,3 @@ fn add(object: &mut Object, kind: KindId, key: Str, bytes: &[u8]) -> Result<(), 
     }
     Ok(())
 }
-
-/// The store never keeps `stringData`, so a key that left it would stay in `data` for ever.
-pub fn fold_string_data(secret: &mut Object) {
-    for (key, value) in secret.remove("stringData").unwrap_or_default().entries() {
-        secret.child("data").set(key.clone(), STANDARD.encode(value.str()));
-    }
-}

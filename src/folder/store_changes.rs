@@ -28,6 +28,8 @@ impl Folder {
             }
             if change.new.is_none() {
                 self.handle_deletion(&change.key, old);
+            } else if change.key.kind == KindId::CUSTOM_RESOURCE_DEFINITION {
+                self.mark_files_of_kind(KindId::new(old["spec"]["group"].str(), old["spec"]["names"]["kind"].str()));
             }
         }
         self.retry_denied_on(changes.iter().map(|change| &change.key));
@@ -49,6 +51,12 @@ impl Folder {
             self.inventory.update(key, |record| record.uid = Str::default());
         }
         self.mark_files_of(key);
+    }
+
+    /// What fitted the kind's old definition may not fit the new one.
+    pub(super) fn mark_files_of_kind(&mut self, kind: KindId) {
+        let files = self.defined_in.iter().filter(|(key, _)| key.kind == kind).flat_map(|(_, files)| files);
+        self.dirty.extend(files.cloned());
     }
 
     /// Once no autoscaler is left for an object, its file's `replicas` counts as newly written.

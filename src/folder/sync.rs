@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use super::Folder;
 use super::file::{FileState, ParsedFile};
 use super::report::Change;
-use super::scan::{Inode, Stamp, scan};
+use super::scan::{Inode, ListedFile, Stamp, is_manifest, scan};
 use super::text::ReadError;
 use super::watch::Places;
 use crate::object::Str;
@@ -27,6 +27,11 @@ impl Folder {
             return Vec::new();
         }
         self.listing = listing;
+        for (name, path) in self.unsaved.keys().map(|name| (name, self.root.join(name))) {
+            if !path.exists() && is_manifest(path.as_os_str()) {
+                self.listing.files.insert(name.into(), ListedFile { path, stamp: None });
+            }
+        }
         let open = self.listing.files.iter().filter(|(_, found)| is_open(found.stamp));
         self.being_written = open.map(|(name, _)| name.clone()).collect();
         let mut still_there = 0;
@@ -64,7 +69,8 @@ impl Folder {
 
     fn read(&self, name: &Str, now: Duration) -> Option<ParsedFile> {
         let found = self.listing.files.get(name)?;
-        let mut parsed = match ParsedFile::read(&found.path, self.shown(name), self.store.kinds(), now) {
+        let unsaved = self.unsaved.get(name.as_str());
+        let mut parsed = match ParsedFile::read(&found.path, unsaved, self.shown(name), self.store.kinds(), now) {
             Ok(parsed) => parsed,
             Err(ReadError::Io(error)) if error.kind() == ErrorKind::NotFound && !found.path.is_symlink() => {
                 return None;

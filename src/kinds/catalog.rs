@@ -139,6 +139,7 @@ fn kind(api_version: &str, &(names, traits, rules): &Row) -> Kind {
         is_inert: traits & INERT != 0,
         is_computed: traits & COMPUTED != 0,
         deprecation: None,
+        revision: 0,
         schema,
         stored_as: stored_as.into(),
         rules,

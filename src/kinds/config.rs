@@ -29,8 +29,16 @@ pub const DEFAULTS: &[(&str, Defaulter)] = &[("core.v1.Secret", default_secret)]
 
 fn default_secret(secret: &mut Map) {
     secret.set_default("type", "Opaque");
-    for (key, text) in secret.remove("stringData").unwrap_or_default().entries() {
-        secret.child("data").set(key, STANDARD.encode(text.str()));
+    fold_string_data(secret);
+}
+
+/// Moves `stringData` into `data`. Whoever applies a Secret does so first: `stringData` is never stored, so a key that
+/// left it would stay in `data` for ever. One that holds anything but texts stays, to be refused.
+pub fn fold_string_data(secret: &mut Map) {
+    let given = secret["stringData"].as_map().filter(|given| given.iter().all(|(_, text)| text.as_str().is_some()));
+    if let Some(given) = given.cloned() {
+        secret.remove("stringData");
+        given.iter().for_each(|(key, text)| secret.child("data").set(key, STANDARD.encode(text.str())));
     }
 }
 

@@ -1,5 +1,7 @@
 //! One served version of a kind, and the steps that the store takes each write through.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::catalog::Conversion;
@@ -10,7 +12,7 @@ use super::metadata;
 use super::rules::Rules;
 use super::scale::Scaling;
 use super::schema::{self, Findings, Schema};
-use crate::object::{FieldError, KindId, Map, Object, Path, Shape, Str, Value};
+use crate::object::{FieldError, KindId, Map, Object, ObjectKey, Path, Shape, Str, Value};
 
 /// The part of an object that a write is for.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -46,6 +48,8 @@ pub struct Kind {
     pub is_computed: bool,
     /// What to tell a client that uses this version.
     pub deprecation: Option<String>,
+    /// Its definition's generation, and 0 for a built-in kind.
+    pub revision: i64,
     pub(super) schema: Schema,
     /// The `apiVersion` of the stored version.
     pub(super) stored_as: Str,
@@ -179,6 +183,30 @@ impl Kind {
                 Part::EphemeralContainers | Part::Resize => (self.rules.validate_part)(object, part),
             }
         })
+    }
+
+    /// Why a stored object would be refused if it were written anew, which comes of a change to its definition. Its status
+    /// is its controller's to bring up to date, and doesn't count.
+    pub fn misfits(&self, stored: &Object) -> Vec<FieldError> {
+        if !self.is_custom {
+            return Vec::new();
+        }
+        let mut object = self.present(stored.clone()).0;
+        let settled = map! { "metadata": &object["metadata"], "status": &object["status"] };
+        let (Ok(mut errors) | Err(mut errors)) = self.conform(&mut object, Some(&settled));
+        errors.extend(check(&object.into(), &Value::Null, |object| self.schema.validate(object)));
+        errors.retain(|error| !error.field.split(['.', '[']).next().is_some_and(|top| settled.contains(top)));
+        errors
+    }
+
+    /// Of a defined kind.
+    pub fn definition_key(&self) -> ObjectKey {
+        ObjectKey::new(KindId::CUSTOM_RESOURCE_DEFINITION, "", format!("{}.{}", self.plural, self.group()))
+    }
+
+    /// The kind that a CustomResourceDefinition gives, in the version that is stored.
+    pub fn defined_by(definition: &Object) -> Option<Arc<Self>> {
+        super::custom::define(definition).map(|versions| versions.stored)
     }
 
     /// Valid fields that nothing here honours, and the like.

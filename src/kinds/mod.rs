@@ -32,6 +32,7 @@ mod tests;
 mod webhook;
 mod workload;
 
+pub use config::fold_string_data;
 pub use health::{Crashes, Health, HealthStatus, has_stale_status};
 pub use kind::{Kind, Part};
 pub use pod::is_host_image;

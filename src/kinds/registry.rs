@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-use super::{Kind, catalog, custom};
-use crate::object::{KindId, Object};
+use super::{Kind, catalog, custom, schema};
+use crate::object::{KindId, Map, Object, nearest};
 
 struct Builtins {
     /// A kind's stored version comes before its others.
@@ -27,6 +27,7 @@ static BUILTINS: LazyLock<Builtins> = LazyLock::new(|| {
 });
 
 /// The versions of one definition.
+#[derive(Clone)]
 pub struct CustomVersions {
     pub stored: Arc<Kind>,
     /// The preferred version first.
@@ -70,6 +71,13 @@ impl Registry {
         builtin.cloned().or_else(|| self.find_defined(|known| known.name == kind && known.api_version == api_version))
     }
 
+    /// The kind that a reference names. A reference outlives the version of a defined kind that it was made in.
+    pub fn of_reference(&self, reference: &Map) -> Option<Arc<Kind>> {
+        let (api_version, name) = (reference["apiVersion"].str(), reference["kind"].str());
+        let in_any_version = || self.named(&format!("{name}.{}", api_version.split_once('/')?.0));
+        self.find(api_version, name).or_else(|| in_any_version().filter(|kind| kind.is_custom))
+    }
+
     /// The kind that a URL names.
     pub fn by_plural(&self, api_version: &str, plural: &str) -> Option<Arc<Kind>> {
         let test = |kind: &Kind| kind.plural == plural && kind.api_version == api_version && self.shows(kind);
@@ -86,6 +94,26 @@ impl Registry {
         }
     }
 
+    /// The stored version of the kind that a person calls `deployment`, `deploy` or `widgets.example.com`.
+    pub fn typed(&self, typed: &str) -> Result<Arc<Kind>, String> {
+        let (typed, kinds) = (typed.to_lowercase(), self.stored());
+        let (short, group) = typed.split_once('.').map_or((&*typed, None), |(short, group)| (short, Some(group)));
+        let is_called = |kind: &&Arc<Kind>| {
+            kind.name.eq_ignore_ascii_case(short)
+                || kind.plural == short
+                || kind.short_names.iter().any(|it| it == short)
+        };
+        kinds.iter().filter(|kind| group.is_none_or(|group| kind.group() == group)).find(is_called).cloned().ok_or_else(
+            || {
+                let meant = nearest(short, kinds.iter().map(|kind| kind.singular.as_str()));
+                format!(
+                    "there is no kind {typed:?}{}",
+                    meant.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default()
+                )
+            },
+        )
+    }
+
     /// The stored version of each kind.
     pub fn stored(&self) -> Vec<Arc<Kind>> {
         let builtin = BUILTINS.served.iter().filter(|kind| kind.conversion.is_none() && self.shows(kind));
@@ -96,6 +124,11 @@ impl Registry {
     pub fn served(&self) -> Vec<Arc<Kind>> {
         let builtin = BUILTINS.served.iter().filter(|kind| self.shows(kind));
         builtin.chain(self.defined.read().values().flat_map(|defined| &defined.served)).cloned().collect()
+    }
+
+    /// Whether any kind has a field of this name, anywhere.
+    pub fn has_field_named(&self, name: &str) -> bool {
+        schema::is_field_name(name) || self.find_defined(|kind| kind.schema.defines_field(name)).is_some()
     }
 
     /// The store calls this for each change to a CustomResourceDefinition, and for each one that it loads.
@@ -109,6 +142,12 @@ impl Registry {
             defined.remove(&custom::id_of(old));
         }
         defined.extend(replacement.map(|versions| (versions.stored.id, versions)));
+    }
+
+    /// The same kinds as now, with the computed ones that a daemon serves.
+    pub fn with_metrics(&self) -> Self {
+        let computed = vec![KindId::POD_METRICS, KindId::NODE_METRICS].into();
+        Self { defined: self.defined.read().clone().into(), computed }
     }
 
     /// Makes a computed kind (PodMetrics, NodeMetrics) known; until then no lookup or discovery shows it.

@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 
 use super::run;
 use super::shim::{output, record};
-use crate::object::{Object, ObjectKey, Str, Value};
+use crate::object::{Object, Str, Value};
 use crate::store::Store;
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -25,8 +25,6 @@ const MOST_BYTES: u64 = 256 << 20;
 /// What a run counts as at least, which also bounds their number.
 const LEAST_BYTES: u64 = 32 << 10;
 const ORIGIN: &str = "origin.json";
-/// Owners can form a ring.
-const MOST_OWNERS: usize = 10;
 
 /// The Pod that a run was of.
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,19 +39,11 @@ pub struct Origin {
 
 impl Origin {
     pub fn of(store: &Store, pod: &Object) -> Self {
-        let (mut owners, mut below) = (Vec::new(), Some(pod.clone()));
-        while let Some(object) = below.take().filter(|_| owners.len() < MOST_OWNERS)
-            && let Some(owner) = object.controller().or(object.owners().first())
-        {
-            owners.push((owner["kind"].text(), owner["name"].text()));
-            below = store.kinds().find(owner["apiVersion"].str(), owner["kind"].str()).and_then(|kind| {
-                store.get(&ObjectKey::new(
-                    kind.id,
-                    if kind.namespaced { pod.namespace() } else { "" },
-                    owner["name"].text(),
-                ))
-            });
-        }
+        // By their references, since the topmost may be gone already.
+        let owned = [pod.clone()].into_iter().chain(store.owners_of(pod).into_iter().map(|(_, owner)| owner));
+        let named =
+            |it: Object| it.controller().or(it.owners().first()).map(|to| (to["kind"].text(), to["name"].text()));
+        let owners = owned.filter_map(named).collect();
         let [namespace, name, uid] = ["namespace", "name", "uid"].map(|field| pod.metadata()[field].text());
         Self { namespace, pod: name, uid, labels: pod.labels().clone(), owners }
     }

@@ -25,6 +25,24 @@ pub struct Place {
     pub text: Option<String>,
 }
 
+/// Errors make a check fail, and warnings don't.
+#[derive(Clone, Default, PartialEq, Eq, Debug, Serialize)]
+pub struct Findings {
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Findings {
+    pub fn add(&mut self, mut more: Self) {
+        self.errors.append(&mut more.errors);
+        self.warnings.append(&mut more.warnings);
+    }
+
+    pub fn in_order(self) -> Self {
+        Self { errors: Diagnostic::in_order(self.errors), warnings: Diagnostic::in_order(self.warnings) }
+    }
+}
+
 /// A longer line is cut, so that a minified file doesn't flood the log.
 const LONGEST_QUOTED: usize = 160;
 

@@ -104,8 +104,13 @@ fn spells_zero(text: &str) -> bool {
 fn order(a: &Value, b: &Value) -> Option<Ordering> {
     match (a, b) {
         (Value::Str(a), Value::Str(b)) => Some(a.cmp(b)),
-        _ => a.as_float()?.partial_cmp(&b.as_float()?),
+        _ => number_in(a)?.partial_cmp(&number_in(b)?),
     }
+}
+
+/// Beside a number, a timestamp counts as its seconds since 1970.
+fn number_in(value: &Value) -> Option<f64> {
+    value.as_float().or_else(|| Some(super::time::parse(value)?.as_duration().as_secs_f64()))
 }
 
 impl Filter {
@@ -175,11 +180,11 @@ mod tests {
 
     #[test]
     fn a_scripts_tests_compare_values_and_absence() {
-        let pod = map! { "phase": "Running", "n": 3, "tags": ["a", "b"] };
+        let pod = map! { "phase": "Running", "n": 3, "tags": ["a", "b"], "at": "1970-01-01T00:01:00Z" };
         let passes = |tests: &Map| Filter::from_map(tests).unwrap().matches(&pod);
         let passing = [
             map! { "phase": ["Pending", "Running"], "gone": null },
-            map! { "phase": { "not": "Failed" }, "n": { "above": 2, "below": 4 } },
+            map! { "phase": { "not": "Failed" }, "n": { "above": 2, "below": 4 }, "at": { "below": 61 } },
             map! { "tags": "b", "n": { "not": null }, "gone": { "not": { "above": 1 } } },
         ];
         let failing = [map! { "phase": null }, map! { "tags": { "not": "a" } }, map! { "gone": { "below": 1 } }];

@@ -38,14 +38,14 @@ pub mod work;
 pub mod yaml;
 
 pub use clock::Clock;
-pub use diagnostic::{Diagnostic, is_command, nearest, printable};
+pub use diagnostic::{Diagnostic, Findings, is_command, nearest, printable};
 pub use field_error::{FieldError, Problem};
 pub use filter::{Filter, Test};
 pub use key::{KindId, ObjectKey, Uid, hash_of};
 pub use map::Map;
 pub use map_editor::MapEditor;
 pub use metadata::{OWNER_LABEL, Object};
-pub use path::Path;
+pub use path::{Path, Step as PathStep};
 pub use quantity::Quantity;
 pub use selector::{Operator, Requirement, Selector, SelectorError};
 pub use shape::{ListRule, Shape};

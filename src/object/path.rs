@@ -10,7 +10,7 @@ use super::value::NULL;
 use super::{Map, SelectorError, Str, Value};
 
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
-enum Step {
+pub enum Step {
     Key(Str),
     Position(usize),
     /// The items of a list whose field has this value.
@@ -22,6 +22,10 @@ enum Step {
 pub struct Path(Arc<[Step]>);
 
 impl Path {
+    pub fn steps(&self) -> &[Step] {
+        &self.0
+    }
+
     /// Calls `test` on each value that the path leads to, until one passes. A list at the end gives its items.
     pub fn any<'a>(&self, root: &'a Map, mut test: impl FnMut(&'a Value) -> bool) -> bool {
         self.walk(root, &mut |found| match found {

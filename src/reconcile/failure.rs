@@ -19,7 +19,7 @@ pub fn warn(store: &Store, script: &Script, about: &Object, reason: &str, messag
 pub fn show(store: &Store, script: &Script, key: &ObjectKey, object: &Object, outcome: &PassOutcome) {
     let is_ours = |condition: &Value| {
         condition["type"] == CONDITION
-            && condition["message"].str().split_once(": ").is_some_and(|(name, _)| script.name == name)
+            && condition["message"].str().split_once(": ").is_some_and(|(name, _)| script.has_had_name(name))
     };
     let message = match outcome {
         PassOutcome::Failed(error) => Some(error.diagnostic.to_string()),

@@ -25,8 +25,9 @@ pub use workers::Workers;
 use self::declaring::Declaring;
 use self::queue::Queue;
 use self::task::{Cause, TaskId};
+use crate::object::ownership::applied_by;
 use crate::object::{Object, ObjectKey};
-use crate::script::pass::{Interceptor, Memory, Pass, PassOutcome, ReadTracker};
+use crate::script::pass::{Controller, Interceptor, Memory, Pass, PassOutcome, ReadTracker};
 use crate::script::{Script, Wake, run_pass};
 use crate::store::{Activity, Feed, Query, Refusal, Store};
 
@@ -121,11 +122,13 @@ impl Reconciler {
             None => store.follow_all(),
         }
         let kinds: Vec<_> = script.controls.kind.map_or_else(all, |kind| vec![kind]);
+        let parents = parents_of_ensured(store, script);
         // Under the lock, so that no change is dispatched between the list and the start.
         let mut queue = self.0.queue.lock();
         let objects =
             kinds.iter().flat_map(|kind| store.list(&Query::all(*kind)).into_iter().map(move |object| (*kind, object)));
-        let keys = objects.filter(|(_, object)| script.is_for(object)).map(|(kind, object)| object.key(kind));
+        let is_owed = |it: &Object| script.is_for(it) || script.lacks_labels(it) && parents.contains(it.uid());
+        let keys = objects.filter(|(_, object)| is_owed(object)).map(|(kind, object)| object.key(kind));
         let is_custom = |kind: &_| store.kinds().by_id(*kind).is_some_and(|kind| kind.is_custom);
         let declared = script.controls.kind.filter(|kind| is_custom(kind) && script.controls.effects.is_empty());
         declared.into_iter().for_each(|kind| self.0.declaring.add_kind(kind));
@@ -159,11 +162,11 @@ impl Reconciler {
 
     pub fn run(&self, mut job: Job, interceptor: Option<Rc<dyn Interceptor>>) -> Completed {
         let (store, script) = (&self.0.store, &job.script);
-        let kinds = store.kinds();
-        let kind = kinds.find(&script.controls.api_version, job.key.kind.name()).or_else(|| kinds.by_id(job.key.kind));
+        let kind = script.version_of(store.kinds(), job.key.kind);
         let is_its_own = script.controls.kind.is_none_or(|kind| kind == job.key.kind);
-        let Some((kind, object)) =
-            kind.zip(store.get(&job.key)).filter(|(_, object)| is_its_own && script.is_for(object))
+        let Some((kind, object)) = kind
+            .zip(store.get(&job.key))
+            .filter(|(_, it)| is_its_own && (script.is_for(it) || script.lacks_labels(it)))
         else {
             return Completed { job, ran: None };
         };
@@ -200,4 +203,17 @@ impl Reconciler {
     pub fn again(&self, controller: &str, key: &ObjectKey) {
         self.0.queue.lock().again(controller, key, self.0.store.now());
     }
+}
+
+/// The uids of the objects for which a script with `labels` has ensured children. It may no longer be for some of them.
+fn parents_of_ensured(store: &Store, script: &Script) -> foldhash::HashSet<String> {
+    if script.controls.labels.is_everything() {
+        return Default::default();
+    }
+    if store.is_remote() {
+        script.ensured_kinds(store.kinds()).into_iter().flatten().for_each(|kind| drop(store.follow(kind)));
+    }
+    let all = store.kinds_in_use().into_iter().flat_map(|kind| store.list(&Query::all(kind)));
+    let ensured = all.filter(|object| script.names.writers.iter().any(|name| applied_by(object, name)));
+    ensured.filter_map(|child| Some(child.controller()?["uid"].str().to_owned())).collect()
 }

@@ -234,19 +234,33 @@ impl Queue {
     pub fn dispatch(&mut self, change: &Change, now: Timestamp) {
         self.dispatched = change.version;
         self.count_created(change);
-        let mut woken = Vec::new();
+        let (mut woken, redefined) = (Vec::new(), redefined_by(change));
         for id in 0..self.controllers.len() {
             let Controller { script, is_stopped, tasks, .. } = &self.controllers[id];
-            if *is_stopped || script.controls.kind.is_some_and(|kind| kind != change.key.kind) {
+            if *is_stopped {
+                continue;
+            }
+            if redefined.is_some() && script.controls.kind == redefined {
+                woken.extend(tasks.values());
+            }
+            if script.controls.kind.is_some_and(|kind| kind != change.key.kind) {
                 continue;
             }
             let known = tasks.get(&change.key).copied();
-            match (change.new.as_ref().filter(|new| script.is_for(new)), known) {
+            let [had_labels, has_labels] =
+                [&change.old, &change.new].map(|it| it.as_ref().map(|it| !script.lacks_labels(it)));
+            // An object that has lost its labels keeps its task until a pass has let go of it.
+            let is_leaving = has_labels == Some(false)
+                && (had_labels == Some(true) || known.is_some_and(|task| !self.task(task).is_gone));
+            match (change.new.as_ref().filter(|new| is_leaving || script.is_for(new)), known) {
                 (None, None) => {}
                 (None, Some(task)) => self.forget(task),
                 (Some(new), Some(task)) if !self.task(task).is_gone => {
-                    let matters =
-                        |old| script.controls.wake.is_for(old, new) || new.is_terminating() != old.is_terminating();
+                    let matters = |old| {
+                        script.controls.wake.is_for(old, new)
+                            || new.is_terminating() != old.is_terminating()
+                            || had_labels != has_labels
+                    };
                     woken.extend(change.old.as_ref().is_none_or(matters).then_some(task));
                 }
                 (Some(_), _) => {
@@ -374,4 +388,12 @@ impl Queue {
             });
         }
     }
+}
+
+/// The kind whose objects may have come to fit their schema through this change, or ceased to.
+fn redefined_by(change: &Change) -> Option<KindId> {
+    let both =
+        change.old.as_ref().zip(change.new.as_ref()).filter(|_| change.key.kind == KindId::CUSTOM_RESOURCE_DEFINITION);
+    let spec = &both.filter(|(old, new)| old["spec"] != new["spec"])?.1["spec"];
+    Some(KindId::new(spec["group"].str(), spec["names"]["kind"].str()))
 }

@@ -7,8 +7,8 @@ use super::Reconciler;
 use super::queue::{Controller, Queue};
 use super::reads;
 use super::task::{PassRecord, Stage, Task};
-use crate::object::{ObjectKey, time};
-use crate::script::{Script, WriteRecord};
+use crate::object::{Diagnostic, ObjectKey, time};
+use crate::script::{ErrorClass, Script, WriteRecord};
 use crate::store::RefusedWrite;
 
 /// One controller's present load, and its totals since the daemon started.
@@ -32,6 +32,8 @@ pub struct Failing {
     pub controller: String,
     pub object: String,
     pub error: String,
+    #[serde(skip)]
+    pub is_misfit: bool,
 }
 
 impl std::fmt::Display for Failing {
@@ -145,7 +147,13 @@ impl Reconciler {
         let failing = tasks.filter_map(|(controller, id)| {
             let task = queue.task(*id);
             let error = problem(task)?;
-            Some(Failing { controller: controller.script.name.to_string(), object: task.key.to_string(), error })
+            let is_misfit = task.error().is_some_and(|error| error.class == ErrorClass::Misfit);
+            Some(Failing {
+                controller: controller.script.name.to_string(),
+                object: task.key.to_string(),
+                error,
+                is_misfit,
+            })
         });
         let mut failing: Vec<_> = failing.take(most).collect();
         failing.sort_by(|a, b| (&a.controller, &a.object).cmp(&(&b.controller, &b.object)));
@@ -163,6 +171,16 @@ impl Reconciler {
             }
         }
         errors
+    }
+
+    /// An error for each object that gets no pass, because it doesn't fit its schema.
+    pub fn misfits(&self) -> Vec<Diagnostic> {
+        let queue = self.0.queue.lock();
+        let tasks = queue.controllers.iter().flat_map(|controller| controller.tasks.values()).map(|id| queue.task(*id));
+        Diagnostic::in_order(tasks.filter_map(|task| {
+            let found = task.error().filter(|error| error.class == ErrorClass::Misfit)?.diagnostic.clone();
+            Some(Diagnostic { message: format!("{}: {}", task.key, found.message), ..found })
+        }))
     }
 
     /// The writes that passes are failing on, and that a user's file is to blame for.

@@ -19,7 +19,7 @@ use parking_lot::{Mutex, ReentrantMutex, RwLock};
 
 pub use self::audit::Violation;
 use self::policy::Policies;
-use crate::object::{Diagnostic, KindId, Str, nearest};
+use crate::object::{Diagnostic, Findings, KindId, Str, nearest};
 use crate::script::needs::Act;
 use crate::script::{KindName, RuleControls, SHADOWED, Script, Sources};
 use crate::store::{Query, Store};
@@ -118,8 +118,8 @@ impl Rules {
         self.mistakes.lock().values().cloned().collect()
     }
 
-    /// The kinds that rules name and that don't exist: errors where a slip is likely, and warnings for the rest.
-    pub fn unknown_kinds(&self, store: &Store) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
+    /// The kinds that rules name and that don't exist, as errors where a slip is likely; and their mistakes, as warnings.
+    pub fn findings(&self, store: &Store) -> Findings {
         let (known, mut errors, mut warnings) = (store.kinds().stored(), Vec::new(), Vec::new());
         for rule in self.current().iter().filter(|rule| rule.script.controls.definition.is_none()) {
             let required = rule.controls().only_with.as_deref().map(KindName::listed);
@@ -140,7 +140,7 @@ impl Rules {
                 }
             }
         }
-        (errors, warnings)
+        Findings { errors, warnings: [warnings, self.mistakes()].concat() }
     }
 
     /// Whether a user's script is among them.

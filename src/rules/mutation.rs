@@ -1,6 +1,6 @@
 //! Runs each `mutate` in turn, and keeps what it does quiet: no loop, and no write that can never succeed.
 
-use super::review::{FAILED, Review};
+use super::review::Review;
 use super::{Rule, Rules};
 use crate::kinds::Part;
 use crate::object::{KindId, Map, Object, Problem, Value, patch};
@@ -56,7 +56,7 @@ impl Rules {
         let Some(misfit) = misfit else { return Some(amended).filter(|amended| amended != object) };
         let mistake = rule.script.unit.at_function("mutate", misfit);
         let faults = if rule.controls().is_enforced { &mut ruling.denials } else { &mut ruling.warnings };
-        faults.push(Fault::new(&rule.script.name, "", format!("{FAILED} {mistake}")));
+        faults.push(Fault::of_failure(&rule.script.name, &mistake));
         self.note_mistake(rule, mistake);
         None
     }

@@ -5,11 +5,8 @@ use std::sync::Arc;
 use super::{Rule, Rules};
 use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, ObjectKey, Value};
-use crate::script::{ErrorClass, Operation, RuleFunction, RuleOutcome, Shown};
+use crate::script::{DEFINED_BY, ErrorClass, Operation, RuleFunction, RuleOutcome, Shown};
 use crate::store::{Fault, Query, Ruling, Store, Subresource};
-
-/// How a fault starts that is the rule's own. No update is forgiven one of these.
-pub const FAILED: &str = "it failed at";
 
 /// Objects are in their stored version.
 #[derive(Clone, Copy)]
@@ -58,7 +55,7 @@ pub fn is_built_in(kind: KindId, object: &Object) -> bool {
         KindId::PRIORITY_CLASS => name.starts_with("system-"),
         KindId::STORAGE_CLASS => name == "local",
         KindId::NODE => object.metadata()["managedFields"].is_empty(),
-        KindId::CUSTOM_RESOURCE_DEFINITION => object.annotation("setpoint.local/defined-by").is_some(),
+        KindId::CUSTOM_RESOURCE_DEFINITION => object.annotation(DEFINED_BY).is_some(),
         _ => false,
     }
 }
@@ -124,20 +121,20 @@ impl Rules {
         let RuleOutcome { result, call } = rule.script.call_rule(review.store, function, shown);
         let name = &rule.script.name;
         call.printed.iter().for_each(|text| (self.print)(&format!("{name} on {}: {text}", object.key(review.kind))));
-        let mut denials = call.denials;
+        let as_faults =
+            |said: Vec<_>| said.into_iter().map(|(path, message): (String, String)| Fault::new(name, path, message));
+        let mut denials: Vec<Fault> = as_faults(call.denials).collect();
         let amended = result.unwrap_or_else(|error| {
-            denials.push((String::new(), format!("{FAILED} {}", error.diagnostic)));
+            denials.push(Fault::of_failure(name, &error.diagnostic));
             if error.class != ErrorClass::Thrown {
                 self.note_mistake(rule, error.diagnostic);
             }
             None
         });
-        let as_faults =
-            |said: Vec<_>| said.into_iter().map(|(path, message): (String, String)| Fault::new(name, path, message));
         if !denials.is_empty() {
             ruling.reads.extend(gate_of(rule, review, object));
         }
-        if rule.controls().is_enforced { &mut ruling.denials } else { &mut ruling.warnings }.extend(as_faults(denials));
+        if rule.controls().is_enforced { &mut ruling.denials } else { &mut ruling.warnings }.extend(denials);
         ruling.warnings.extend(as_faults(call.warnings));
         ruling.reads.extend(call.reads.into_inner());
         amended.map(|amended| version.map_or(amended.clone(), |kind| kind.to_stored(amended)))

@@ -1,6 +1,6 @@
 //! Runs each `validate`, on an object and on what its template would make, and forgives an update its old faults.
 
-use super::review::{FAILED, Review};
+use super::review::Review;
 use super::templates::Template;
 use super::{Rule, Rules};
 use crate::object::Object;
@@ -75,11 +75,32 @@ impl Rules {
 /// Takes out one fault for each that the object had before. A fault stays the same as it moves within a list.
 fn forgive(faults: &mut Vec<Fault>, mut old: Vec<Fault>) {
     let is_same = |a: &Fault, b: &Fault| {
-        let without_places = |path: &str| path.replace(|c: char| c.is_ascii_digit(), "");
         (&a.rule, &a.message) == (&b.rule, &b.message) && without_places(&a.path) == without_places(&b.path)
     };
     faults.retain(|fault| {
-        let found = old.iter().position(|old| is_same(old, fault)).filter(|_| !fault.message.starts_with(FAILED));
+        let found = old.iter().position(|old| is_same(old, fault)).filter(|_| !fault.is_rules_own);
         found.map(|at| old.swap_remove(at)).is_none()
     });
+}
+
+/// The steps of a path, but for its positions in lists.
+fn without_places(path: &str) -> Vec<&str> {
+    let is_position = |step: &str| step.strip_suffix(']').is_some_and(|inside| inside.parse::<usize>().is_ok());
+    path.split(['.', '[']).filter(|step| !is_position(step)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_fault_is_forgiven_at_another_position_but_not_under_another_key() {
+        let fault = |path| Fault::new(&"rule".into(), path, "bad");
+        let mut faults = vec![fault("items[1].image"), fault("data.a2"), Fault::of_failure(&"rule".into(), "bad")];
+        forgive(
+            &mut faults,
+            vec![fault("items[10].image"), fault("data.a1"), Fault::of_failure(&"rule".into(), "bad")],
+        );
+        assert_eq!(Vec::from_iter(faults.iter().map(|fault| fault.path.as_str())), ["data.a2", ""]);
+    }
 }

@@ -1,6 +1,8 @@
 //! The real store, controllers and scheduler on one thread and a virtual clock: what `test` and `plan` run on.
 //! Depends on `reconcile`, `scheduler`, `folder` and the simulated Nodes.
 
+pub mod check;
+pub mod dry_run;
 mod faults;
 mod history;
 mod injector;
@@ -20,7 +22,7 @@ use crate::object::Diagnostic;
 use crate::reconcile::{Cost, Job, Reconciler};
 use crate::scheduler::Scheduler;
 use crate::script::pass::PassOutcome;
-use crate::script::{ErrorClass, Script};
+use crate::script::{ErrorClass, Script, Slip};
 use crate::store::{Actor, Store};
 
 /// Far above what any test needs, and reached within seconds by one that would never end.
@@ -64,6 +66,8 @@ struct Sandbox {
     running: Vec<Running>,
     /// Whether a script's mistake ends the run, where the daemon would report it and carry on.
     is_strict: bool,
+    /// The slips that passes have failed on, each once.
+    slips: Vec<(Slip, Diagnostic)>,
 }
 
 impl Sandbox {
@@ -71,7 +75,8 @@ impl Sandbox {
     fn start(injector: Rc<FaultInjector>, scripts: &[Arc<Script>], parts: &[Part], is_strict: bool) -> Self {
         let store = injector.store.clone();
         let (scripts, parts, reconciler) = (scripts.to_vec(), parts.to_vec(), Reconciler::new(&store));
-        let mut sandbox = Self { store, injector, scripts, parts, reconciler, running: Vec::new(), is_strict };
+        let mut sandbox =
+            Self { store, injector, scripts, parts, reconciler, running: Vec::new(), is_strict, slips: Vec::new() };
         sandbox.restart();
         sandbox
     }
@@ -84,6 +89,19 @@ impl Sandbox {
         }
         let start = |&(name, start): &Part| Running { name, actor: start(&self.store), due: Some(self.store.now()) };
         self.running = self.parts.iter().map(start).collect();
+    }
+
+    /// The first slip that still is one, and is in none of the `seen` errors. A kind may have been defined since.
+    fn slip(&self, seen: &[String]) -> Option<Diagnostic> {
+        let stands = |slip: &Slip| match slip {
+            Slip::UnknownKind(name, version) => match version.as_str() {
+                Some(version) => self.store.kinds().find(version, name).is_none(),
+                None => self.store.kinds().named(name).is_none(),
+            },
+            Slip::MistypedWrite => true,
+        };
+        let is_seen = |error: &Diagnostic| seen.iter().any(|seen| seen.contains(&error.location()));
+        self.slips.iter().find(|(slip, error)| stands(slip) && !is_seen(error)).map(|(_, error)| error.clone())
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
@@ -140,9 +158,21 @@ impl Sandbox {
         let completed = self.reconciler.run(job, Some(self.injector.clone()));
         let outcome = self.reconciler.finish(completed, Cost::ZERO);
         let met_fault = self.injector.end_pass();
+        if let PassOutcome::Failed(error) = &outcome
+            && let Some(slip) = error.slip.as_deref()
+            && self
+                .slips
+                .iter()
+                .all(|(_, known)| (&known.file, &known.place) != (&error.diagnostic.file, &error.diagnostic.place))
+        {
+            self.slips
+                .push((slip.clone(), error.diagnostic.clone().note(format!("in {}'s pass on {key}", script.name))));
+        }
         match outcome {
             PassOutcome::Crash => self.restart(),
-            PassOutcome::Failed(error) if self.is_strict && error.class != ErrorClass::Thrown => {
+            PassOutcome::Failed(error)
+                if self.is_strict && matches!(error.class, ErrorClass::Mistake | ErrorClass::Limit) =>
+            {
                 return Err(error.diagnostic.note(format!("in {}'s pass on {key}", script.name)).into());
             }
             // A fault costs no time, so that a test's times mean the same with faults as without.

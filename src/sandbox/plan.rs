@@ -73,18 +73,21 @@ pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Pla
         }
         settle(&mut sandbox);
     }
-    let (refused, (misnamed, unknown_kinds)) = (sandbox.reconciler.refused_writes(), rules.unknown_kinds(&store));
-    let errors = [script_set.errors(), misnamed, report.errors, folder::blame(&store, manifests, &refused)].concat();
-    let warnings = [report.warnings, unknown_kinds, rules.mistakes()].concat();
+    let (refused, of_rules) = (sandbox.reconciler.refused_writes(), rules.findings(&store));
+    let refused = folder::blame(&store, manifests, &refused);
+    let misfits = sandbox.reconciler.misfits();
+    let errors = [script_set.errors(), of_rules.errors, report.errors, refused, misfits].concat();
+    let warnings = [report.warnings, of_rules.warnings].concat();
     let mut unknown = sandbox.reconciler.failing(usize::MAX);
     unknown.retain(|failing| !built_in.iter().any(|script| script.name == failing.controller.as_str()));
+    unknown.retain(|failing| !failing.is_misfit);
     let changes = injector.history.borrow_mut().changes_after(0);
     let steps = steps(&store, &changes, &scripts);
     Plan { steps, drift: folder::drift(&store), errors, warnings, waiting: report.waiting, held: report.held, unknown }
 }
 
 /// The writes that controllers would have refused as they act on what `store` holds. No clock moves, and no Pod starts.
-pub fn refused_writes(store: &Store, scripts: &[Arc<Script>], rules: &Rules) -> Vec<RefusedWrite> {
+pub(super) fn refused_writes(store: &Store, scripts: &[Arc<Script>], rules: &Rules) -> Vec<RefusedWrite> {
     // Only what can end in a refusal is worth the time.
     let runs_all = rules.reach_past_templates(store);
     let is_wanted = |script: &&Arc<Script>| {
@@ -134,7 +137,7 @@ fn step(store: &Store, changes: &[&Change], scripts: &[Arc<Script>]) -> Option<(
 }
 
 /// Without what is only reported about it.
-fn intent(object: &Object) -> Object {
+pub(super) fn intent(object: &Object) -> Object {
     let mut object = object.clone();
     object.remove("status");
     for bookkeeping in ["resourceVersion", "managedFields"] {

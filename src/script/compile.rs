@@ -8,10 +8,11 @@ use rhai::{AST, ASTNode, Caches, Dynamic, EvalAltResult, EvalContext, Expr, FnAc
 use rhai::{FnPtr, GlobalRuntimeState, Module, NativeCallContext, Position, Scope, ScriptFuncDef, Stmt};
 
 use super::engine::ENGINE;
+use super::error::ScriptError;
 use super::limits::{self, Halt};
-use super::sources::{Origin, Sources};
+use super::sources::{Origin, Sources, is_test_file};
 use super::value::ScriptResult;
-use super::{error, imports, shared_map};
+use super::{coverage, error, imports, observer, shared_map};
 use crate::object::{Diagnostic, nearest};
 
 /// One compiled file.
@@ -67,10 +68,50 @@ impl Unit {
     }
 
     pub fn at_controls(&self, message: String) -> Diagnostic {
-        self.at(None, declaration(&self.ast, "CONTROLS").unwrap_or_default(), message)
+        self.at(None, self.controls_position(), message)
     }
 
-    pub fn explain(&self, error: EvalAltResult) -> error::ScriptError {
+    pub fn controls_position(&self) -> Position {
+        declaration(&self.ast, "CONTROLS").unwrap_or_default()
+    }
+
+    pub fn is_test(&self) -> bool {
+        is_test_file(&self.path)
+    }
+
+    /// Called after each call into this file.
+    pub fn report_slips(&self) {
+        fn source(file: &Unit) -> observer::Source<'_> {
+            let is_built_in = file.origin == Origin::BuiltIn;
+            observer::Source { label: &file.label, text: &file.text, is_built_in, is_test: file.is_test() }
+        }
+        if observer::has_news() {
+            observer::report(&self.files().into_iter().map(source).collect::<Vec<_>>());
+        }
+    }
+
+    /// Why a call of `function` has failed, if it has. An error with no line of its own gets the function's.
+    pub fn failure<T>(
+        &self,
+        function: &str,
+        result: ScriptResult<T>,
+        halt: Option<Halt>,
+    ) -> Result<T, Box<ScriptError>> {
+        let mut error = match (result.map_err(|error| self.explain(*error)), halt) {
+            (result, Some(Halt::Limit(limit))) => {
+                ScriptError::at_limit(result.err().map(|error| error.diagnostic).unwrap_or_default(), limit)
+            }
+            (Ok(value), _) => return Ok(value),
+            (Err(error), _) => error,
+        };
+        if error.diagnostic.place.is_none() {
+            let Diagnostic { file, place, .. } = self.at_function(function, String::new());
+            (error.diagnostic.file, error.diagnostic.place) = (file, place);
+        }
+        Err(Box::new(error))
+    }
+
+    fn explain(&self, error: EvalAltResult) -> ScriptError {
         let files = self.files();
         error::from_run(&self.label, error, |label| {
             files.iter().find(|file| file.label == label).map(|file| &*file.text)
@@ -160,9 +201,10 @@ impl<'a> Compiler<'a> {
             }
         }
 
-        let mut runnable = ast.clone();
+        let covered = (self.sources.is_covered && !is_test_file(path)).then(|| coverage::instrument(&label, &text));
+        let mut runnable = covered.as_deref().map_or(Ok(ast.clone()), parse)?;
         if role == Role::Imported {
-            runnable = with_own_calls_renamed(&ast, &text, path, parse)?;
+            runnable = with_own_calls_renamed(&runnable, covered.as_deref().unwrap_or(&text), path, parse)?;
         } else if declaration(&ast, "CONTROLS").is_some() {
             runnable.combine(parse("export CONTROLS;")?);
         }
@@ -209,11 +251,12 @@ impl<'a> Compiler<'a> {
         global.lib.push(self.fields.clone());
         let run = || Module::eval_ast_as_new_raw(&ENGINE, &mut Scope::new(), &mut global, ast);
         let (module, halt) = imports::offering(imports, || limits::metered(run));
-        match (module, halt) {
-            (_, Some(Halt::Limit(limit))) => Err(error::ScriptError::at_limit(label, limit).diagnostic),
-            (Err(error), _) => Err(error::from_run(label, *error, |file| (file == label).then_some(text)).diagnostic),
-            (Ok(module), _) => Ok(Arc::new(module)),
-        }
+        let explain =
+            |error: Box<EvalAltResult>| error::from_run(label, *error, |file| (file == label).then_some(text));
+        let module = module.map(Arc::new).map_err(|error| explain(error).diagnostic);
+        let Some(Halt::Limit(limit)) = halt else { return module };
+        let stopped = module.err().unwrap_or_else(|| Diagnostic::new(label, ""));
+        Err(ScriptError::at_limit(stopped, limit).diagnostic)
     }
 }
 
@@ -307,7 +350,7 @@ mod tests {
             (&[("a.rhai", "fn it() {\n#{ default: 1 } }")], "quote it: \"default\""),
             (&[("a.rhai", "fn it() { eval(\"1\") }")], "`eval` is off"),
             (&[("a.rhai", "fn it() { sleep(1) }")], "a.rhai:1:11: a script can't sleep"),
-            (&[("a.rhai", "loop {}")], "a.rhai: stopped at the limit of"),
+            (&[("a.rhai", "loop {}")], ": stopped at the limit of"),
             (
                 &[("a.rhai", "import \"b\" as b; fn it() { b::f(#{}) }"), ("b.rhai", "\nfn f(x) { x.spec.size }")],
                 "b.rhai:2:18: there is no `size`, because what stands before it is (); if it may be missing, write `?.size`",

@@ -6,14 +6,15 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use rhai::{Caches, Dynamic, GlobalRuntimeState};
 
+use super::analysis::{self, Entry, Role};
 use super::compile::{self, Compiler, Unit};
 use super::controls::Controls;
-use super::engine;
-use super::needs::{self, Act, Need};
-use super::pass::Controller;
-use super::sources::{Origin, Sources};
+use super::needs::{Act, Need};
+use super::pass::{Controller, Names};
+use super::sources::{Origin, Sources, is_test_file};
 use super::value::{ScriptResult, to_map};
-use crate::kinds::Registry;
+use super::{engine, limits};
+use crate::kinds::{Kind, Registry};
 use crate::object::{Diagnostic, KindId, Object, Str};
 
 pub struct Script {
@@ -25,10 +26,7 @@ pub struct Script {
     /// How many parameters each takes, if it is there and the script has rules.
     pub mutate: Option<usize>,
     pub validate: Option<usize>,
-    /// Holds an object until `finalize` is done.
-    pub finalizer: Str,
-    /// Holds an object until its children in other namespaces are gone.
-    pub children_finalizer: Str,
+    pub names: Names,
     /// Where its effects' relative paths start.
     project: PathBuf,
     needs: OnceLock<Vec<Need>>,
@@ -42,7 +40,7 @@ pub type Loaded = Vec<(Str, Result<Arc<Script>, Diagnostic>)>;
 /// Compiles the controllers that pass `wanted`.
 pub fn load(sources: &Sources, wanted: impl Fn(&str) -> bool) -> Loaded {
     std::sync::LazyLock::force(&engine::ENGINE);
-    let mut compiler = Compiler::new(sources, |path| !path.ends_with(".test.rhai"));
+    let mut compiler = Compiler::new(sources, |path| !is_test_file(path));
     let names = sources.controllers().into_iter().filter(|name| wanted(name));
     let mut loaded = Loaded::new();
     for name in names {
@@ -120,6 +118,16 @@ impl Script {
                 "write: fn finalize(object) { … }",
             ));
         }
+        if controls.migrates && !unit.has_function("migrate", 1) {
+            let message = "`migrate: true` needs a function `migrate` with one parameter";
+            return Err(unit.at_controls(message.into()).hint("add: fn migrate(old) { … }"));
+        }
+        let former = controls.renamed_from.iter().filter(|former| *former != name);
+        if let Some(taken) = former.clone().find(|former| sources.controllers().contains(&former.as_str())) {
+            let message = format!("`renamed_from` names {taken}, which is still a script");
+            return Err(unit.at_controls(message).hint("remove one or the other"));
+        }
+        let names = Names::new([name.into()].into_iter().chain(former.cloned()).collect());
         let folder = std::path::absolute(sources.folder()).unwrap_or_default();
         Ok(Self {
             name: name.into(),
@@ -129,8 +137,7 @@ impl Script {
             has_finalize,
             mutate,
             validate,
-            finalizer: format!("setpoint.local/{name}").into(),
-            children_finalizer: format!("children.setpoint.local/{name}").into(),
+            names,
             project: folder.parent().unwrap_or(&folder).into(),
             needs: OnceLock::new(),
             runtimes: Mutex::default(),
@@ -143,26 +150,47 @@ impl Script {
 
     /// Whether the object, which is of its kind, gets passes.
     pub fn is_for(&self, object: &Object) -> bool {
-        let is_held =
-            || object.finalizers().iter().any(|name| *name == *self.finalizer || *name == *self.children_finalizer);
-        self.controls.selects(object) || (object.is_terminating() && is_held())
+        let is_held = || self.names.all_finalizers().any(|name| object.has_finalizer(name));
+        self.controls.selects(object) || (object.is_terminating() || self.lacks_labels(object)) && is_held()
+    }
+
+    /// An object that has lost them gets a last pass, which undoes the script's work.
+    pub fn lacks_labels(&self, object: &Object) -> bool {
+        !self.controls.labels.is_everything() && !self.controls.labels.matches(object.labels())
+    }
+
+    /// The version of a kind in which it gets its objects.
+    pub fn version_of(&self, kinds: &Registry, kind: KindId) -> Option<Arc<Kind>> {
+        kinds.find(&self.controls.api_version, kind.name()).or_else(|| kinds.by_id(kind))
+    }
+
+    pub fn has_had_name(&self, name: &str) -> bool {
+        self.names.writers.iter().any(|own| own == name)
     }
 
     /// Whether both were compiled from the same texts.
     pub fn is_same(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.unit.files(), other.unit.files());
-        ours.iter().map(|file| &file.text).eq(theirs.iter().map(|file| &file.text))
+        self.names == other.names && ours.iter().map(|file| &file.text).eq(theirs.iter().map(|file| &file.text))
+    }
+
+    pub fn entry(&self) -> Entry<'_> {
+        Entry { unit: &self.unit, controls: &self.controls }
     }
 
     /// Of its passes.
     pub fn needs(&self) -> &[Need] {
-        self.needs.get_or_init(|| if self.has_reconcile { needs::of(&self.unit, &self.controls) } else { Vec::new() })
+        let find = || if self.has_reconcile { self.find_needs(Role::Passes) } else { Vec::new() };
+        self.needs.get_or_init(find)
     }
 
     pub fn rule_needs(&self) -> Vec<Need> {
-        let entries = [("mutate", self.mutate), ("validate", self.validate)];
-        let entries: Vec<_> = entries.into_iter().filter_map(|(name, parameters)| Some((name, parameters?))).collect();
-        if entries.is_empty() { Vec::new() } else { needs::of_rules(&self.unit, &self.controls, &entries) }
+        if self.controls.rules.is_some() { self.find_needs(Role::Rules) } else { Vec::new() }
+    }
+
+    /// Any thread may ask.
+    fn find_needs(&self, role: Role) -> Vec<Need> {
+        limits::with_large_stack(|| analysis::needs(self.entry(), role))
     }
 
     /// Whether it is made of built-in files alone.
@@ -188,8 +216,12 @@ impl Controller for Script {
         &self.controls
     }
 
-    fn children_finalizer(&self) -> &Str {
-        &self.children_finalizer
+    fn names(&self) -> &Names {
+        &self.names
+    }
+
+    fn is_built_in(&self) -> bool {
+        self.is_built_in()
     }
 
     fn project(&self) -> &Path {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::effect::Effects;
-use super::options::{Wake, filter, only_keys, selector};
+use super::options::{Wake, filter, names, only_keys, selector};
 use super::rule_controls::{self, RuleControls};
 use super::schema;
 use crate::object::{Filter, KindId, Map, Object, Selector, Str, Value};
 
 const DEFAULT_MAX_OBJECTS: usize = 50_000;
-const KEYS: [&str; 8] = ["apiVersion", "kind", "labels", "fields", "wake", "serial", "max_objects", "effects"];
-const FOR_PASSES: [&str; 3] = ["wake", "max_objects", "effects"];
+const KEYS: [&str; 5] = ["apiVersion", "kind", "labels", "fields", "serial"];
+const FOR_PASSES: [&str; 5] = ["wake", "max_objects", "effects", "migrate", "renamed_from"];
 
 pub struct Controls {
     /// `None` for every kind, and for a rule's list of kinds.
@@ -26,6 +26,10 @@ pub struct Controls {
     /// The most objects of its making that may exist at once.
     pub max_objects: usize,
     pub effects: Effects,
+    /// Whether its `migrate` brings old objects up to date.
+    pub migrates: bool,
+    /// The names that the script says it has had before.
+    pub renamed_from: Vec<Str>,
     /// The CustomResourceDefinition for its kind, unless that is built in.
     pub definition: Option<Map>,
     /// Whether it says more about its kind than the name.
@@ -36,7 +40,7 @@ pub struct Controls {
 
 impl Controls {
     pub fn parse(controls: &Map, has_reconcile: bool) -> Result<Self, String> {
-        only_keys(controls, &[&KEYS[..], &schema::KEYS, &rule_controls::KEYS].concat(), "CONTROLS")?;
+        only_keys(controls, &[&KEYS[..], &FOR_PASSES, &schema::KEYS, &rule_controls::KEYS].concat(), "CONTROLS")?;
         if let Some(key) = FOR_PASSES.iter().find(|key| !has_reconcile && controls.contains(key)) {
             return Err(format!("`{key}` has no effect in a script without `reconcile`; remove it"));
         }
@@ -58,8 +62,9 @@ impl Controls {
             Value::Null => DEFAULT_MAX_OBJECTS,
             given => given.as_int().and_then(|most| most.try_into().ok()).ok_or("`max_objects` is a whole number")?,
         };
-        if !matches!(controls["serial"], Value::Null | Value::Bool(_)) {
-            return Err("`serial` is true or false".into());
+        let is_mistyped = |key: &&str| !matches!(controls[*key], Value::Null | Value::Bool(_));
+        if let Some(key) = ["serial", "migrate", "scale"].into_iter().find(is_mistyped) {
+            return Err(format!("`{key}` is true or false"));
         }
         // A rule for a kind of somebody else's must not define that kind.
         let definition = if kind.is_some() { schema::implied_by(controls)? } else { None };
@@ -72,6 +77,8 @@ impl Controls {
             serial: controls["serial"].is_true(),
             max_objects,
             effects: Effects::parse(&controls["effects"])?,
+            migrates: controls["migrate"].is_true(),
+            renamed_from: names(&controls["renamed_from"]).ok_or("`renamed_from` is a list of scripts' names")?,
             definition: definition.filter(|_| has_reconcile || describes_kind),
             describes_kind,
             rules: RuleControls::parse(controls, has_reconcile)?,

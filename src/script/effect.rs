@@ -7,7 +7,7 @@ use super::options::only_keys;
 use crate::object::{Map, Str, Value};
 
 /// What `effects` in `CONTROLS` declares.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Effects {
     /// Scheme, host and port.
     pub origins: Vec<String>,
@@ -38,7 +38,7 @@ impl std::fmt::Display for Effect {
     }
 }
 
-fn origin_of(url: &str) -> Option<String> {
+pub fn origin_of(url: &str) -> Option<String> {
     let url: http::Uri = url.parse().ok()?;
     let usual_port = [("http", 80), ("https", 443)].into_iter().find(|(scheme, _)| url.scheme_str() == Some(scheme))?;
     Some(format!("{}://{}:{}", usual_port.0, url.host()?.to_lowercase(), url.port_u16().unwrap_or(usual_port.1)))

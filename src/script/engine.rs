@@ -1,22 +1,33 @@
 //! The one Rhai engine that all scripts run on, with its traps removed.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use rhai::{Dynamic, Engine, EvalContext, Module, Shared};
 
 use super::value::ScriptResult;
-use super::{guards, host, imports, library, limits, pass, shared_map};
+use super::{comparison, coverage, guards, host, imports, library, limits, observer, pass, shared_map};
 use crate::object::{Map, Quantity};
+
+static SEES_EVERY_OPERATOR: AtomicBool = AtomicBool::new(false);
+
+/// For a command that tries scripts, before it loads one. Rhai then takes no short cut for `+` on a text and a `()`, which
+/// would keep that from the observer, and all operators are a little slower.
+pub fn watch_operators() {
+    SEES_EVERY_OPERATOR.store(true, Ordering::Relaxed);
+}
 
 pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
     let mut engine = Engine::new_raw();
     engine
         .register_global_module(guards::STANDARD.clone())
-        .set_max_call_levels(limits::CALL_LEVELS)
-        .set_max_expr_depths(128, 128)
+        // A little over the limit, so that `limits` is the first to notice, at a place that has a line.
+        .set_max_call_levels(limits::CALL_LEVELS + 8)
+        .set_max_expr_depths(limits::DEEPEST_EXPRESSION, limits::DEEPEST_EXPRESSION)
         // The interner is one lock for all threads.
         .set_max_strings_interned(0)
         .set_module_resolver(imports::Imports)
+        .set_fast_operators(!SEES_EVERY_OPERATOR.load(Ordering::Relaxed))
         .disable_symbol("eval")
         .on_progress(|_| limits::step())
         .on_print(pass::print)
@@ -25,11 +36,12 @@ pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
         .register_type_with_name::<Quantity>("quantity");
     #[expect(deprecated, reason = "Rhai marks its unstable hooks so")]
     engine.on_var(constant);
+    comparison::take_over(&mut engine);
 
     // One module, because Rhai searches them in turn. Later functions replace earlier ones.
     let mut all = guards::functions();
-    all.combine_flatten(shared_map::functions());
-    for (_, module) in documented() {
+    let undocumented = [shared_map::functions(), comparison::functions(), observer::functions(), coverage::functions()];
+    for module in undocumented.into_iter().chain(documented().into_iter().map(|(_, module)| module)) {
         all.combine_flatten(module);
     }
     engine.register_global_module(Arc::new(all));
@@ -43,6 +55,7 @@ pub fn documented() -> Vec<(&'static str, Module)> {
 
 /// Lets functions see the constants at the top of their file, which in plain Rhai need `global::`.
 fn constant(name: &str, place_in_scope: usize, context: EvalContext) -> ScriptResult<Option<Dynamic>> {
+    limits::at_variable(context.call_level())?;
     let constants: Option<&Shared<_>> = context.global_runtime_state().constants.as_ref();
     let Some(constants) = constants.filter(|_| place_in_scope == 0 && !context.scope().contains(name)) else {
         return Ok(None);

@@ -14,6 +14,17 @@ pub enum ErrorClass {
     /// A mistake in the script.
     Mistake,
     Limit,
+    /// The stored object doesn't fit its kind's schema, so the script was not called.
+    Misfit,
+}
+
+/// A refusal that the script let through, and that only a change to the script can cure.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub enum Slip {
+    /// With the `apiVersion`, or null. A definition may still come.
+    UnknownKind(String, Value),
+    /// It wrote a field that the kind lacks, or a value of the wrong type.
+    MistypedWrite,
 }
 
 #[derive(Clone, PartialEq, Eq, Debug)]
@@ -22,6 +33,7 @@ pub struct ScriptError {
     pub diagnostic: Diagnostic,
     /// Set if it failed on a write that a user's file is to blame for.
     pub refused: Option<Box<RefusedWrite>>,
+    pub slip: Option<Box<Slip>>,
 }
 
 pub fn located(file: &str, text: Option<&str>, position: Position, message: impl Into<String>) -> Diagnostic {
@@ -61,7 +73,7 @@ pub fn from_parse(file: &str, text: &str, error: &ParseError) -> Diagnostic {
 
 impl ScriptError {
     pub fn new(class: ErrorClass, diagnostic: Diagnostic) -> Self {
-        Self { class, diagnostic, refused: None }
+        Self { class, diagnostic, refused: None, slip: None }
     }
 
     /// For a panic in the host.
@@ -70,26 +82,35 @@ impl ScriptError {
         Self::new(ErrorClass::Mistake, diagnostic.hint("please report it, with the log"))
     }
 
-    pub fn at_limit(file: &str, limit: Limit) -> Self {
-        let diagnostic = Diagnostic::new(file, format!("stopped at the limit of {limit}")).hint(limit.remedy());
-        Self::new(ErrorClass::Limit, diagnostic)
+    /// `stopped` is the error with which the script ended, or else says just the file.
+    pub fn at_limit(stopped: Diagnostic, limit: Limit) -> Self {
+        let diagnostic = Diagnostic { message: format!("stopped at the limit of {limit}"), ..stopped };
+        Self::new(ErrorClass::Limit, diagnostic.hint(limit.remedy()))
     }
 }
 
 /// `file` is where the call began, and `text_of` finds any file's text.
 pub fn from_run<'a>(file: &str, mut error: EvalAltResult, text_of: impl Fn(&str) -> Option<&'a str>) -> ScriptError {
-    let mut file = file.to_owned();
-    let mut callers = Vec::new();
+    let (mut file, mut frames) = (file.to_owned(), Vec::new());
     while let EvalAltResult::ErrorInFunctionCall(_, callee, inner, position) = error {
-        if !callee.is_empty() && callee != file {
-            callers.extend(position.line().map(|line| format!("called from {file}:{line}")));
-            file = callee;
-        }
+        let callee = if callee.is_empty() { file.clone() } else { callee };
+        frames.push((std::mem::replace(&mut file, callee), position));
         error = *inner;
     }
-    let position = error.take_position();
+    frames.push((file.clone(), error.take_position()));
+    frames.retain(|(_, position)| !position.is_none());
+    let (file, position) = frames.pop().unwrap_or((file, Position::NONE));
+    let (mut seen, mut notes) = (vec![(&file, position.line())], Vec::new());
+    // From the inside out. A function that calls itself is named once.
+    for frame in frames.iter().rev().map(|(file, position)| (file, position.line())) {
+        if !seen.contains(&frame) {
+            notes.push(format!("called from {}:{}", frame.0, frame.1.unwrap_or_default()));
+            seen.push(frame);
+        }
+    }
+    let placed = |message| Diagnostic { notes, ..located(&file, text_of(&file), position, message) };
     let (class, message, hint) = match &error {
-        EvalAltResult::ErrorStackOverflow(_) => return ScriptError::at_limit(&file, Limit::Calls),
+        EvalAltResult::ErrorStackOverflow(_) => return ScriptError::at_limit(placed(String::new()), Limit::Calls),
         EvalAltResult::ErrorRuntime(thrown, _) => {
             (ErrorClass::Thrown, describe(to_value(thrown).unwrap_or_default()), None)
         }
@@ -114,8 +135,7 @@ pub fn from_run<'a>(file: &str, mut error: EvalAltResult, text_of: impl Fn(&str)
         }
         other => (ErrorClass::Mistake, other.to_string(), None),
     };
-    let diagnostic = located(&file, text_of(&file), position, message);
-    ScriptError::new(class, Diagnostic { hint, notes: callers.pop().into_iter().collect(), ..diagnostic })
+    ScriptError::new(class, Diagnostic { hint, ..placed(message) })
 }
 
 fn describe(thrown: Value) -> String {

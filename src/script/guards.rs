@@ -58,9 +58,14 @@ fn guard(module: &mut Module, name: &'static str, types: &[TypeId], check: fn(&[
     register(module, FuncRegistration::new(name), types, true, move |call, arguments| {
         let call = call.expect("it is registered with a context");
         check(arguments)?;
-        let unguarded = (&*UNGUARDED, name, None, call.global_runtime_state(), call.call_position());
-        NativeCallContext::from(unguarded).call_native_fn_raw(name, true, arguments)
+        call_unguarded(&call, name, arguments)
     });
+}
+
+/// Calls Rhai's own function or operator of this name.
+pub fn call_unguarded(call: &NativeCallContext, name: &str, arguments: &mut [&mut Dynamic]) -> ScriptResult<Dynamic> {
+    let unguarded = (&*UNGUARDED, name, None, call.global_runtime_state(), call.call_position());
+    NativeCallContext::from(unguarded).call_native_fn_raw(name, true, arguments)
 }
 
 /// For `split`, whose arguments are a text, what to split it at, and the most pieces.

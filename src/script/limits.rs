@@ -14,6 +14,7 @@ pub const MEMORY: isize = 256 << 20;
 const CPU_TIME: Duration = Duration::from_secs(10);
 /// Rhai counts two levels for each call.
 pub const CALL_LEVELS: usize = 128;
+pub const DEEPEST_EXPRESSION: usize = 128;
 pub const CREATES: usize = 10_000;
 /// A call to a function is several operations, so the time is looked at after each call or two, however costly they are.
 const CLOCK_EVERY: u32 = 4;
@@ -90,6 +91,9 @@ struct Meter {
     /// The `coarse_time` at which the CPU clock was last read. That is a system call, so it is read once for each tick.
     tick: i64,
     halt: Option<Halt>,
+    /// How many more operations Rhai may start after a limit was reached. Its own way to stop a script loses the line, so
+    /// the script goes on to its next variable or call of the host, and fails there.
+    grace: u8,
 }
 
 const OFF: Meter = Meter {
@@ -101,6 +105,7 @@ const OFF: Meter = Meter {
     cpu_before: None,
     tick: 0,
     halt: None,
+    grace: 0,
 };
 
 thread_local! {
@@ -154,8 +159,8 @@ pub fn with_large_stack<T>(work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(48 << 20, 256 << 20, work)
 }
 
-/// Adds to the count of operations, and says whether the script must stop. A halt lasts, because Rhai's `sort` and its
-/// kin swallow or wrap errors.
+/// Adds to the count of operations, and says whether the script must stop now. A halt lasts, because scripts can catch
+/// errors, and Rhai's `sort` and its kin swallow them.
 #[inline]
 fn must_stop(operations: u64) -> bool {
     let mut meter = METER.get();
@@ -163,9 +168,14 @@ fn must_stop(operations: u64) -> bool {
         return false;
     }
     meter.operations += operations;
-    meter.halt = meter.halt.or(meter.exceeded().map(Halt::Limit));
+    if meter.halt.is_some() {
+        meter.grace = meter.grace.saturating_sub(1);
+    } else if let Some(limit) = meter.exceeded() {
+        // Each operation may double what a script holds.
+        (meter.halt, meter.grace) = (Some(Halt::Limit(limit)), if limit == Limit::Memory { 2 } else { 32 });
+    }
     METER.set(meter);
-    meter.halt.is_some()
+    meter.halt.is_some() && (meter.grace == 0 || operations == 0)
 }
 
 /// Rhai's progress hook: counts one operation.
@@ -176,6 +186,18 @@ pub fn step() -> Option<Dynamic> {
 /// For a function to call between the items of a list, so that the limits hold inside one call too.
 pub fn check() -> Result<(), Box<EvalAltResult>> {
     if must_stop(0) { Err(terminated()) } else { Ok(()) }
+}
+
+/// Fails if a limit has been reached.
+#[inline]
+pub fn within() -> Result<(), Box<EvalAltResult>> {
+    if METER.with(|meter| meter.get().grace > 0) { Err(terminated()) } else { Ok(()) }
+}
+
+/// For each use of a variable.
+#[inline]
+pub fn at_variable(call_level: usize) -> Result<(), Box<EvalAltResult>> {
+    if call_level > CALL_LEVELS { Err(halt(Halt::Limit(Limit::Calls))) } else { within() }
 }
 
 /// Changes every few milliseconds, and takes no system call to read.
@@ -196,7 +218,13 @@ pub fn halt(why: Halt) -> Box<EvalAltResult> {
 }
 
 fn terminated() -> Box<EvalAltResult> {
-    EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()
+    let meter = Meter { grace: 0, ..METER.get() };
+    METER.set(meter);
+    match meter.halt {
+        // Only an ordinary error is given its line and its callers.
+        Some(Halt::Limit(_)) => "terminated".into(),
+        _ => EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into(),
+    }
 }
 
 /// For a function that is about to take this much memory at a stroke.

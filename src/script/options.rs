@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rhai::Dynamic;
 
 use super::value::{ScriptResult, to_map};
-use crate::object::{Filter, Map, Object, Path, Selector, Value, nearest};
+use crate::object::{Filter, Map, Object, Path, Selector, Str, Value, nearest};
 
 /// Which changes to an object matter, besides its coming and going.
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
@@ -70,6 +70,15 @@ pub fn filter(fields: &Value) -> Result<Filter, String> {
         Value::Null => Ok(Filter::default()),
         Value::Map(tests) => Filter::from_map(tests).map_err(|error| format!("in `fields`: {error}")),
         _ => Err("`fields` is a map such as #{ \"status.phase\": \"Running\" }".into()),
+    }
+}
+
+/// One name, a list of them, or none. `None` for anything else.
+pub fn names(given: &Value) -> Option<Vec<Str>> {
+    match given {
+        Value::Null => Some(Vec::new()),
+        Value::Str(name) => Some(vec![name.clone()]),
+        _ => given.as_list()?.iter().map(|name| name.as_text().cloned()).collect(),
     }
 }
 

@@ -10,8 +10,9 @@ use jiff::Timestamp;
 
 use super::controls::Controls;
 use super::effect::Effect;
-use super::error::ScriptError;
+use super::error::{ScriptError, Slip};
 use super::limits::{self, Halt};
+use super::observer;
 use super::options::Wake;
 use super::secrets::Secrets;
 use super::value::ScriptResult;
@@ -38,6 +39,9 @@ pub trait Interceptor {
 
     fn list(&self, store: &Store, query: &Query) -> Vec<Object>;
 
+    /// Hears of each read that doesn't go around `list`, and of those that ask the server.
+    fn has_read(&self, _query: &Query, _found: usize) {}
+
     /// An error stands for a crash.
     fn write(&self, store: &Store, write: Write, line: Option<&Line>) -> Result<Result<Written, Refusal>, Halt>;
 
@@ -61,12 +65,42 @@ impl Memory {
     }
 }
 
+/// A controller's name, and then those that it has had before. Its marks on objects bear any of them.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Names {
+    pub writers: Vec<Str>,
+    /// They hold an object until `finalize` is done.
+    pub finalizers: Vec<Str>,
+    /// They hold an object until its children in other namespaces are gone.
+    pub children_finalizers: Vec<Str>,
+}
+
+impl Names {
+    pub fn new(writers: Vec<Str>) -> Self {
+        let under = |domain: &str| writers.iter().map(|name| format!("{domain}/{name}").into()).collect();
+        Self { finalizers: under("setpoint.local"), children_finalizers: under("children.setpoint.local"), writers }
+    }
+
+    pub fn former(&self) -> &[Str] {
+        &self.writers[1..]
+    }
+
+    pub fn all_finalizers(&self) -> impl Iterator<Item = &Str> {
+        self.finalizers.iter().chain(&self.children_finalizers)
+    }
+
+    pub fn holds_for_children(&self, object: &Object) -> bool {
+        self.children_finalizers.iter().any(|name| object.has_finalizer(name))
+    }
+}
+
 /// What the host's functions need to know of the controller whose pass is running.
 pub trait Controller {
     fn controls(&self) -> &Controls;
 
-    /// Holds an object until its children in other namespaces are gone.
-    fn children_finalizer(&self) -> &Str;
+    fn names(&self) -> &Names;
+
+    fn is_built_in(&self) -> bool;
 
     /// Where its effects' relative paths start.
     fn project(&self) -> &Path;
@@ -90,6 +124,12 @@ pub struct Subject {
     pub(super) own_versions: Vec<Value>,
 }
 
+impl Subject {
+    pub fn latest(&self) -> &Object {
+        &self.latest
+    }
+}
+
 /// One call of a rule, which is a pass that can only read.
 #[derive(Default)]
 pub struct RuleCall {
@@ -106,10 +146,14 @@ pub struct Pass {
     pub store: Store,
     /// `None` in a test's own code, and in a rule.
     pub subject: Option<Subject>,
+    /// Where reads and writes go without a subject or a rule.
+    pub namespace: Str,
     /// `None` unless this is a rule's.
     pub rule: Option<RuleCall>,
     /// The last write that was refused for what it held, with the kind that it was for.
     pub(super) refused: Option<Box<(KindId, Refusal)>>,
+    /// The last kind that it asked for in vain, with the message that it got.
+    pub(super) unknown_kind: RefCell<Option<Box<(Slip, String)>>>,
     /// The field manager of its writes: the controller's name.
     pub writer: Str,
     /// How many scripts' writes in a row led to this pass.
@@ -149,6 +193,7 @@ thread_local! {
 
 /// Lends the running pass to a function that a script called. It must not call back into a script.
 pub fn with<T>(work: impl FnOnce(&mut Pass) -> ScriptResult<T>) -> ScriptResult<T> {
+    limits::within()?;
     let running = if IS_IN_RULE.get() { &OF_RULE } else { &CURRENT };
     running.with_borrow_mut(|pass| match pass {
         Some(pass) => work(pass),
@@ -176,8 +221,10 @@ impl Pass {
         Box::new(Self {
             store: store.clone(),
             subject: None,
+            namespace: Str::default(),
             rule: None,
             refused: None,
+            unknown_kind: RefCell::default(),
             writer,
             depth: 0,
             objects_made: 0,
@@ -190,6 +237,14 @@ impl Pass {
             unfiltered: HashMap::default(),
             secrets: Secrets::default(),
         })
+    }
+
+    /// For the objects that the script is about to get.
+    pub(super) fn hand_over(&mut self, kind: &Kind, objects: &[Object]) {
+        self.secrets.note(kind.id, objects);
+        if observer::is_on() && self.subject.as_ref().is_none_or(|subject| !subject.controller.is_built_in()) {
+            objects.iter().for_each(|object| observer::show(kind, object));
+        }
     }
 
     /// Fails in a rule.

@@ -23,6 +23,23 @@ impl Function {
     }
 }
 
+/// These functions as a `.d.rhai` file.
+pub fn definitions<'a>(functions: impl IntoIterator<Item = &'a Function>) -> String {
+    let mut text = String::from("module static;\n");
+    for (function, form) in functions.into_iter().flat_map(|it| it.forms.iter().map(move |form| (it, form))) {
+        let comment: String =
+            function.text.lines().map(|line| format!("/// {line}").trim_end().to_owned() + "\n").collect();
+        let parameters: Vec<_> = form.iter().map(|name| format!("{name}: ?")).collect();
+        text += &format!("\n{comment}fn {}({}) -> ?;\n", function.name, parameters.join(", "));
+    }
+    text
+}
+
+/// Rhai's own.
+pub fn standard_functions() -> Vec<Function> {
+    functions_of((**super::guards::STANDARD).clone())
+}
+
 /// In order of name. Operators and getters are told of by the functions that make their operands.
 pub fn functions_of(module: Module) -> Vec<Function> {
     let mut engine = Engine::new_raw();

@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rhai::Dynamic;
 
-use super::compile::for_each_call;
 use super::controller::Script;
 use super::error::{ErrorClass, ScriptError};
 use super::limits::{Halt, Limit, RULE};
+use super::observer;
 use super::pass::{Pass, RuleCall};
 use super::run::hide_secrets;
 use super::value::{ScriptResult, to_map};
@@ -45,6 +45,13 @@ impl Script {
         let mut pass = Pass::new(store, Str::default());
         pass.rule = Some(RuleCall { namespace: namespace.as_text().cloned(), ..RuleCall::default() });
         pass.secrets.note(kind, std::slice::from_ref(object));
+        if observer::is_on() && !self.is_built_in() {
+            store
+                .kinds()
+                .find(object["apiVersion"].str(), kind.name())
+                .iter()
+                .for_each(|it| observer::show(it, object));
+        }
         let mut arguments = [Dynamic::from(object.0.clone()), Dynamic::UNIT];
         if parameters == Some(2) {
             let request = request();
@@ -67,50 +74,33 @@ impl Script {
             })
         };
         let (mut pass, result, halt) = pass.enter_as_rule(|| catch_unwind(AssertUnwindSafe(call)));
-        let mut result = match (halt, result) {
-            (Some(Halt::Limit(limit)), _) => Err(self.at_rule_limit(name, limit)),
-            (_, Ok(Ok(Ok(amended)))) => Ok(amended),
-            (_, Ok(Ok(Err(misuse)))) => {
+        let mut result = match result.map(|result| self.unit.failure(name, result, halt)) {
+            Ok(Ok(Ok(amended))) => Ok(amended),
+            Ok(Ok(Err(misuse))) => {
                 Err(ScriptError::new(ErrorClass::Mistake, self.unit.at_function(name, misuse.into())))
             }
-            (_, Ok(Err(error))) => Err(self.unit.explain(*error)),
-            (_, Err(_)) => Err(ScriptError::internal(&self.unit.label)),
+            Ok(Err(error)) => Err(match halt {
+                Some(Halt::Limit(limit)) => at_rule_limit(error.diagnostic, limit),
+                _ => *error,
+            }),
+            Err(_) => Err(ScriptError::internal(&self.unit.label)),
         };
+        self.unit.report_slips();
         if let Err(error) = &mut result {
             hide_secrets(&pass, error);
         }
         RuleOutcome { result: result.map_err(Box::new), call: pass.rule.take().unwrap_or_default() }
     }
+}
 
-    fn at_rule_limit(&self, function: &str, limit: Limit) -> ScriptError {
-        let amount = match limit {
-            Limit::Memory => format!("{} MiB of memory", RULE.memory >> 20),
-            Limit::CpuTime => format!("{} s of CPU time", RULE.cpu_time.as_secs()),
-            _ => format!("{} million operations", RULE.operations / 1_000_000),
-        };
-        let diagnostic =
-            self.unit.at_function(function, format!("stopped at the limit of {amount} in one call of a rule"));
-        ScriptError::new(ErrorClass::Limit, diagnostic.hint("look for a loop that never ends, or read less"))
-    }
-
-    /// The calls that its rules can reach and may not make, or if it has no rules, its calls of `deny`.
-    pub fn misplaced_calls(&self) -> Vec<Diagnostic> {
-        if self.controls.rules.is_none() {
-            let (ast, mut found) = (&self.unit.ast, Vec::new());
-            for_each_call(ast, |call, at, is_method| {
-                if call.name == "deny"
-                    && !is_method
-                    && !call.is_qualified()
-                    && ast.iter_functions().all(|it| it.name != "deny")
-                {
-                    let message = "`deny` has no effect, since this controller has no rules";
-                    found.push(self.unit.at(None, at, message).hint("add `rules: \"enforce\"` to CONTROLS"));
-                }
-            });
-            return found;
-        }
-        let writes = self.rule_needs().into_iter().filter(|need| need.act != super::needs::Act::Read);
-        let found = writes.map(|need| Diagnostic { message: "a rule can only read".into(), ..need.place });
-        Diagnostic::in_order(found.map(|it| it.hint("to act on an object, write a controller with `reconcile`")))
-    }
+fn at_rule_limit(stopped: Diagnostic, limit: Limit) -> ScriptError {
+    let amount = match limit {
+        Limit::Memory => format!("{} MiB of memory", RULE.memory >> 20),
+        Limit::CpuTime => format!("{} s of CPU time", RULE.cpu_time.as_secs()),
+        Limit::Operations => format!("{} million operations", RULE.operations / 1_000_000),
+        _ => return ScriptError::at_limit(stopped, limit),
+    };
+    let diagnostic =
+        Diagnostic { message: format!("stopped at the limit of {amount} in one call of a rule"), ..stopped };
+    ScriptError::new(ErrorClass::Limit, diagnostic.hint("look for a loop that never ends, or read less"))
 }

@@ -1,10 +1,11 @@
 //! From the short description of a kind in `CONTROLS` to a whole CustomResourceDefinition.
 
+use super::options::names as names_in;
 use crate::kinds::Registry;
-use crate::object::{KindId, Map, Value, nearest};
+use crate::object::{KindId, Map, Path, PathStep, Value, nearest, patch};
 
 /// The keys of `CONTROLS` that describe a kind.
-pub const KEYS: [&str; 6] = ["schema", "scope", "plural", "short_names", "columns", "scale"];
+pub const KEYS: [&str; 8] = ["schema", "status", "scope", "plural", "short_names", "columns", "scale", "old_versions"];
 const KEEPS_ALL: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// `None` if the kind is built in.
@@ -31,7 +32,7 @@ pub fn implied_by(controls: &Map) -> Result<Option<Map>, String> {
     names.set_or_remove("shortNames", &controls["short_names"]);
     let mut served = map! {
         "name": version,
-        "schema": { "openAPIV3Schema": whole_schema(&controls["schema"])? },
+        "schema": { "openAPIV3Schema": whole_schema(controls)? },
         "served": true,
         "storage": true,
         "subresources": { "status": {} },
@@ -44,12 +45,19 @@ pub fn implied_by(controls: &Map) -> Result<Option<Map>, String> {
         };
         served.child("subresources").set("scale", paths);
     }
-    served.set_or_remove("additionalPrinterColumns", columns(&controls["columns"])?);
+    let columns = columns(&controls["columns"], &served["schema"]["openAPIV3Schema"])?;
+    served.set_or_remove("additionalPrinterColumns", columns);
+    let old_versions =
+        names_in(&controls["old_versions"]).filter(|old| old.iter().all(|it| it != version && !it.contains('/')));
+    let mut versions = vec![served.clone()];
+    for name in old_versions.ok_or("`old_versions` lists the versions before this one, as in [\"v1\"]")? {
+        versions.push(patch::merge(&served, &map! { "name": name, "storage": false }));
+    }
     Ok(Some(map! {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": { "name": format!("{plural}.{group}") },
-        "spec": { "group": group, "names": names, "scope": controls["scope"].as_str().unwrap_or("Namespaced"), "versions": [served] },
+        "spec": { "group": group, "names": names, "scope": controls["scope"].as_str().unwrap_or("Namespaced"), "versions": versions },
     }))
 }
 
@@ -63,8 +71,9 @@ pub fn plural_of(kind: &str) -> String {
 }
 
 /// `schema` lists the fields of `spec`, or else is a whole OpenAPI schema of `spec` or of the object.
-fn whole_schema(schema: &Value) -> Result<Map, String> {
-    let is_open_api = schema["type"] == "object" && schema["properties"].as_map().is_some();
+fn whole_schema(controls: &Map) -> Result<Map, String> {
+    let schema = &controls["schema"];
+    let is_open_api = is_open_api(schema);
     let mut whole = match schema {
         Value::Null => map! { "properties": { "spec": { "type": "object", KEEPS_ALL: true } }, "type": "object" },
         Value::Map(_) if is_open_api && !schema["properties"]["spec"].is_null() => field_schema(schema)?,
@@ -75,6 +84,9 @@ fn whole_schema(schema: &Value) -> Result<Map, String> {
         _ => return Err("`schema` is a map of the fields of spec, such as #{ replicas: \"integer\" }".into()),
     };
     let properties = whole.child("properties");
+    if !controls["status"].is_null() {
+        properties.set("status", status_schema(&controls["status"], controls["scale"].is_true())?);
+    }
     properties.set_default("status", map! { "type": "object", KEEPS_ALL: true });
     // So that a script can read `object.spec.x` whatever the manifest left out.
     if properties["spec"]["required"].is_empty() {
@@ -85,6 +97,29 @@ fn whole_schema(schema: &Value) -> Result<Map, String> {
     Ok(whole)
 }
 
+fn is_open_api(schema: &Value) -> bool {
+    schema["type"] == "object" && schema["properties"].as_map().is_some()
+}
+
+/// The fields that the script lists, and those that are written for it.
+fn status_schema(status: &Value, has_scale: bool) -> Result<Map, String> {
+    let mut schema = match status {
+        _ if is_open_api(status) => field_schema(status)?,
+        Value::Map(_) => field_schema(&value!({ "type": "object", "properties": status }))?,
+        _ => return Err("`status` is a map of the fields of status, such as #{ phase: \"string\" }".into()),
+    };
+    let condition = value!({ "properties": {
+        "lastTransitionTime": "string", "message": "string", "observedGeneration": "integer",
+        "reason": "string", "status": "string", "type": "string",
+    } });
+    let usual = value!({ "conditions": { "type": "array", "items": condition }, "observedGeneration": "integer" });
+    let of_scale = if has_scale { value!({ "replicas": "integer", "selector": "string" }) } else { Value::Null };
+    for (name, field) in usual.entries().iter().chain(of_scale.entries()) {
+        schema.child("properties").set_default(name, field_schema(field)?);
+    }
+    Ok(schema)
+}
+
 /// OpenAPI, with three shorthands: a type's name alone, `required: true` on the field, and `type` left out.
 fn field_schema(field: &Value) -> Result<Map, String> {
     let mut schema = match field {
@@ -92,7 +127,7 @@ fn field_schema(field: &Value) -> Result<Map, String> {
         Value::Map(schema) => schema.clone(),
         _ => {
             return Err(format!(
-                "in `schema`, {field} should be a type's name, or a map such as #{{ type: \"integer\", \"default\": 1 }}"
+                "in a schema, {field} should be a type's name, or a map such as #{{ type: \"integer\", \"default\": 1 }}"
             ));
         }
     };
@@ -118,13 +153,14 @@ fn field_schema(field: &Value) -> Result<Map, String> {
     Ok(schema)
 }
 
-fn columns(columns: &Value) -> Result<Option<Vec<Map>>, String> {
+fn columns(columns: &Value, schema: &Value) -> Result<Option<Vec<Map>>, String> {
     const FORM: &str = "`columns` is a list of paths, or of maps such as #{ name: \"URL\", path: \"status.url\" }";
     let column = |column: &Value| {
         let path = column.as_str().or(column["path"].as_str()).ok_or(FORM)?.trim_start_matches('.');
-        let name = column["name"].as_str().or(path.rsplit('.').next());
+        let (json_path, last_key) = json_path(path, schema);
+        let name = column["name"].as_str().map_or(last_key, String::from);
         Ok::<_, String>(
-            map! { "jsonPath": format!(".{path}"), "name": name, "type": column["type"].as_str().unwrap_or("string") },
+            map! { "jsonPath": json_path, "name": name, "type": column["type"].as_str().unwrap_or("string") },
         )
     };
     if columns.is_null() {
@@ -134,8 +170,52 @@ fn columns(columns: &Value) -> Result<Option<Vec<Map>>, String> {
     columns.as_list().ok_or(FORM)?.iter().map(column).chain([Ok(age)]).collect::<Result<_, _>>().map(Some)
 }
 
+/// A path as filters take it, spelt as JSONPath, and its last key. One that is JSONPath already stays as it is.
+fn json_path(text: &str, mut schema: &Value) -> (String, String) {
+    let is_json_path = ["[?", "[*", "['", "[\"", "[-", ":", "\\"].iter().any(|sign| text.contains(sign));
+    let Some(path) = text.parse::<Path>().ok().filter(|_| !is_json_path) else {
+        return (format!(".{text}"), text.rsplit('.').next().unwrap_or_default().into());
+    };
+    let (mut spelt, mut last_key) = (String::new(), "");
+    for step in path.steps() {
+        if matches!(step, PathStep::Key(_)) && schema["type"] == "array" {
+            (spelt, schema) = (spelt + "[*]", &schema["items"]);
+        }
+        (spelt, schema) = match step {
+            PathStep::Key(key) => {
+                last_key = key;
+                (format!("{spelt}.{}", key.replace('.', "\\.")), &schema["properties"][key.as_str()])
+            }
+            PathStep::Position(position) => (format!("{spelt}[{position}]"), &schema["items"]),
+            PathStep::Having(key, wanted) => {
+                let is_text =
+                    !matches!(schema["items"]["properties"][key.as_str()]["type"].str(), "boolean" | "integer");
+                let quote = if is_text { "\"" } else { "" };
+                (format!("{spelt}[?(@.{key}=={quote}{wanted}{quote})]"), &schema["items"])
+            }
+        };
+    }
+    (spelt, last_key.into())
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_columns_path_becomes_json_path() {
+        let port = value!({ "properties": { "port": { "type": "integer" } } });
+        let schema = value!({ "properties": { "ports": { "type": "array", "items": port } } });
+        for (path, expected) in [
+            ("status.conditions[type=Ready].status", r#".status.conditions[?(@.type=="Ready")].status"#),
+            ("metadata.labels[a.io/b]", r".metadata.labels.a\.io/b"),
+            ("ports.name", ".ports[*].name"),
+            ("ports[port=80].name", ".ports[?(@.port==80)].name"),
+            ("ports[1]", ".ports[1]"),
+            (r#"a[?(@.b=="c")].d"#, r#".a[?(@.b=="c")].d"#),
+        ] {
+            assert_eq!(super::json_path(path, &schema).0, expected);
+        }
+    }
+
     #[test]
     fn plurals_follow_english_endings() {
         let kinds = ["Website", "Policy", "Gateway", "Class", "Box", "Batch"];

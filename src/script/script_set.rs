@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::controller::{Script, load};
 use super::definition::define_kinds;
+use super::renames;
 use super::sources::{Origin, Sources};
 use crate::object::{Diagnostic, Map, Str};
 use crate::store::Store;
@@ -26,8 +27,10 @@ pub struct ScriptSet {
 impl ScriptSet {
     /// What follows from these sources. Scripts that have not changed are the same `Arc`s as here.
     pub fn updated(&self, store: &Store, sources: &Sources, wanted: impl Fn(&str) -> bool) -> Self {
-        let mut entries = BTreeMap::new();
-        for (name, loaded) in load(sources, wanted) {
+        let (mut entries, mut all) = (BTreeMap::new(), load(sources, wanted));
+        forget_gone(store, sources);
+        renames::give_former_names(store, &mut all, |name| store.note(LAST_GOOD, name).is_none());
+        for (name, loaded) in all {
             let running = self.entries.get(&name).and_then(|entry| entry.script.clone());
             let entry = match loaded {
                 Ok(script) => {
@@ -47,7 +50,7 @@ impl ScriptSet {
                 entry.error.get_or_insert(error);
             }
         }
-        script_set.remember(store, sources);
+        script_set.remember(store);
         script_set
     }
 
@@ -66,7 +69,7 @@ impl ScriptSet {
         Diagnostic::in_order(self.entries.values().filter_map(|entry| entry.error.clone()))
     }
 
-    fn remember(&self, store: &Store, sources: &Sources) {
+    fn remember(&self, store: &Store) {
         for (name, entry) in &self.entries {
             if let (Some(script), None) = (&entry.script, &entry.error) {
                 let own = script.unit.files().into_iter().filter(|file| file.origin != Origin::BuiltIn);
@@ -74,10 +77,14 @@ impl ScriptSet {
                 store.set_note(LAST_GOOD, name, (!texts.is_empty()).then(|| texts.into()));
             }
         }
-        let present = sources.controllers();
-        for (name, _) in store.notes(LAST_GOOD).into_iter().filter(|(name, _)| !present.contains(&name.as_str())) {
-            store.set_note(LAST_GOOD, &name, None);
-        }
+    }
+}
+
+fn forget_gone(store: &Store, sources: &Sources) {
+    let present = sources.controllers();
+    for (name, _) in store.notes(LAST_GOOD).into_iter().filter(|(name, _)| !present.contains(&name.as_str())) {
+        last_good(store, sources, &name).iter().for_each(|script| renames::note_gone(store, script));
+        store.set_note(LAST_GOOD, &name, None);
     }
 }
 
@@ -86,5 +93,7 @@ fn last_good(store: &Store, sources: &Sources, name: &str) -> Option<Arc<Script>
     let kept = store.note(LAST_GOOD, name).unwrap_or_default();
     let sources =
         sources.with_only(kept.entries().iter().map(|(path, text)| (path.to_string(), text.str().to_owned())));
-    load(&sources, |it| it == name).pop()?.1.ok()
+    let mut loaded = load(&sources, |it| it == name);
+    renames::recall_former_names(store, &mut loaded);
+    loaded.pop()?.1.ok()
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rhai::{Array, Dynamic, EvalAltResult, FnPtr, FuncRegistration, ImmutableString, Module, NativeCallContext};
 use rhai::{Position, RhaiFunc};
 
+use super::observer;
 use super::value::{ScriptResult, is_unchanged, to_dynamic};
 use crate::object::Map;
 
@@ -22,8 +23,13 @@ fn make_native(dynamic: &mut Dynamic) {
     }
 }
 
-fn get(map: &Dynamic, key: &str) -> Dynamic {
-    map.read_lock::<Map>().map_or(Dynamic::UNIT, |map| to_dynamic(&map[key]))
+/// With `call`, a field that the map's schema lacks is noticed.
+fn get(map: &Dynamic, key: &str, call: Option<NativeCallContext>) -> Dynamic {
+    let Some(map) = map.read_lock::<Map>() else { return Dynamic::UNIT };
+    map.get(key).map(to_dynamic).unwrap_or_else(|| {
+        call.iter().filter(|_| observer::is_on()).for_each(|call| observer::missed(&map, key, call));
+        Dynamic::UNIT
+    })
 }
 
 /// Rhai writes a field back after any method call on it, so most calls change nothing.
@@ -65,8 +71,8 @@ pub fn fields<'a>(texts: impl IntoIterator<Item = &'a str>) -> Module {
     for name in names.into_iter().filter(|name| rhai::is_valid_identifier(name)) {
         let key = ImmutableString::from(name);
         let own = key.clone();
-        register(&mut module, FuncRegistration::new_getter(name), &[shared], false, move |_, args| {
-            Ok(get(args[0], &own))
+        register(&mut module, FuncRegistration::new_getter(name), &[shared], true, move |call, args| {
+            Ok(get(args[0], &own, call))
         });
         let setter = move |_: Option<NativeCallContext>, args: &mut [&mut Dynamic]| {
             let value = args[1].take();
@@ -93,10 +99,11 @@ pub fn functions() -> Module {
     let (text, function) = (TypeId::of::<ImmutableString>(), TypeId::of::<FnPtr>());
     let key_of = |key: &mut Dynamic| key.take().cast::<ImmutableString>();
 
-    for name in ["index$get$", "get"] {
-        register(&mut module, FuncRegistration::new(name), &[shared, text], false, move |_, args| {
+    // `get` is the way to read a field that the schema may lack.
+    for (name, is_observed) in [("index$get$", true), ("get", false)] {
+        register(&mut module, FuncRegistration::new(name), &[shared, text], is_observed, move |call, args| {
             let key = key_of(args[1]);
-            Ok(get(args[0], &key))
+            Ok(get(args[0], &key, call))
         });
     }
     for name in ["index$set$", "set"] {

@@ -43,13 +43,15 @@ pub struct Sources {
     folder: PathBuf,
     /// A file that can't be read is here too, with the reason.
     own: BTreeMap<String, Result<String, String>>,
+    /// Whether they are compiled so as to note the lines that run.
+    pub is_covered: bool,
 }
 
 impl Sources {
     pub fn empty(folder: &Path) -> Self {
         let here = std::env::current_dir().unwrap_or_default();
         let inside = folder.strip_prefix(here).ok().filter(|inside| inside.file_name().is_some());
-        Self { folder: inside.unwrap_or(folder).into(), own: BTreeMap::new() }
+        Self { folder: inside.unwrap_or(folder).into(), ..Self::default() }
     }
 
     /// A missing folder holds no scripts; one that can't be read is an error, since it may hold any.
@@ -77,7 +79,14 @@ impl Sources {
 
     /// The built-ins with these files over them.
     pub fn with_only(&self, files: impl IntoIterator<Item = (String, String)>) -> Self {
-        Self { folder: self.folder.clone(), own: files.into_iter().map(|(path, text)| (path, Ok(text))).collect() }
+        Self { folder: self.folder.clone(), ..Self::default() }.with_unsaved(files)
+    }
+
+    /// With these texts in place of what is on disk.
+    pub fn with_unsaved(&self, files: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut sources = self.clone();
+        sources.own.extend(files.into_iter().map(|(path, text)| (path, Ok(text))));
+        sources
     }
 
     pub fn folder(&self) -> &Path {
@@ -141,6 +150,10 @@ impl Sources {
         names.sort_unstable();
         names
     }
+}
+
+pub fn is_test_file(path: &str) -> bool {
+    path.ends_with(".test.rhai")
 }
 
 /// Editors keep their lock and swap files under such names.

@@ -35,4 +35,6 @@ pub use query::Query;
 pub use refusal::{Reason, Refusal};
 pub use ruling::{Amendment, Fault, RefusedWrite, Ruling};
 pub use watch::Watch;
-pub use write::{DeleteOptions, FOLDER_WRITER, Op, Outcome, Propagation, Subresource, UnknownFields, Write, Written};
+pub use write::{
+    DeleteOptions, FOLDER_WRITER, Op, Outcome, Propagation, Purpose, Subresource, UnknownFields, Write, Written,
+};

@@ -18,11 +18,18 @@ pub struct Fault {
     /// The field at fault. Empty for the whole object.
     pub path: String,
     pub message: String,
+    /// Whether the rule itself has failed. No update is forgiven such a fault.
+    #[serde(skip)]
+    pub is_rules_own: bool,
 }
 
 impl Fault {
     pub fn new(rule: &Str, path: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { rule: rule.clone(), binding: None, path: path.into(), message: message.into() }
+        Self { rule: rule.clone(), binding: None, path: path.into(), message: message.into(), is_rules_own: false }
+    }
+
+    pub fn of_failure(rule: &Str, error: impl fmt::Display) -> Self {
+        Self { is_rules_own: true, ..Self::new(rule, "", format!("it failed at {error}")) }
     }
 
     /// Who objects, such as `rule require-team`.

@@ -26,10 +26,23 @@ pub struct Write {
     pub from_client: bool,
     /// The client, as a Kubernetes `UserInfo`. Null for Setpoint's own writes.
     pub user: Value,
+    pub purpose: Purpose,
     pub dry_run: bool,
     pub unknown_fields: UnknownFields,
     /// How many scripts' writes in a row led to this one, itself included. It grows without end in a loop.
     pub depth: u32,
+}
+
+/// Why an object is written. Only a local store tells these apart.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+pub enum Purpose {
+    /// The writer wants it so.
+    #[default]
+    Intent,
+    /// To bring it to its kind's present shape and version. Its fields keep their owners, under their new names too.
+    Migration,
+    /// To give it its kind's present defaults, which nobody owns.
+    Defaults,
 }
 
 #[derive(Clone, Debug)]
@@ -172,6 +185,7 @@ impl Write {
             writer: writer.into(),
             from_client: false,
             user: Value::Null,
+            purpose: Purpose::Intent,
             dry_run: false,
             unknown_fields: UnknownFields::Refuse,
             depth: 0,

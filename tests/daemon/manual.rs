@@ -63,6 +63,11 @@ fn the_page_on_rules_works_as_written() {
 }
 
 #[test]
+fn the_pages_on_checking_and_changing_scripts_work_as_written() {
+    assert_eq!(["docs/checking.md", "docs/changing.md"].map(|page| follow(page, &mut Project::new())), [3, 1]);
+}
+
+#[test]
 fn the_readme_works_as_written() {
     let mut project = Project::running("local");
     assert!(follow("README.md", &mut project) >= 4);

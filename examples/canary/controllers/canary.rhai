@@ -11,6 +11,7 @@ const CONTROLS = #{
         deadline: #{ type: "string", "default": "5m" },
         template: #{ type: "object", required: true, "x-kubernetes-preserve-unknown-fields": true },
     },
+    status: #{ phase: "string", version: "string", since: "string", stable: "object" },
     columns: ["status.phase"],
 };
 

@@ -3,6 +3,7 @@
 const CONTROLS = #{
     apiVersion: "example.com/v1", kind: "Record",
     schema: #{ value: #{ type: "string", required: true } },
+    status: #{ stored: "string" },
     columns: ["spec.value", "status.stored"],
     effects: #{ http: ["http://127.0.0.1:8053"] },
     wake: ["spec"],

@@ -8,6 +8,7 @@ const CONTROLS = #{
         tolerance: #{ type: "number", "default": 0.5 },
         sensor: #{ type: "string", required: true },
     },
+    status: #{ celsius: "number", heating: "boolean" },
     columns: ["spec.target", "status.celsius", "status.heating"],
 };
 

@@ -14,6 +14,7 @@ const CONTROLS = #{
             },
         } },
     },
+    status: #{ phase: "string", progress: "string", steps: #{ type: "object", additionalProperties: "string" } },
     columns: ["status.phase", "status.progress"],
 };
 

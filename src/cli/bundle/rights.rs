@@ -127,7 +127,7 @@ impl Rights {
         if own.is_custom && own.has_status {
             self.grant(own, "status", &["update"]);
         }
-        if script.has_finalize {
+        if script.has_finalize || script.controls.migrates || !script.names.former().is_empty() {
             self.grant(own, "", &["update"]);
         }
     }

@@ -60,10 +60,7 @@ impl Functions {
         match self.output {
             None => chapters.iter().for_each(print_plain),
             Some(Format::Markdown) => print_page(&chapters),
-            Some(Format::Definitions) => {
-                print_line("module static;");
-                all().for_each(print_definition);
-            }
+            Some(Format::Definitions) => print_line(reference::definitions(all()).trim_end()),
             Some(Format::Json) => print_json(&all().collect::<Vec<_>>()),
         }
         Ok(())
@@ -88,14 +85,5 @@ fn print_page(chapters: &[Chapter]) {
             let signatures: Vec<_> = function.signatures().map(|signature| format!("`{signature}`")).collect();
             print_line(format_args!("\n### {}\n\n{}", signatures.join(", "), function.text));
         }
-    }
-}
-
-fn print_definition(function: &Function) {
-    for form in &function.forms {
-        print_line("");
-        function.text.lines().for_each(|line| print_line(format!("/// {line}").trim_end()));
-        let parameters: Vec<_> = form.iter().map(|name| format!("{name}: ?")).collect();
-        print_line(format_args!("fn {}({}) -> ?;", function.name, parameters.join(", ")));
     }
 }

@@ -3,9 +3,13 @@
 mod audit;
 mod check;
 mod controllers;
+mod coverage;
 mod eject;
+mod eval;
 mod functions;
+mod lsp;
 mod new;
+mod pass;
 mod plan;
 mod test;
 mod tree;
@@ -21,7 +25,7 @@ use parking_lot::Mutex;
 use super::client::Client;
 use super::output::{clean, print_line};
 use super::{Failure, Folders, Outcome};
-use crate::script::limits;
+use crate::script::{limits, watch_operators};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -31,12 +35,18 @@ pub enum Command {
     Plan(plan::Plan),
     Audit(audit::Audit),
     Test(test::Test),
+    Eval(eval::Eval),
+    Pass(pass::Pass),
     Controllers(controllers::Controllers),
+    Lsp(lsp::Lsp),
 }
 
 impl Command {
     pub fn run(self, folders: &Folders) -> Outcome {
         let folders = folders.clone();
+        if matches!(self, Self::Test(_) | Self::Eval(_) | Self::Pass(_)) {
+            watch_operators();
+        }
         with_large_stack(move || match self {
             Self::Why(command) => command.run(&folders),
             Self::Tree(command) => command.run(&folders),
@@ -44,7 +54,10 @@ impl Command {
             Self::Plan(command) => command.run(&folders),
             Self::Audit(command) => command.run(&folders),
             Self::Test(command) => command.run(&folders),
+            Self::Eval(command) => command.run(&folders),
+            Self::Pass(command) => command.run(&folders),
             Self::Controllers(command) => command.run(&folders),
+            Self::Lsp(command) => command.run(&folders),
         })
     }
 }

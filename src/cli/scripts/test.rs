@@ -4,21 +4,27 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Args;
+use serde_json::json;
 
 use crate::cli::output::{Output, Painter, Style, clean, counted, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
-use crate::sandbox::testing::{Suite, TestResult, is_test_file};
-use crate::script::limits;
+use crate::folder::{Places, Watch};
+use crate::sandbox::testing::{Suite, TestResult};
+use crate::script::{Sources, coverage, is_test_file, limits};
 
 const EXAMPLES: &str = "\
 Examples:
   setpoint test                    Run every test in the controllers folder
   setpoint test website            Run website.test.rhai
   setpoint test --faults 200       Run each test 200 more times, with crashes, refused writes and stale reads
-  setpoint test it_scales --seed 7 Repeat one failure";
+  setpoint test it_scales --seed 7 Repeat one failure
+  setpoint test --watch --coverage Run them after each save, and name the lines that none has run";
+
+/// A save is several events.
+const CALM: Duration = Duration::from_millis(100);
 
 /// Run the NAME.test.rhai files, on a virtual clock and with no daemon
 #[derive(Args)]
@@ -36,37 +42,74 @@ pub struct Test {
     /// Run the built-in controllers' tests too
     #[arg(long)]
     built_in: bool,
+    /// Say which lines of the scripts no test has run
+    #[arg(long)]
+    coverage: bool,
+    /// Run again whenever a script or a manifest is saved
+    #[arg(long)]
+    watch: bool,
     #[command(flatten)]
     output: Output,
 }
 
 impl Test {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let started = Instant::now();
-        let suite = self.suite(folders)?;
+        if !self.watch {
+            return self.run_once(folders);
+        }
+        let (wake, woken) = mpsc::channel();
+        let mut watch = Watch::new(move || _ = wake.send(()));
+        loop {
+            // Before the run, so that a save during it is not missed.
+            watch.follow(places(folders));
+            if let Some(failure) = watch.failure() {
+                return Err(Failure::new(format!("can't watch the folders: {failure}")));
+            }
+            self.run_once(folders).err().map(Failure::report);
+            eprintln!("\nwaiting for a save; Ctrl-C ends it\n");
+            _ = woken.recv();
+            while woken.recv_timeout(CALM).is_ok() || !watch.being_written().is_empty() {}
+        }
+    }
+
+    fn run_once(&self, folders: &Folders) -> Outcome {
+        let (started, mut sources) = (Instant::now(), folders.sources()?);
+        // What an earlier run has left is of other texts.
+        coverage::take();
+        sources.is_covered = self.coverage;
+        let suite = Arc::new(self.suite(folders, &sources)?);
         let seeds = self.seed.map_or(1..=self.faults, |seed| seed..=seed);
         let mut results: Vec<TestResult> = Vec::new();
-        for result in run_all(Arc::new(suite), seeds.clone())? {
-            let result = result?;
+        let add = |results: &mut Vec<TestResult>, result| {
             if !self.output.is_json() {
                 print(&result, results.last());
             }
             results.push(result);
+        };
+        for result in run_all(suite.clone(), seeds.clone())? {
+            add(&mut results, result?);
+        }
+        let covered = self.coverage.then(|| suite.coverage(self.built_in));
+        if self.names.is_empty() {
+            sources.is_covered = false;
+            suite.slips(&sources, &results).into_iter().for_each(|slip| add(&mut results, slip));
         }
         let failed = results.iter().filter(|result| result.failure.is_some()).count();
-        if self.output.is_json() {
-            print_json(&results);
-        } else {
-            let under =
-                if seeds.is_empty() { String::new() } else { format!(" under {}", counted(seeds.count(), "seed")) };
-            let (passed, time) = (results.len() - failed, started.elapsed().as_secs_f64());
-            print_line(format_args!("\n{passed} passed{under}, {failed} failed, in {time:.2} s"));
+        match covered {
+            Some(covered) if self.output.is_json() => print_json(&json!({ "tests": results, "coverage": covered })),
+            None if self.output.is_json() => print_json(&results),
+            _ => {
+                covered.iter().for_each(|covered| super::coverage::print(covered));
+                let under =
+                    if seeds.is_empty() { String::new() } else { format!(" under {}", counted(seeds.count(), "seed")) };
+                let (passed, time) = (results.len() - failed, started.elapsed().as_secs_f64());
+                print_line(format_args!("\n{passed} passed{under}, {failed} failed, in {time:.2} s"));
+            }
         }
         if failed == 0 { Ok(()) } else { Err(Failure::Exit(1)) }
     }
 
-    fn suite(&self, folders: &Folders) -> Result<Suite, Failure> {
-        let sources = folders.sources()?;
+    fn suite(&self, folders: &Folders, sources: &Sources) -> Result<Suite, Failure> {
         let mut files = if self.built_in { sources.paths() } else { sources.own_paths().collect() };
         files.retain(|path| is_test_file(path));
         if files.is_empty() {
@@ -75,7 +118,7 @@ impl Test {
                 "{folder} has no NAME.test.rhai; `setpoint controllers new KIND` writes one"
             )));
         }
-        let mut suite = Suite::load(&sources, &files).map_err(|errors| {
+        let mut suite = Suite::load(sources, &files).map_err(|errors| {
             errors.iter().for_each(|error| print_line(error.render()));
             Failure::Exit(1)
         })?;
@@ -90,6 +133,19 @@ impl Test {
         suite.tests.retain(|test| self.names.is_empty() || self.names.iter().any(|name| chooses(name, test)));
         Ok(suite)
     }
+}
+
+/// The two folders, and all that are in them.
+fn places(folders: &Folders) -> Places {
+    let mut places = Places::default();
+    for root in [&folders.controllers, &folders.manifests] {
+        places.add_entry(root);
+        let is_shown =
+            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let folders = walkdir::WalkDir::new(root).follow_links(true).into_iter().filter_entry(is_shown).flatten();
+        folders.filter(|entry| entry.file_type().is_dir()).for_each(|entry| places.add_folder(entry.path()));
+    }
+    places
 }
 
 /// Runs the tests on every core, and gives their results in the tests' order.
@@ -131,6 +187,7 @@ fn print(result: &TestResult, previous: Option<&TestResult>) {
     print_line(format_args!("  {mark}  {}", result.name));
     let indented = |line: &str| print_line(format!("        {}", clean(line)).trim_end());
     result.printed.iter().flat_map(|text| text.lines()).for_each(indented);
+    result.warnings.iter().for_each(|warning| indented(&format!("warning: {warning}")));
     let Some(failure) = &result.failure else { return };
     failure.error.render().lines().for_each(indented);
     if !failure.story.is_empty() {

@@ -98,6 +98,7 @@ fn kind(definition: &Object, version: &Value, storage: &Value) -> Kind {
         is_inert: false,
         is_computed: false,
         deprecation,
+        revision: definition.generation(),
         schema: Schema::of_resource(&version["schema"]["openAPIV3Schema"]),
         stored_as: api_version(storage).into(),
         rules: &RULES,

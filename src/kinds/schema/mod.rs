@@ -3,6 +3,7 @@
 pub mod cel;
 mod conform;
 mod constraints;
+mod describe;
 mod expression;
 mod fill;
 mod functions;
@@ -17,6 +18,7 @@ use constraints::Constraints;
 pub use constraints::compile_pattern;
 pub use expression::check_expression;
 pub use fill::fill;
+pub(super) use table::is_field_name;
 
 use crate::object::{ListRule, Map, Shape, Str, Value};
 
@@ -113,6 +115,22 @@ impl Schema {
             Form::Record(record) => record.field(key).map(|field| &field.schema),
             Form::Map(values) => Some(values),
             _ => None,
+        }
+    }
+
+    /// A record's fields. Empty for anything else.
+    pub fn declared(&self) -> &[Field] {
+        if let Form::Record(record) = &self.form { record.fields() } else { &[] }
+    }
+
+    /// Whether a record in it, at any depth, declares this field. Built-in types are not looked into.
+    pub(super) fn defines_field(&self, name: &str) -> bool {
+        let has = |field: &Field| field.name == name || field.schema.defines_field(name);
+        match &self.form {
+            Form::Record(Record::CustomVersions(fields)) => fields.named.iter().any(has),
+            Form::Map(values) => values.defines_field(name),
+            Form::List(list) => list.items.defines_field(name),
+            _ => false,
         }
     }
 

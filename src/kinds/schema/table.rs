@@ -32,6 +32,11 @@ pub fn schema(name: &str) -> Option<Schema> {
     Some(Schema { atomic: entry.atomic, ..Schema::of(Form::Record(Record::Builtin(entry))) })
 }
 
+/// Whether any built-in type has such a field.
+pub fn is_field_name(name: &str) -> bool {
+    ENTRIES.iter().flat_map(|entry| entry.text.split(' ')).any(|field| field.split(':').next() == Some(name))
+}
+
 impl Entry {
     pub fn fields(&self) -> &Fields {
         self.fields.get_or_init(|| {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::scenario::{Scenario, State, TERMINATED};
+use super::scenario::{BACK_OFF, Scenario, State, TERMINATED};
 use super::{SIMULATE, Simulator, WRITER};
 use crate::kinds::pod::is_finished;
 use crate::object::{Object, ObjectKey, Str, Value, condition, time};
@@ -63,7 +63,7 @@ fn phase(pod: &Object, state: State) -> &'static str {
     match state {
         // A phase never goes back.
         State::Pending if pod["status"]["phase"] == "Pending" => "Pending",
-        State::Pending | State::Running { .. } => "Running",
+        State::Pending | State::Running { .. } | State::CrashLooping { .. } => "Running",
         State::Exited(0) => "Succeeded",
         State::Exited(_) | State::PastDeadline => "Failed",
     }
@@ -78,7 +78,10 @@ fn readiness(pod: &Object, state: State) -> (bool, bool) {
 
 fn shows(pod: &Object, state: State) -> bool {
     let status = &pod["status"];
-    status["phase"] == phase(pod, state)
+    let container = &status["containerStatuses"][0];
+    let shown = (container["state"]["waiting"]["reason"] == BACK_OFF).then(|| container["restartCount"].int());
+    shown == if let State::CrashLooping { restarts, .. } = state { Some(restarts) } else { None }
+        && status["phase"] == phase(pod, state)
         && !status["startTime"].is_null()
         && (pod.condition_is_true("ContainersReady"), pod.condition_is_true("Ready")) == readiness(pod, state)
 }
@@ -100,7 +103,14 @@ fn report(pod: &mut Object, state: State, host: &Str, ip: Option<&Str>, at: Time
         }
     }
     let (spec, phase) = (pod["spec"].clone(), phase(pod, state));
-    let main = |container| container_status(container, state, &started, now);
+    let restarts = pod["status"]["containerStatuses"][0]["restartCount"].int();
+    let main = |container| {
+        let mut status = container_status(container, state, &started, now);
+        status
+            .map_mut()
+            .set("restartCount", if let State::CrashLooping { restarts, .. } = state { restarts } else { restarts });
+        status
+    };
     let init = |container: &Value| {
         let is_done = has_begun && container["restartPolicy"] != "Always";
         if is_done {
@@ -136,11 +146,16 @@ fn container_status(container: &Value, state: State, started: &Str, now: &Str) -
         State::Pending => value!({ "waiting": { "reason": "ContainerCreating" } }),
         State::Running { .. } => value!({ "running": { "startedAt": started } }),
         State::Exited(code) => ended(code),
+        State::CrashLooping { .. } => value!({ "waiting": { "reason": BACK_OFF } }),
         State::PastDeadline => ended(TERMINATED),
     };
     let (is_ready, is_started) = (state == State::Running { is_ready: true }, matches!(state, State::Running { .. }));
-    value!({
+    let mut status = map! {
         "image": &container["image"], "imageID": "", "name": &container["name"],
         "ready": is_ready, "restartCount": 0, "started": is_started, "state": detail,
-    })
+    };
+    if let State::CrashLooping { code, .. } = state {
+        status.set("lastState", ended(code));
+    }
+    status.into()
 }

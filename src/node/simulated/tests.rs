@@ -100,3 +100,25 @@ fn metrics_report_the_annotated_use() {
     assert_eq!(world.store.find(KindId::POD_METRICS, "default", "a").unwrap()["containers"][0]["usage"]["cpu"], "250m");
     assert_eq!(world.store.find(KindId::NODE_METRICS, "", "simulated").unwrap()["usage"]["cpu"], "1250m");
 }
+
+#[test]
+fn a_pod_crash_loops_with_a_growing_back_off_until_it_is_mended() {
+    let mut world = World::new();
+    let annotations = value!({ SIMULATE: "crash-loop", "setpoint.local/simulate-after": "7s", "setpoint.local/simulate-exit-code": "3" });
+    let key = world.start("a", annotations);
+    let container = |world: &World| world.store.get(&key).unwrap()["status"]["containerStatuses"][0].clone();
+    let mut restarts = Vec::new();
+    for seconds in [6, 1, 9, 1, 19, 1, 40, 80, 160, 299, 1, 300] {
+        world.advance(seconds);
+        restarts.push(container(&world)["restartCount"].int());
+    }
+    assert_eq!(restarts, [0, 1, 1, 2, 2, 3, 4, 5, 6, 6, 7, 8]);
+    let pod = world.store.get(&key).unwrap();
+    assert!(pod["status"]["phase"] == "Running" && !pod.condition_is_true("Ready"));
+    assert_eq!(container(&world)["state"]["waiting"]["reason"], "CrashLoopBackOff");
+    assert_eq!(container(&world)["lastState"]["terminated"]["exitCode"].int(), 3);
+
+    world.store.update(&key, Subresource::None, "test", |pod| drop(pod.metadata_mut().remove("annotations"))).unwrap();
+    world.advance(0);
+    assert!(container(&world)["ready"].is_true() && container(&world)["restartCount"].int() == 8);
+}

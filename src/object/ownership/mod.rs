@@ -120,6 +120,33 @@ impl Ownership {
         self.merge_oldest_updaters();
     }
 
+    /// Gives all that `from` has applied to `to`.
+    pub fn rename_applier(&mut self, from: &str, to: &Str) {
+        let is_from = |managed: &mut ManagedFieldsEntry| managed.manager.applies && managed.manager.name == from;
+        for mut moved in self.0.extract_if(.., is_from).collect::<Vec<_>>() {
+            moved.manager.name = to.clone();
+            moved.fields = moved.fields.union(&self.fields_of(&moved.manager));
+            self.0.retain(|managed| managed.manager != moved.manager);
+            self.0.push(moved);
+        }
+    }
+
+    /// Whoever owned a field that is in `taken` owns all of `changed` in its place.
+    pub fn carry_over(&mut self, changed: &Fields, taken: &Fields) {
+        for managed in self.0.iter_mut().filter(|managed| !managed.fields.intersection(taken).is_empty()) {
+            managed.fields = managed.fields.without(taken).union(changed);
+        }
+        self.0.retain(|managed| !managed.fields.is_empty());
+    }
+
+    /// `live` without the fields that nobody owns, which are its defaults and what rules have added. Its metadata and its
+    /// status stay whole.
+    pub fn owned_part(&self, live: &Map, shape: Option<&dyn Shape>) -> Map {
+        let all = Fields::of(live, shape).under(|top| !["apiVersion", "kind", "metadata", "status"].contains(&top));
+        let owned = self.0.iter().fold(Fields::default(), |owned, managed| owned.union(&managed.fields));
+        merge::apply(live, &Map::new(), &all, &owned, shape)
+    }
+
     fn merge_oldest_updaters(&mut self) {
         let updaters: Vec<usize> = (0..self.0.len()).filter(|at| !self.0[*at].manager.applies).collect();
         if updaters.len() > MOST_UPDATERS {

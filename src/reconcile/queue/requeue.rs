@@ -9,7 +9,7 @@ use super::Queue;
 use crate::reconcile::task::{Cause, ControllerId, PassRecord, Stage, TaskId, Trigger};
 use crate::reconcile::{Cost, Job, Ran, loops};
 use crate::script::ErrorClass;
-use crate::script::pass::{Pass, PassOutcome};
+use crate::script::pass::{Pass, PassOutcome, Subject};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const FIRST_RETRY_OF_CONFLICT: Duration = Duration::from_millis(2);
@@ -42,13 +42,18 @@ impl Queue {
         reads.shrink_to_fit();
         self.set_reads(id, reads);
         self.set_stage(id, Stage::Idle);
-        let has_run = ran.is_some();
+        let has_let_go = |ran: &Ran| {
+            let is_left =
+                |subject: &Subject| job.script.lacks_labels(subject.latest()) && !job.script.is_for(subject.latest());
+            matches!(ran.outcome, PassOutcome::Done) && ran.pass.subject.as_ref().is_some_and(is_left)
+        };
+        let stays = ran.as_ref().is_some_and(|ran| !has_let_go(ran));
         if let Some(ran) = ran {
             self.account(self.task(id).controller, &job, &ran);
             self.requeue(job, ran, now);
         }
         let task = self.task(id);
-        if task.is_gone || !(has_run || task.trigger.is_some()) {
+        if task.is_gone || !(stays || task.trigger.is_some()) {
             self.forget(id);
             return None;
         }
@@ -116,6 +121,8 @@ impl Queue {
                 PassOutcome::Failed(error) if error.class == ErrorClass::Limit => {
                     (timer, drops_reads) = ((write_log.creates == 0).then(|| now + RETRY_AFTER_LIMIT), true);
                 }
+                // Only a change to the object or to its definition can help.
+                PassOutcome::Failed(error) if error.class == ErrorClass::Misfit => timer = None,
                 PassOutcome::Failed(_) => {
                     timer = wake.filter(|_| !timer_is_past).into_iter().chain([backed_off(FIRST_RETRY)]).min()
                 }

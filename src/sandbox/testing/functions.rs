@@ -33,6 +33,19 @@ impl TestRun {
     }
 }
 
+impl TestRun {
+    fn put_old(&self, given: &Value) -> ScriptResult<Object> {
+        let mut object = Object(given.as_map().cloned().unwrap_or_default());
+        let id = KindId::new(given["apiVersion"].str().split_once('/').unwrap_or_default().0, given["kind"].str());
+        let kind = self.store.kinds().by_id(id).filter(|kind| kind.is_custom && !object.name().is_empty());
+        let kind = kind.ok_or("`apply_old` takes a named object of a kind that a script or a manifest has defined")?;
+        let namespace = Some(object.namespace()).filter(|given| !given.is_empty()).unwrap_or("default").to_owned();
+        object.metadata_mut().set_or_remove("namespace", kind.namespaced.then_some(namespace));
+        let key = object.key(id);
+        Ok(self.store.put_unchecked(id, object).ok_or_else(|| format!("{key} exists already"))?)
+    }
+}
+
 fn refusal(errors: &[Diagnostic]) -> Box<EvalAltResult> {
     let message = errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
     EvalAltResult::ErrorRuntime(
@@ -169,10 +182,30 @@ pub mod functions {
         Ok(events.into_iter().map(from_object).collect())
     }
 
-    /// A line of text for each object whose last pass threw. Throwing fails no test; any other error in a script does.
+    /// A line of text for each object whose last pass threw, or that no longer fits its schema. Neither fails a test. An
+    /// unknown kind or a mistyped write does, unless the test has seen it here.
     #[rhai_fn(return_raw, volatile)]
     pub fn errors() -> ScriptResult<Array> {
-        Ok(TestRun::current()?.errors().into_iter().map(Dynamic::from).collect())
+        let run = TestRun::current()?;
+        let errors = run.errors();
+        run.seen.borrow_mut().extend(errors.iter().cloned());
+        Ok(errors.into_iter().map(Dynamic::from).collect())
+    }
+
+    /// Stores a new object just as it is given, as if that had been done under an older schema or version of its kind.
+    /// Returns it as stored.
+    ///
+    /// ```rhai
+    /// apply_old(#{ apiVersion: "example.com/v1", kind: "Site", metadata: #{ name: "a" }, spec: #{ prefix: "cart" } });
+    /// ```
+    #[rhai_fn(return_raw, volatile)]
+    pub fn apply_old(manifest: Dynamic) -> ScriptResult<Dynamic> {
+        let all = match to_value(&manifest)? {
+            Value::Str(text) => yaml::read_all(&text).map_err(|error| error.fault.to_string())?,
+            _ => vec![to_map(&manifest)?.into()],
+        };
+        let run = TestRun::current()?;
+        all.iter().try_fold(Dynamic::UNIT, |_, given| run.put_old(given).map(from_object))
     }
 
     /// Stops a controller or a rule, the `"scheduler"` or the `"simulator"` for the rest of the test, which can then play its part.

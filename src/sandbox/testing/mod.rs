@@ -17,8 +17,9 @@ use self::run::TestRun;
 use super::faults::Faults;
 use crate::object::{Diagnostic, KindId};
 use crate::script::compile::{Compiler, Unit};
-use crate::script::{Script, Sources, load_all};
+use crate::script::{self, Origin, Script, Sources, coverage, define_kinds, is_test_file, lint, load_all, reference};
 use crate::store::disk::Snapshot;
+use crate::store::{Environment, Store};
 
 /// The field manager of a test's own writes.
 pub const WRITER: &str = "test";
@@ -32,8 +33,16 @@ pub fn functions() -> Module {
     all
 }
 
-pub fn is_test_file(path: &str) -> bool {
-    path.ends_with(".test.rhai")
+pub fn signatures() -> lint::Signatures {
+    let all = reference::functions_of(functions());
+    lint::collect(all.iter().flat_map(|it| it.forms.iter().map(|form| (it.name.clone(), form.len()))))
+}
+
+/// The user's test files that compile, and yet have no test that can be run.
+pub fn malformed(sources: &Sources) -> Vec<Diagnostic> {
+    let mut compiler = Compiler::new(sources, |_| false);
+    let units = sources.own_paths().filter(|path| is_test_file(path)).filter_map(|path| compiler.compile(path).ok());
+    units.filter_map(|unit| tests_in(&unit).err()).collect()
 }
 
 pub struct Test {
@@ -63,7 +72,11 @@ pub struct TestResult {
     pub file: String,
     pub name: String,
     pub printed: Vec<String>,
+    pub warnings: Vec<Diagnostic>,
     pub failure: Option<Failure>,
+    /// What `errors` has shown to the test.
+    #[serde(skip)]
+    pub seen: Vec<String>,
 }
 
 /// What a run without faults leaves for those with faults to go by.
@@ -88,7 +101,7 @@ impl Test {
 }
 
 /// The tests of one file, from top to bottom.
-pub fn tests_in(unit: &Arc<Unit>) -> Result<Vec<Test>, Diagnostic> {
+fn tests_in(unit: &Arc<Unit>) -> Result<Vec<Test>, Diagnostic> {
     let mut functions: Vec<_> = unit.ast.iter_fn_def().filter(|function| function.name.starts_with("test_")).collect();
     functions.sort_by_key(|function| function.body.start_position().line());
     if let Some(odd) = functions.iter().find(|function| !unit.has_function(&function.name, 0)) {
@@ -117,6 +130,37 @@ impl Suite {
         Ok(Self { scripts, project, initial_state: OnceLock::new(), tests })
     }
 
+    /// The errors that `check` finds in the scripts, each as a test that has failed. Those are left out that one of these
+    /// tests has failed on already, or has looked for.
+    pub fn slips(&self, sources: &Sources, results: &[TestResult]) -> Vec<TestResult> {
+        let store = Store::in_memory(Environment::default());
+        define_kinds(&store, &self.scripts);
+        let found = script::check(sources, &self.scripts, &store.kinds().with_metrics(), Some(&signatures()), false);
+        let failed = |error: Diagnostic| TestResult {
+            file: error.file.clone(),
+            name: "check".into(),
+            printed: Vec::new(),
+            warnings: Vec::new(),
+            failure: Some(Failure { error, seed: None, story: Vec::new() }),
+            seen: Vec::new(),
+        };
+        let failures = results.iter().filter_map(|result| Some(result.failure.as_ref()?.error.location()));
+        let told: Vec<String> = failures.chain(results.iter().flat_map(|result| result.seen.clone())).collect();
+        let is_new = |error: &Diagnostic| {
+            let line = format!("{}:{}:", error.file, error.place.as_ref().map_or(0, |place| place.line));
+            !told.iter().any(|told| told.contains(&line))
+        };
+        found.errors.into_iter().filter(is_new).map(failed).collect()
+    }
+
+    /// Of the files that the controllers and rules are made of.
+    pub fn coverage(&self, with_built_ins: bool) -> Vec<coverage::FileCoverage> {
+        let files = || self.scripts.iter().flat_map(|script| script.unit.files());
+        let is_wanted =
+            |label: &str| files().any(|it| it.label == label && (with_built_ins || it.origin != Origin::BuiltIn));
+        coverage::take().into_iter().filter(|covered| is_wanted(&covered.file)).collect()
+    }
+
     /// Runs a test without faults and then under each seed, until it fails.
     pub fn run(&self, test: &Test, seeds: impl IntoIterator<Item = u64>) -> TestResult {
         let (file, name) = (test.file().into(), test.name.clone());
@@ -124,7 +168,7 @@ impl Suite {
             Ok(initial_state) => initial_state,
             Err(error) => {
                 let failure = Some(Failure { error: error.clone(), seed: None, story: Vec::new() });
-                return TestResult { file, name, printed: Vec::new(), failure };
+                return TestResult { file, name, printed: Vec::new(), warnings: Vec::new(), failure, seen: Vec::new() };
             }
         };
         let run = TestRun::new(self, test, initial_state, 0);
@@ -136,6 +180,7 @@ impl Suite {
                 Some(Failure { seed: Some(seed), ..*failure })
             })
         };
-        TestResult { file, name, printed, failure: outcome.map_or_else(|failure| Some(*failure), under_faults) }
+        let failure = outcome.map_or_else(|failure| Some(*failure), under_faults);
+        TestResult { file, name, printed, warnings: run.warnings.take(), failure, seen: run.seen.take() }
     }
 }

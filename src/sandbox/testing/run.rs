@@ -21,7 +21,7 @@ use crate::script::compile::{self, Unit};
 use crate::script::limits::{self, Halt};
 use crate::script::pass::{Interceptor, Pass};
 use crate::script::value::ScriptResult;
-use crate::script::{Effect, Line, Script, ScriptError, define_kinds};
+use crate::script::{Effect, Line, Script, ScriptError, define_kinds, observer};
 use crate::store::disk::Snapshot;
 use crate::store::{Environment, Query, Refusal, Store, Write, Written};
 
@@ -42,6 +42,9 @@ pub struct TestRun {
     pub may_vary: RefCell<Vec<KindId>>,
     /// The last change that the story of a failure tells.
     pub story_end: Cell<u64>,
+    pub warnings: RefCell<Vec<Diagnostic>>,
+    /// What `errors` has shown to the test.
+    pub seen: RefCell<Vec<String>>,
     test: Test,
     sandbox: RefCell<Sandbox>,
     runtime: GlobalRuntimeState,
@@ -100,6 +103,8 @@ impl TestRun {
             invariants: RefCell::default(),
             may_vary: RefCell::default(),
             story_end: u64::MAX.into(),
+            warnings: RefCell::default(),
+            seen: RefCell::default(),
             test: Test { unit: test.unit.clone(), name: test.name.clone() },
             runtime,
             failure: None.into(),
@@ -110,17 +115,24 @@ impl TestRun {
         let (faults, baseline) = faulty.unzip();
         self.injector.faults.replace(faults);
         CURRENT.set(Rc::downgrade(self));
-        let outcome = self.as_test(Rc::new(WithoutFaults(self.injector.clone())), || {
+        let test = || {
             drop(compile::call(&mut self.runtime.clone(), &mut Caches::new(), &self.test.name, &mut [])?);
             self.invariants.borrow().iter().for_each(|invariant| invariant.mark_stale());
             self.run_until(self.store.now(), |message| self.test.at_start(message))
-        });
-        let error = self.rules.mistakes().pop().or(self.failure.take()).or(outcome.err().map(|error| error.diagnostic));
+        };
+        let interceptor = Rc::new(WithoutFaults(self.injector.clone()));
+        let (outcome, observed) = observer::observing(self.store.kinds(), || self.as_test(interceptor, test));
+        self.warnings.replace(observed.warnings);
+        // A slip is told first, since it is often why an assertion fails.
+        let slip = observed.errors.into_iter().next().or_else(|| self.sandbox.borrow().slip(&self.seen.borrow()));
+        let error = slip.or(self.rules.mistakes().pop()).or(self.failure.take());
+        let error = error.or(outcome.err().map(|error| error.diagnostic));
         let counts = self.counts();
         match error.or_else(|| self.compare(&counts, baseline?)) {
             None => Ok(Baseline { writes: self.injector.writes.get(), counts }),
             Some(mut error) => {
-                error.notes.extend(self.errors().into_iter().take(MOST_ERRORS));
+                let others = self.errors().into_iter().filter(|other| !other.contains(&error.location()));
+                error.notes.extend(others.take(MOST_ERRORS).collect::<Vec<_>>());
                 let story = self.injector.history.borrow_mut().story(self.story_end.get(), STORY_LENGTH);
                 Err(Box::new(Failure { error, seed: None, story }))
             }
@@ -183,10 +195,9 @@ impl TestRun {
     ) -> Result<T, Box<ScriptError>> {
         let mut pass = Pass::new(&self.store, WRITER.into());
         pass.interceptor = Some(interceptor);
-        match pass.enter(work) {
-            (_, _, Some(Halt::Limit(limit))) => Err(Box::new(ScriptError::at_limit(&self.unit.label, limit))),
-            (_, result, _) => result.map_err(|error| Box::new(self.unit.explain(*error))),
-        }
+        let (_, result, halt) = pass.enter(work);
+        self.unit.report_slips();
+        self.unit.failure(&self.test.name, result, halt)
     }
 
     /// Calls a closure that the test handed over.

@@ -5,13 +5,15 @@ use rhai::plugin::*;
 
 use super::reads::LIST_OPTIONS;
 use super::writes::{retried_or_thrown, thrown};
-use crate::object::ownership::applied_by;
+use crate::kinds::{Kind, fold_string_data};
+use crate::object::ownership::{Ownership, applied_by};
+use crate::object::patch::Patch;
 use crate::object::{KindId, Map, Object, Selector, Str, Value, hash_of, patch};
 use crate::script::options::{self, Type, Wake};
 use crate::script::pass::{self, Pass, Subject};
 use crate::script::value::{ScriptResult, from_object, to_map};
 use crate::script::write_log::Line;
-use crate::store::{Op, Query, Reason, Refusal};
+use crate::store::{Op, Query, Reason, Refusal, Write};
 
 /// Stands in for an ownerReference, which can't reach out of its namespace. Its value is the owner's uid.
 pub const OWNER_LABEL: &str = "setpoint.local/owner";
@@ -34,7 +36,7 @@ impl Subject {
     }
 
     fn has_cross_namespace_children(&self) -> bool {
-        self.latest.has_finalizer(self.controller.children_finalizer())
+        self.controller.names().holds_for_children(&self.latest)
     }
 
     fn cross_namespace_children(&self) -> Selector {
@@ -71,8 +73,8 @@ fn kept(shape: &Map, held: &Map) -> Map {
     Map::from_entries(shape.iter().filter_map(keep).collect())
 }
 
-fn fingerprint(config: &Map, stored: &Object) -> u64 {
-    hash_of((config.entries(), &stored.metadata()["resourceVersion"]))
+fn fingerprint(kind: &Kind, config: &Map, stored: &Object) -> u64 {
+    hash_of((kind.revision, config.entries(), &stored.metadata()["resourceVersion"]))
 }
 
 impl Pass {
@@ -118,6 +120,13 @@ impl Pass {
         let (kind, key) = (write.kind.clone(), write.key.clone());
         self.wanted_children.insert(key.clone());
         let held = self.read(&kind, &Query::one(&key), Some(&Wake::Always), false)?.pop();
+        let mut once = once.cloned();
+        if kind.is_custom {
+            // The defaults inside a list change only when the list is written again.
+            self.subscribe(&Query::one(&kind.definition_key()), &Wake::Always);
+        } else if kind.id == KindId::SECRET {
+            once.iter_mut().chain([&mut config]).for_each(fold_string_data);
+        }
         let subject = self.subject()?;
         // What is being deleted gets no new children, or a deletion that waits for them would never end.
         if subject.latest.is_terminating() {
@@ -128,20 +137,39 @@ impl Pass {
                 format!("{key} exists and doesn't belong to {}; delete it, or choose another name", subject.key);
             return Err(thrown(&Refusal::new(Reason::AlreadyExists, message)));
         }
-        config = match (once, &held) {
+        config = match (&once, &held) {
             (Some(once), Some(held)) => patch::merge(&config, &kept(once, held)),
             (Some(once), None) => patch::merge(&config, once),
             (None, _) => config,
         };
         self.mark_as_child(&mut config, &key.namespace)?;
         config.set("apiVersion", &kind.api_version);
-        if let Some(held) = held.filter(|held| self.memory.ensured.get(&key) == Some(&fingerprint(&config, held))) {
+        if let Some(held) = &held {
+            self.inherit_fields(&write, held)?;
+        }
+        if let Some(held) =
+            held.filter(|held| self.memory.ensured.get(&key) == Some(&fingerprint(&kind, &config, held)))
+        {
             return Ok(held);
         }
         write.op = Op::Apply { config: config.clone(), force: true };
         let stored = self.send(write, line)?.map_err(retried_or_thrown)?.object;
-        self.memory.ensured.insert(key, fingerprint(&config, &stored));
+        self.memory.ensured.insert(key, fingerprint(&kind, &config, &stored));
         Ok(stored)
+    }
+
+    /// Takes over what the controller has applied to a child under a former name, so that it can take that away again.
+    fn inherit_fields(&mut self, write: &Write, child: &Object) -> ScriptResult<()> {
+        let former = self.subject()?.controller.names().former();
+        if !former.iter().any(|name| applied_by(child, name)) {
+            return Ok(());
+        }
+        let mut ownership = Ownership::of(child);
+        former.iter().for_each(|name| ownership.rename_applier(name, &self.writer));
+        let record =
+            map! { "managedFields": ownership.to_value(), "resourceVersion": &child.metadata()["resourceVersion"] };
+        let op = Op::Patch(Patch::Merge(map! { "metadata": record }));
+        self.send(Write { op, ..write.clone() }, None)?.map(drop).map_err(retried_or_thrown)
     }
 
     fn mark_as_child(&mut self, child: &mut Map, namespace: &str) -> ScriptResult<()> {
@@ -149,8 +177,8 @@ impl Pass {
         let (owner, metadata) = (&subject.object, child.child("metadata"));
         if subject.kind.namespaced && subject.key.namespace != namespace {
             metadata.child("labels").set(OWNER_LABEL, owner.uid());
-            let finalizer = subject.controller.children_finalizer().clone();
-            return self.add_finalizer(&finalizer).map(drop);
+            let finalizer = subject.controller.names().children_finalizers[0].clone();
+            return self.swap_finalizers(&[], Some(&finalizer)).map(drop);
         }
         let references = metadata.entry("ownerReferences").list_mut();
         references.retain(|reference| reference["uid"] != owner.uid());
@@ -187,8 +215,8 @@ impl Pass {
                 .has_cross_namespace_children()
                 .then(|| Query { labels: subject.cross_namespace_children(), ..Query::all(kind) });
             let found = near.iter().chain(&distant).flat_map(|query| self.store.list(query));
-            let is_ours =
-                |child: &Object| subject.owns(child) && applied_by(child, &self.writer) && !child.is_terminating();
+            let is_ensured = |child: &Object| subject.controller.names().writers.iter().any(|it| applied_by(child, it));
+            let is_ours = |child: &Object| subject.owns(child) && is_ensured(child) && !child.is_terminating();
             unwanted.extend(found.filter(|child| !self.wanted_children.contains(&child.key(kind)) && is_ours(child)));
         }
         unwanted.iter().try_for_each(|child| self.delete(child, &Map::new(), Op::Delete, line.clone()))?;
@@ -198,10 +226,11 @@ impl Pass {
     }
 }
 
-/// The garbage collector can't see that these are children.
-pub fn delete_cross_namespace_children(pass: &mut Pass) -> ScriptResult<()> {
+/// Deletes all that the controller has ensured for its object. Without `near`, only those in other namespaces, which the
+/// garbage collector can't tell for children.
+pub fn delete_children(pass: &mut Pass, near: bool) -> ScriptResult<()> {
     pass.wanted_children.clear();
-    pass.delete_ensured(false, None)
+    pass.delete_ensured(near, None)
 }
 
 #[export_module]

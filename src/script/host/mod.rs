@@ -10,8 +10,11 @@ mod report;
 mod timers;
 mod writes;
 
-pub use children::{OWNER_LABEL, delete_cross_namespace_children};
+pub use children::{OWNER_LABEL, delete_children};
+pub use outside::perform;
+pub use reads::{LIST_OPTIONS, LOOKUP_OPTIONS};
 use rhai::{Module, exported_module};
+pub use writes::retried_or_thrown;
 
 pub fn modules() -> Vec<(&'static str, Module)> {
     vec![

@@ -8,12 +8,13 @@ use rhai::plugin::*;
 use super::writes::thrown;
 use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, Path, Str, Test, TextSet, Value, nearest};
+use crate::script::error::Slip;
 use crate::script::options::{self, Type, Wake};
 use crate::script::pass::{self, Pass};
 use crate::script::value::{ScriptResult, from_object, to_map, to_value};
-use crate::store::Query;
+use crate::store::{Query, Reason, Refusal};
 
-const LOOKUP_OPTIONS: &[(&str, Type)] = &[
+pub const LOOKUP_OPTIONS: &[(&str, Type)] = &[
     ("namespace", Type::Text),
     ("apiVersion", Type::Text),
     ("wake", Type::Varied),
@@ -37,7 +38,7 @@ static CONTROLLER: LazyLock<Path> =
     LazyLock::new(|| "metadata.ownerReferences[controller=true]".parse().expect("a valid path"));
 
 impl Pass {
-    pub(super) fn subscribe(&self, query: &Query, wake: &Wake) {
+    pub(in crate::script) fn subscribe(&self, query: &Query, wake: &Wake) {
         if let Some(tracker) = &self.tracker {
             tracker.subscribe(query, wake);
         }
@@ -67,17 +68,18 @@ impl Pass {
             let meant = nearest(name, known.iter().map(|kind| kind.name.as_str())).and_then(|name| kinds.named(name));
             let place = api_version.as_str().map(|version| format!(" in {version}")).unwrap_or_default();
             let hint = meant.map(|it| format!("; did you mean {} in {}?", it.name, it.api_version)).unwrap_or_default();
-            thrown(&crate::store::Refusal::new(
-                crate::store::Reason::NotFound,
-                format!("there is no kind {name:?}{place}{hint}"),
-            ))
+            let message = format!("there is no kind {name:?}{place}{hint}");
+            let slip = Slip::UnknownKind(name.into(), api_version.clone());
+            self.unknown_kind.replace(Some(Box::new((slip, message.clone()))));
+            thrown(&Refusal::new(Reason::NotFound, message))
         })
     }
 
     /// The namespace that calls mean unless they name one; `None` where the object is in none.
     pub(super) fn default_namespace(&self) -> Option<Str> {
         match self.subject.as_ref().map(|subject| &subject.key) {
-            None => self.rule.as_ref().map_or(Some("default".into()), |rule| rule.namespace.clone()),
+            None if self.rule.is_none() && self.namespace.is_empty() => Some("default".into()),
+            None => self.rule.as_ref().map_or(Some(self.namespace.clone()), |rule| rule.namespace.clone()),
             Some(key) if key.kind == KindId::NAMESPACE => Some(key.name.clone()),
             Some(key) => Some(key.namespace.clone()).filter(|namespace| !namespace.is_empty()),
         }
@@ -114,8 +116,10 @@ impl Pass {
             Some(interceptor) => interceptor.list(&self.store, query),
             None => self.store.list(query),
         };
-        self.secrets.note(kind.id, &found);
-        Ok(found.into_iter().map(|object| kind.present(object)).collect())
+        let found: Vec<Object> = found.into_iter().map(|object| kind.present(object)).collect();
+        self.interceptor.iter().for_each(|interceptor| interceptor.has_read(query, found.len()));
+        self.hand_over(kind, &found);
+        Ok(found)
     }
 
     fn lookup(&mut self, kind: &str, name: &str, options: &Map) -> ScriptResult<Option<Object>> {
@@ -132,7 +136,11 @@ impl Pass {
     }
 
     fn resolve(&mut self, reference: &Map, mut options: Map) -> ScriptResult<Option<Object>> {
-        options.set_or_remove("apiVersion", &reference["apiVersion"]);
+        let kind = self.store.kinds().of_reference(reference);
+        options.set_or_remove(
+            "apiVersion",
+            kind.map_or(reference["apiVersion"].clone(), |kind| (&kind.api_version).into()),
+        );
         options.set_or_remove("namespace", &reference["namespace"]);
         // A namesake takes the object's place in one step where changes are merged, as they are on a cluster.
         if options["wake"].as_list().is_some() || options["wake"] == "existence" {

@@ -27,12 +27,16 @@ pub fn retried_or_thrown(refusal: Refusal) -> Box<EvalAltResult> {
 
 impl Pass {
     /// The outer error ends the pass. A write to an object that has gone is reported as a conflict.
-    pub(super) fn send(&mut self, mut write: Write, line: Option<Line>) -> ScriptResult<Result<Written, Refusal>> {
+    pub(in crate::script) fn send(
+        &mut self,
+        mut write: Write,
+        line: Option<Line>,
+    ) -> ScriptResult<Result<Written, Refusal>> {
         self.may_act()?;
         write.depth = self.depth + 1;
         let (kind, is_delete) = (write.key.kind, matches!(write.op, Op::Delete(_) | Op::Evict(_)));
         let is_update = matches!(write.op, Op::Patch(_) | Op::Replace(_));
-        let namespace = write.key.namespace.clone();
+        let (namespace, version) = (write.key.namespace.clone(), write.kind.clone());
         let before =
             (!is_delete && write.subresource != Subresource::Scale).then(|| self.store.get(&write.key)).flatten();
         if before.is_none() && !is_delete && !is_update {
@@ -55,7 +59,9 @@ impl Pass {
                 return Ok(Err(refusal));
             }
         };
-        self.secrets.note(kind, std::slice::from_ref(&written.object));
+        if written.object["kind"] == version.name.as_str() {
+            self.hand_over(&version, std::slice::from_ref(&written.object));
+        }
         let verb = match written.outcome {
             Outcome::Unchanged => return Ok(Ok(written)),
             Outcome::Created => "created",
@@ -224,25 +230,18 @@ impl Pass {
         Ok(outcome.map(drop))
     }
 
-    fn set_finalizers(&mut self, change: impl FnOnce(&mut Vec<Value>)) -> ScriptResult<Object> {
+    /// Puts `wanted` on the subject, if there is one, and takes off those of `unwanted` that are not it.
+    pub fn swap_finalizers(&mut self, unwanted: &[Str], wanted: Option<&Str>) -> ScriptResult<Object> {
         let base = self.subject()?.latest.clone();
-        let mut names = base.finalizers().to_vec();
-        change(&mut names);
-        if names != base.finalizers() {
-            let mut new = base.clone();
+        let is_unwanted = |name: &Value| name.as_text() != wanted && unwanted.iter().any(|it| name == it.as_str());
+        let is_missing = wanted.filter(|name| !base.has_finalizer(name));
+        if is_missing.is_some() || base.finalizers().iter().any(is_unwanted) {
+            let kept = base.finalizers().iter().filter(|name| !is_unwanted(name)).cloned();
+            let (names, mut new) = (kept.chain(is_missing.map(Value::from)).collect::<Vec<_>>(), base.clone());
             new.metadata_mut().set_or_remove("finalizers", Some(names).filter(|names| !names.is_empty()));
             self.revise_subject(&base, new, Subresource::None, None)?.map_err(retried_or_thrown)?;
         }
         Ok(self.subject()?.latest.clone())
-    }
-
-    /// Puts a finalizer on the subject.
-    pub fn add_finalizer(&mut self, finalizer: &Str) -> ScriptResult<Object> {
-        self.set_finalizers(|names| names.extend(Some(finalizer.into()).filter(|name| !names.contains(name))))
-    }
-
-    pub fn remove_finalizers(&mut self, finalizers: &[&Str]) -> ScriptResult<()> {
-        self.set_finalizers(|names| names.retain(|name| !finalizers.iter().any(|ours| *name == ***ours))).map(drop)
     }
 }
 

@@ -10,8 +10,8 @@ use crate::script::value::{ScriptResult, to_value};
 
 #[export_module]
 pub mod functions {
-    /// An exact amount, from a number or from text such as `"250m"` or `"1.5Gi"`. Quantities can be compared, added and
-    /// subtracted, and multiplied or divided by a number. In an object, one becomes its text.
+    /// An exact amount, from a number or from text such as `"250m"` or `"1.5Gi"`. Quantities can be compared, also with a
+    /// text or a number, added and subtracted, and multiplied or divided by a number. In an object, one becomes its text.
     #[rhai_fn(return_raw)]
     pub fn quantity(amount: Dynamic) -> ScriptResult<Quantity> {
         read(&to_value(&amount)?)
@@ -103,26 +103,6 @@ pub mod functions {
     #[rhai_fn(name = "!=")]
     pub fn unequal(a: Quantity, b: Quantity) -> bool {
         a != b
-    }
-
-    #[rhai_fn(name = "<")]
-    pub fn less(a: Quantity, b: Quantity) -> bool {
-        a < b
-    }
-
-    #[rhai_fn(name = "<=")]
-    pub fn at_most(a: Quantity, b: Quantity) -> bool {
-        a <= b
-    }
-
-    #[rhai_fn(name = ">")]
-    pub fn more(a: Quantity, b: Quantity) -> bool {
-        a > b
-    }
-
-    #[rhai_fn(name = ">=")]
-    pub fn at_least(a: Quantity, b: Quantity) -> bool {
-        a >= b
     }
 }
 

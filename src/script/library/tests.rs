@@ -1,5 +1,6 @@
-use rhai::{Dynamic, Engine};
+use rhai::Dynamic;
 
+use crate::script::engine::ENGINE;
 use crate::script::value::{ScriptResult, to_value};
 
 const PODS: &str = r#"let pods = [
@@ -11,11 +12,7 @@ const PODS: &str = r#"let pods = [
 
 /// The value as JSON, so that the text `"1"` differs from the number.
 fn run(expression: &str) -> ScriptResult<String> {
-    let mut engine = Engine::new();
-    for (_, module) in super::modules() {
-        engine.register_global_module(module.into());
-    }
-    Ok(to_value(&engine.eval::<Dynamic>(&format!("{PODS} {expression}"))?)?.to_string())
+    Ok(to_value(&ENGINE.eval::<Dynamic>(&format!("{PODS} {expression}"))?)?.to_string())
 }
 
 fn check(cases: &[(&str, &str)]) {

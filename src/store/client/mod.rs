@@ -15,11 +15,11 @@ pub use hook::{AdmissionHook, AdmissionRequest};
 pub use read::Provider;
 pub use writer::Writer;
 
-use super::cache::{Cache, Feed};
+use super::cache::{Author, Cache, Commit, Feed};
 use super::query::Query;
 use super::refusal::{Reason, Refusal};
 use super::write::{DeleteOptions, Op, Subresource, Write, Written};
-use crate::object::{KindId, Map, Object, ObjectKey};
+use crate::object::{KindId, Map, Object, ObjectKey, time};
 
 /// Clones share everything. It dereferences to its `Cache`, for all that needs no writer.
 #[derive(Clone)]
@@ -79,6 +79,8 @@ impl Store {
             if after == before {
                 return Ok(before);
             }
+            // It may be stored in a version that its kind has left behind.
+            after.set("apiVersion", &write.kind.api_version);
             match self.write(Write { op: Op::Replace(after.0), ..write.clone() }) {
                 Err(refusal) if refusal.reason == Reason::Conflict => {
                     held = self.fetch(key)?;
@@ -89,6 +91,15 @@ impl Store {
                 outcome => return outcome.map(|written| written.object),
             }
         }
+    }
+
+    /// For tests of scripts: stores a new object just as it is, as if it had been written when its kind took it.
+    pub fn put_unchecked(&self, kind: KindId, mut object: Object) -> Option<Object> {
+        let (key, author) = (object.key(kind), Author { writer: "test".into(), depth: 0 });
+        object.metadata_mut().set("uid", self.new_uid());
+        object.metadata_mut().set("generation", 1);
+        object.metadata_mut().set_default("creationTimestamp", time::format(self.now()));
+        Some(self.commit(Commit { key: &key, old: None, new: Some(object), author }, 0)?.object().clone())
     }
 
     pub fn delete(&self, key: &ObjectKey, options: DeleteOptions, writer: &str) -> Result<Written, Refusal> {

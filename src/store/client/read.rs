@@ -14,6 +14,23 @@ pub trait Provider: Send + Sync {
 }
 
 impl Store {
+    /// The object's controller, or else its first owner; then that one's, and so on for as long as they exist.
+    pub fn owners_of(&self, object: &Object) -> Vec<(ObjectKey, Object)> {
+        /// Owners can form a ring.
+        const MOST_OWNERS: usize = 10;
+        let owner_of = |object: &Object| {
+            let reference = object.controller().or(object.owners().first())?.as_map()?;
+            let kind = self.kinds().of_reference(reference)?;
+            let key = ObjectKey::new(
+                kind.id,
+                if kind.namespaced { object.namespace() } else { "" },
+                reference["name"].text(),
+            );
+            self.get(&key).filter(|owner| reference["uid"] == owner.uid()).map(|owner| (key, owner))
+        };
+        std::iter::successors(owner_of(object), |(_, owner)| owner_of(owner)).take(MOST_OWNERS).collect()
+    }
+
     pub fn provide(&self, kind: KindId, provider: Arc<dyn Provider>) {
         self.0.providers.insert(kind, provider);
         self.kinds().serve_computed(kind);

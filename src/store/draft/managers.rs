@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::object::ownership::{Conflict, Fields, Manager, Ownership};
 use crate::object::{FieldError, Map, Object, Problem, time};
 use crate::store::refusal::{Reason, Refusal};
-use crate::store::write::{Op, Subresource, Write};
+use crate::store::write::{Op, Purpose, Subresource, Write};
 
 fn manager(write: &Write) -> Manager {
     let applies = matches!(write.op, Op::Apply { .. }) && write.subresource != Subresource::Scale;
@@ -25,6 +25,7 @@ pub fn update(write: &Write, old: Option<&Object>, new: &mut Object, now: Timest
     }
     let is_status = write.subresource == Subresource::Status;
     let is_tracked = match (&write.op, old) {
+        _ if write.purpose == Purpose::Defaults => false,
         (Op::Apply { .. }, _) => true,
         (_, None) => write.from_client,
         (_, Some(_)) => !record(new).is_empty() && (write.from_client || !is_status),
@@ -50,6 +51,7 @@ pub fn update(write: &Write, old: Option<&Object>, new: &mut Object, now: Timest
     let (taken, nothing) = (changed.union(&removed), Fields::default());
     let earlier = Manager { name: "before-first-apply".into(), applies: false, subresource: "".into() };
     match &write.op {
+        _ if write.purpose == Purpose::Migration => ownership.carry_over(&changed, &taken),
         Op::Apply { config, force } if manager.applies => {
             if old.is_some() && ownership.0.is_empty() {
                 assign(&mut ownership, &earlier, in_reach(Fields::of(&before, shape)), &nothing);

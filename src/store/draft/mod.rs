@@ -4,7 +4,7 @@ pub mod managers;
 
 use super::cache::Cache;
 use super::refusal::{Reason, Refusal, summary};
-use super::write::{Op, Subresource, UnknownFields, Write};
+use super::write::{Op, Purpose, Subresource, UnknownFields, Write};
 use crate::object::patch::{self, Patch};
 use crate::object::{FieldError, Map, Object, Problem, Value, size, time};
 
@@ -43,10 +43,19 @@ impl Draft {
         let bytes = size::measure(&body)?;
         let warnings = conform(write, &mut body, checked)?;
         let mut object = write.kind.to_stored(Object(body));
+        if let Some(old) = old.filter(|_| keeps_version(write)) {
+            object.set("apiVersion", &old["apiVersion"]);
+        }
         identify(cache, write, &mut object, old)?;
         write.kind.prepare(&mut object, old, write.subresource.part(), cache.now());
         Ok(Self { object, bytes, warnings })
     }
+}
+
+/// Whether this is a small change by Setpoint to an object that may still be waiting for its migration.
+fn keeps_version(write: &Write) -> bool {
+    let is_small = matches!(write.op, Op::Patch(_) | Op::Replace(_)) && write.purpose != Purpose::Migration;
+    write.kind.is_custom && is_small && !write.from_client
 }
 
 /// The body that a replace, a patch or an apply makes of the stored object, in the writer's version.
@@ -172,7 +181,7 @@ fn conform(write: &Write, body: &mut Map, old: Option<&Object>) -> Result<Vec<St
         bad_request(message).about(&write.key).because(causes)
     };
     let is_patch = matches!(write.op, Op::Patch(_));
-    let checked = old.filter(|old| old["apiVersion"] == body["apiVersion"]).map(|old| &old.0);
+    let checked = old.filter(|old| old["apiVersion"] == body["apiVersion"] || keeps_version(write)).map(|old| &old.0);
     let unknown =
         write.kind.conform(body, checked).map_err(|causes| refuse(causes, is_patch || write.kind.is_custom))?;
     match write.unknown_fields {

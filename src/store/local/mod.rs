@@ -1,5 +1,6 @@
 //! The writer of a store that is its own API server: it admits each write and commits it to the cache.
 
+mod defaults;
 mod delete;
 #[cfg(test)]
 mod tests;
@@ -43,6 +44,7 @@ impl Writer for LocalWriter {
             return Err(Refusal::new(Reason::MethodNotAllowed, format!("{} can only be read", write.resource())));
         }
         store.make_room()?;
+        let redefines = defaults::prepare(store, &write);
         loop {
             if let Op::Create(body) = &write.op {
                 write.key.name = update::name_for(store, &write, body);
@@ -55,6 +57,9 @@ impl Writer for LocalWriter {
                 Op::Replace(_) | Op::Patch(_) | Op::Apply { .. } | Op::Bind { .. } => attempt.update()?,
             };
             if let Some(written) = written {
+                if redefines {
+                    defaults::follow(store, &write.key);
+                }
                 return Ok(written);
             }
         }
