@@ -1,6 +1,7 @@
 """What `setpoint test` takes for a typical test: a new kind, its Deployment and Pods, one change and a deletion.
 
-`check` of every built-in script is timed too. Times are CPU, which is what one test takes however many run side by side.
+`check` of every built-in script is timed too.
+Times are CPU, which is what one test takes however many run side by side.
 """
 
 import resource

@@ -112,7 +112,8 @@ pub fn put(
             return postpone(store, manifest, "the object of that name is still being deleted");
         }
         // A script's test may stand in for any writer, so only a folder is held to this.
-        if let Some(owner) = live.as_ref().filter(|_| inventory.is_saved()).and_then(|it| foreign_owner(it, manifest)) {
+        if let Some(owner) = live.as_ref().filter(|_| inventory.is_of_folder).and_then(|it| foreign_owner(it, manifest))
+        {
             let reason =
                 format!("an object of that name belongs to {owner}; remove that owner, or choose another name");
             return Ok(Applied { is_name_taken: true, ..postpone(store, manifest, reason)? });

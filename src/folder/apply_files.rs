@@ -4,23 +4,24 @@ use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::{HashMap, HashSet};
 
-use super::Folder;
 use super::apply::{self, Applied, ApplyOrder, Mode, Rejection, apply_order};
 use super::file::{MOST_ERRORS, ParsedFile};
+use super::inventory::Inventory;
 use super::manifest::Manifest;
 use super::report::{Action, Change, Remark};
 use super::source_text::locate_fault;
+use super::{Folder, side_by_side};
 use crate::kinds::Kind;
 use crate::object::{KindId, ObjectKey, Str};
-use crate::store::{Fault, Query};
+use crate::store::{Fault, Query, Store};
 
 const CONSEQUENCE: &str = "nothing in this file is applied until it is fixed; what it defined stays as it was";
 
 /// Reads a file by its name. None means that it is gone.
 type Reader<'a> = &'a (dyn Fn(&Folder, &Str) -> Option<ParsedFile> + Sync);
 
-/// Fewer files than this are not worth a thread.
-const FILES_PER_THREAD: usize = 32;
+/// An object to apply: its file's name, the number of its document, and itself.
+type Pending = (Str, usize, Manifest);
 
 impl Folder {
     pub(super) fn apply_dirty(&mut self, read: Reader) -> Vec<Change> {
@@ -97,19 +98,15 @@ impl Folder {
     /// Reads the dirty files on every core, if there are many. Those that it leaves out are still to be read.
     fn read_side_by_side(&self, read: Reader) -> HashMap<Str, Option<ParsedFile>> {
         let names: Vec<&Str> = self.dirty.difference(&self.being_written).collect();
-        if names.len() < 2 * FILES_PER_THREAD {
+        let threads = side_by_side::threads_for(names.len());
+        if threads == 1 {
             return HashMap::default();
         }
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(names.len() / FILES_PER_THREAD);
-        let read_all =
-            |names: &[&Str]| names.iter().map(|name| ((*name).clone(), read(self, name))).collect::<Vec<_>>();
-        let mut shares = names.chunks(names.len().div_ceil(threads));
-        let own = shares.next().unwrap_or_default();
-        std::thread::scope(|scope| {
-            let start = |share| std::thread::Builder::new().spawn_scoped(scope, move || read_all(share)).ok();
-            let helpers: Vec<_> = shares.filter_map(start).collect();
-            read_all(own).into_iter().chain(helpers.into_iter().flat_map(|it| it.join().unwrap_or_default())).collect()
-        })
+        let read_all = |names: &[&Str]| names.iter().map(|it| ((*it).clone(), read(self, it))).collect::<Vec<_>>();
+        side_by_side::map(names.chunks(names.len().div_ceil(threads)).collect(), read_all)
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     pub(super) fn forget_definitions(&mut self, name: &Str, defined: &[ObjectKey]) {
@@ -137,33 +134,41 @@ impl Folder {
             }
         }
         queue.sort_by_key(|(_, _, manifest)| apply_order(manifest.key.kind));
-        let mut changes = Vec::new();
-        let (mut first_tries, mut queue) = (queue.len(), VecDeque::from(queue));
-        while let Some((name, number, manifest)) = queue.pop_front() {
-            let is_first_try = first_tries > 0;
-            first_tries = first_tries.saturating_sub(1);
-            let Some(parsed) = parsed_files.get_mut(&name).filter(|parsed| parsed.file.errors.is_empty()) else {
-                continue;
-            };
-            match apply::put(&self.store, &mut self.inventory, &manifest, &name, Mode::Write) {
-                Ok(Applied { action, waits, is_name_taken, warnings }) => {
-                    parsed.add_rule_warnings(number, &manifest.key, &warnings);
-                    let change = |action| Change { action, key: manifest.key.clone(), file: name.clone() };
-                    changes.extend(action.map(change));
-                    if let Some(reason) = waits {
-                        // Otherwise the owner could not be pruned, if this object is what replaces it.
-                        if !is_name_taken {
-                            parsed.file.note_unresolved(&manifest.key.name);
-                        }
-                        parsed.file.waiting.push(Remark::new(&manifest.key, &parsed.source.file, reason));
-                    }
-                }
-                // What the rule read may be among the objects that are still to come.
-                Err(Rejection::Denied(ruling)) if is_first_try && !ruling.reads.is_empty() => {
-                    queue.push_back((name, number, manifest));
-                }
-                Err(rejection) => reject(parsed, number, &manifest, &rejection),
-            }
+        let threads = if self.any_order { side_by_side::threads_for(parsed_files.len()) } else { 1 };
+        let is_early = |(.., manifest): &Pending| threads == 1 || apply_order(manifest.key.kind) < ApplyOrder::Other;
+        let mut late = queue.split_off(queue.partition_point(is_early));
+        // A quota lets in whatever comes first, and a policy may take any object as its parameter.
+        if queue.iter().any(|(.., it)| [KindId::RESOURCE_QUOTA, KindId::POLICY_BINDING].contains(&it.key.kind)) {
+            queue.append(&mut late);
+        }
+        let mut changes = apply_queue(&self.store, &mut self.inventory, parsed_files, queue);
+        if !late.is_empty() {
+            changes.append(&mut self.apply_side_by_side(parsed_files, late, threads));
+        }
+        changes
+    }
+
+    /// `queue` is in the order of its files.
+    fn apply_side_by_side(
+        &mut self,
+        files: &mut BTreeMap<Str, ParsedFile>,
+        mut queue: Vec<Pending>,
+        threads: usize,
+    ) -> Vec<Change> {
+        let firsts: Vec<Str> = files.keys().step_by(files.len().div_ceil(threads)).cloned().collect();
+        let take = |first: &Str| {
+            let queue = queue.split_off(queue.partition_point(|(name, ..)| name < first));
+            (self.inventory.split_off(queue.iter().map(|(.., it)| &it.key)), files.split_off(first), queue)
+        };
+        let shares: Vec<_> = firsts.iter().rev().map(take).collect();
+        let (store, mut changes) = (&self.store, Vec::new());
+        let apply = |(mut inventory, mut files, queue)| {
+            (apply_queue(store, &mut inventory, &mut files, queue), inventory, files)
+        };
+        for (mut made, inventory, mut share) in side_by_side::map(shares, apply).into_iter().rev() {
+            changes.append(&mut made);
+            self.inventory.append(inventory);
+            files.append(&mut share);
         }
         changes
     }
@@ -221,6 +226,43 @@ impl Folder {
         }
         changes
     }
+}
+
+fn apply_queue(
+    store: &Store,
+    inventory: &mut Inventory,
+    parsed_files: &mut BTreeMap<Str, ParsedFile>,
+    queue: Vec<Pending>,
+) -> Vec<Change> {
+    let mut changes = Vec::new();
+    let (mut first_tries, mut queue) = (queue.len(), VecDeque::from(queue));
+    while let Some((name, number, manifest)) = queue.pop_front() {
+        let is_first_try = first_tries > 0;
+        first_tries = first_tries.saturating_sub(1);
+        let Some(parsed) = parsed_files.get_mut(&name).filter(|parsed| parsed.file.errors.is_empty()) else {
+            continue;
+        };
+        match apply::put(store, inventory, &manifest, &name, Mode::Write) {
+            Ok(Applied { action, waits, is_name_taken, warnings }) => {
+                parsed.add_rule_warnings(number, &manifest.key, &warnings);
+                let change = |action| Change { action, key: manifest.key.clone(), file: name.clone() };
+                changes.extend(action.map(change));
+                if let Some(reason) = waits {
+                    // Otherwise the owner could not be pruned, if this object is what replaces it.
+                    if !is_name_taken {
+                        parsed.file.note_unresolved(&manifest.key.name);
+                    }
+                    parsed.file.waiting.push(Remark::new(&manifest.key, &parsed.source.file, reason));
+                }
+            }
+            // What the rule read may be among the objects that are still to come.
+            Err(Rejection::Denied(ruling)) if is_first_try && !ruling.reads.is_empty() => {
+                queue.push_back((name, number, manifest));
+            }
+            Err(rejection) => reject(parsed, number, &manifest, &rejection),
+        }
+    }
+    changes
 }
 
 fn reject(parsed: &mut ParsedFile, number: usize, manifest: &Manifest, rejection: &Rejection) {

@@ -39,6 +39,8 @@ pub struct Inventory {
     /// Where the records are saved. `None` for an inventory that lasts for one call.
     store: Option<Store>,
     records: HashMap<ObjectKey, Record>,
+    /// False for what a script's test applies.
+    pub is_of_folder: bool,
 }
 
 impl Inventory {
@@ -48,15 +50,29 @@ impl Inventory {
             let (namespace, name) = rest.split_once('/')?;
             Some((ObjectKey::new(KindId::parse(kind), namespace, name), record(&note)))
         });
-        Self { store: Some(store.clone()), records: records.collect() }
+        Self { store: Some(store.clone()), records: records.collect(), is_of_folder: true }
     }
 
     pub fn transient() -> Self {
-        Self { store: None, records: HashMap::default() }
+        Self { store: None, records: HashMap::default(), is_of_folder: false }
     }
 
-    pub fn is_saved(&self) -> bool {
-        self.store.is_some()
+    /// For a folder that is applied once.
+    pub fn unsaved() -> Self {
+        Self { is_of_folder: true, ..Self::transient() }
+    }
+
+    /// Takes out the records of these objects, for another thread.
+    pub fn split_off<'a>(&mut self, keys: impl Iterator<Item = &'a ObjectKey>) -> Self {
+        Self {
+            store: self.store.clone(),
+            records: keys.filter_map(|key| self.records.remove_entry(key)).collect(),
+            ..*self
+        }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.records.extend(other.records);
     }
 
     pub fn get(&self, key: &ObjectKey) -> Option<&Record> {
@@ -68,7 +84,9 @@ impl Inventory {
     }
 
     pub fn set(&mut self, key: &ObjectKey, record: Record) {
-        if self.get(key) != Some(&record) {
+        if self.store.is_none() {
+            self.records.insert(key.clone(), record);
+        } else if self.get(key) != Some(&record) {
             let mut note = map! { "file": &record.file, "uid": &record.uid, "applied": record.applied.clone(), "hold": &record.hold };
             note.set_or_remove("formerRoot", Some(&record.former_root).filter(|root| !root.is_empty()));
             note.set_or_remove("amended", record.amended.clone());

@@ -26,6 +26,7 @@ mod removal;
 mod report;
 mod scan;
 mod settings;
+mod side_by_side;
 mod source_text;
 mod store_changes;
 mod sync;
@@ -84,6 +85,8 @@ struct Folder {
     /// How many objects the folder defined when orphans were last looked for.
     last_defined: usize,
     unsaved: Unsaved,
+    /// Whether the objects that nothing depends on may be applied side by side. Only a check leaves their order to chance.
+    any_order: bool,
     before_applying: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -95,9 +98,10 @@ pub fn apply_folder(store: &Store, root: &Path) -> (Vec<Change>, Report) {
     (changes, folder.report())
 }
 
-/// As `apply_folder` to a store that has seen no folder, with some files as an editor holds them.
-pub fn apply_unsaved(store: &Store, root: &Path, unsaved: &Unsaved) -> Report {
-    let mut folder = Folder { unsaved: unsaved.clone(), ..Folder::open(store, root) };
+/// As `apply_folder` to a store that has seen no folder, with some files as an editor holds them. Where the
+/// scripts' rules allow `any_order`, many files are applied on every core.
+pub fn apply_for_check(store: &Store, root: &Path, unsaved: &Unsaved, any_order: bool) -> Report {
+    let mut folder = Folder { unsaved: unsaved.clone(), any_order, ..Folder::new(store, root, Inventory::unsaved()) };
     folder.sync(Duration::ZERO, Vec::new);
     folder.report()
 }
@@ -141,6 +145,7 @@ impl Folder {
             being_written: BTreeSet::new(),
             orphans: HashMap::default(),
             unsaved: Unsaved::new(),
+            any_order: false,
             before_applying: Box::new(|| {}),
         }
     }

@@ -9,7 +9,7 @@ use super::diagnostics;
 use super::document::{normalised, offset_of, path_of, real, uri_of};
 use super::library::Library;
 use crate::folder::Unsaved;
-use crate::sandbox::check::{self, Checked};
+use crate::sandbox::check::{self, BuiltIns, Checked};
 use crate::script::Sources;
 
 /// As for a script on disk. A manifest may be larger, and is then checked as it was saved.
@@ -113,7 +113,10 @@ impl Workspace {
 
     fn run_check(&self, project: &Project) -> Checked {
         let (sources, unsaved) = (&self.sources(project), &self.unsaved(project, false));
-        check::check(check::Project { sources, manifests: &project.manifests, unsaved, with_built_ins: false }, |_| {})
+        check::check(
+            check::Project { sources, manifests: &project.manifests, unsaved, built_ins: BuiltIns::Loaded },
+            |_| {},
+        )
     }
 
     /// Checks what has changed. Gives the findings of each file that has some, or had some before.

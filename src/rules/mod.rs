@@ -32,15 +32,18 @@ struct Rule {
     script: Arc<Script>,
     /// Whether its verdict on one object depends on others that it is for, as when a name must be unique.
     is_serial: bool,
+    /// Whether it is a user's, and reads anything.
+    reads: bool,
 }
 
 impl Rule {
     fn new(script: &Arc<Script>) -> Option<Self> {
         let controls = script.controls.rules.as_ref()?;
         let is_own = |kind: &str| controls.kinds.is_empty() || kind == "*" || controls.covers_name(kind);
-        let reads_own =
-            || script.rule_needs().iter().any(|it| it.act == Act::Read && it.kind.as_deref().is_none_or(is_own));
-        Some(Self { script: script.clone(), is_serial: script.controls.serial || !script.is_built_in() && reads_own() })
+        let mut reads = if script.is_built_in() { Vec::new() } else { script.rule_needs() };
+        reads.retain(|need| need.act == Act::Read);
+        let is_serial = script.controls.serial || reads.iter().any(|need| need.kind.as_deref().is_none_or(is_own));
+        Some(Self { script: script.clone(), is_serial, reads: !reads.is_empty() })
     }
 
     fn controls(&self) -> &RuleControls {
@@ -141,6 +144,13 @@ impl Rules {
             }
         }
         Findings { errors, warnings: [warnings, self.mistakes()].concat() }
+    }
+
+    /// Whether a verdict may depend on objects besides Namespaces and LimitRanges, and so on the order of writes.
+    pub fn depend_on_order(&self) -> bool {
+        self.current()
+            .iter()
+            .any(|rule| rule.reads || rule.controls().only_with.is_some() && !rule.script.is_built_in())
     }
 
     /// Whether a user's script is among them.

@@ -54,7 +54,9 @@ impl Rules {
         let Some(mut made) = template.make(owner.store, object) else { return };
         let mut found = Ruling::default();
         self.amend(&review, &mut made, &mut found);
-        template.fill_defaults(owner.store, &mut made);
+        if !found.amendments.is_empty() {
+            template.fill_defaults(owner.store, &mut made);
+        }
         self.judge(&review, &made, &mut found);
         for (faults, all) in [(found.denials, &mut ruling.denials), (found.warnings, &mut ruling.warnings)] {
             for fault in faults {

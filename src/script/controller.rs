@@ -40,7 +40,9 @@ pub type Loaded = Vec<(Str, Result<Arc<Script>, Diagnostic>)>;
 /// Compiles the controllers that pass `wanted`.
 pub fn load(sources: &Sources, wanted: impl Fn(&str) -> bool) -> Loaded {
     std::sync::LazyLock::force(&engine::ENGINE);
-    let mut compiler = Compiler::new(sources, |path| !is_test_file(path));
+    let may_be_used =
+        |path: &str| !is_test_file(path) && (path.contains('/') || wanted(path.trim_end_matches(".rhai")));
+    let mut compiler = Compiler::new(sources, may_be_used);
     let names = sources.controllers().into_iter().filter(|name| wanted(name));
     let mut loaded = Loaded::new();
     for name in names {
@@ -69,8 +71,12 @@ fn rule_function(unit: &Unit, name: &str) -> Result<Option<usize>, Diagnostic> {
 
 /// Compiles every controller: those that load, and why the others don't.
 pub fn load_all(sources: &Sources) -> (Vec<Arc<Script>>, Vec<Diagnostic>) {
+    load_those(sources, |_| true)
+}
+
+pub fn load_those(sources: &Sources, wanted: impl Fn(&str) -> bool) -> (Vec<Arc<Script>>, Vec<Diagnostic>) {
     let (mut scripts, mut errors) = (Vec::new(), Vec::new());
-    for (_, script) in load(sources, |_| true) {
+    for (_, script) in load(sources, wanted) {
         script.map_or_else(|error| errors.push(error), |script| scripts.push(script));
     }
     (scripts, errors)

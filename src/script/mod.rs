@@ -37,7 +37,7 @@ pub mod value;
 mod write_log;
 
 pub use check::check;
-pub use controller::{Script, load, load_all};
+pub use controller::{Script, load, load_all, load_those};
 pub use definition::{DEFINED_BY, define_kinds, definitions};
 pub use effect::{Effect, Effects};
 pub use engine::watch_operators;

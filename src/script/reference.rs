@@ -55,7 +55,7 @@ pub fn functions_of(module: Module) -> Vec<Function> {
         (rhai::is_valid_identifier(&about.name) && about.name != "to_debug")
             .then(|| (about.name.to_string(), names.collect::<Vec<_>>(), text))
     };
-    let mut found = engine.collect_fn_metadata(None, describe, false);
+    let mut found = engine.collect_fn_metadata(None, describe, true);
     found.sort_by(|a, b| (a.1.len(), a.2.is_empty(), a).cmp(&(b.1.len(), b.2.is_empty(), b)));
     let mut functions = BTreeMap::new();
     for (name, form, text) in found {

@@ -138,3 +138,34 @@ fn a_rule_quotes_no_secret() {
     let (_, said) = project.outcome(&["check"]);
     assert!(said.contains("[secret]") && !said.contains("hunter22"), "{said}");
 }
+
+#[test]
+fn check_finds_the_same_in_many_files_whether_or_not_their_order_matters() {
+    let rule = |code: &str| {
+        format!("const CONTROLS = #{{ apiVersion: \"v1\", kind: \"Pod\" }}; fn validate(pod) {{ {code} }}")
+    };
+    let project = Project::new();
+    for number in 0..200 {
+        let pod = |name: String| {
+            format!(
+                "{{apiVersion: v1, kind: Pod, metadata: {{name: {name}}}, spec: {{containers: [{{name: a, image: i{}}}]}}}}",
+                number % 199
+            )
+        };
+        project.write(&format!("manifests/{number:03}.yaml"), pod(format!("p{number}")));
+    }
+    let files_at_fault = |code: &str| {
+        project.write("controllers/rule.rhai", rule(code));
+        let found: serde_json::Value =
+            serde_json::from_slice(&project.try_run(&["check", "-o", "json"]).stdout).unwrap();
+        Vec::from_iter(
+            found["errors"].as_array().unwrap().iter().map(|error| error["file"].as_str().unwrap()[10..13].to_owned()),
+        )
+    };
+    assert_eq!(
+        files_at_fault(r#"if pod.metadata.name.ends_with("99") || pod.metadata.name == "p100" { deny("no") }"#),
+        ["099", "100", "199"]
+    );
+    let is_taken = r#"count("Pod", #{ fields: #{ "spec.containers.image": pod.spec.containers[0].image } }) > 0"#;
+    assert_eq!(files_at_fault(&format!(r#"if {is_taken} {{ deny("taken") }}"#)), ["199"]);
+}

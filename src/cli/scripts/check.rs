@@ -7,7 +7,7 @@ use crate::cli::output::{Output, clean, counted, print_json, print_line, warn};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::folder::{self, Remark, Unsaved};
 use crate::object::{Diagnostic, Findings};
-use crate::sandbox::check::{Checked, Project, check};
+use crate::sandbox::check::{BuiltIns, Checked, Project, check};
 use crate::store::{Environment, Store};
 
 /// Further errors get one line each.
@@ -30,8 +30,11 @@ pub struct Check {
 impl Check {
     pub fn run(self, folders: &Folders) -> Outcome {
         let (sources, manifests) = (&folders.sources()?, &folders.manifests);
-        let project = Project { sources, manifests, unsaved: &Unsaved::new(), with_built_ins: self.built_in };
-        let Checked { mut findings, waiting, files, .. } = check(project, |text| eprintln!("{}", clean(text)));
+        let built_ins = if self.built_in { BuiltIns::Checked } else { BuiltIns::AsNeeded };
+        let project = Project { sources, manifests, unsaved: &Unsaved::new(), built_ins };
+        let Checked { mut findings, waiting, files, store, .. } = check(project, |text| eprintln!("{}", clean(text)));
+        // The process is about to end, which frees the objects far quicker.
+        std::mem::forget(store);
         let scripts = if self.built_in { sources.paths().len() } else { sources.own_paths().count() };
         if !manifests.exists() && scripts == 0 {
             findings.warnings.iter().skip(1).for_each(warn);

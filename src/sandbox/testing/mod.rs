@@ -33,10 +33,10 @@ pub fn functions() -> Module {
     all
 }
 
-pub fn signatures() -> lint::Signatures {
+pub static SIGNATURES: LazyLock<lint::Signatures> = LazyLock::new(|| {
     let all = reference::functions_of(functions());
     lint::collect(all.iter().flat_map(|it| it.forms.iter().map(|form| (it.name.clone(), form.len()))))
-}
+});
 
 /// The user's test files that compile, and yet have no test that can be run.
 pub fn malformed(sources: &Sources) -> Vec<Diagnostic> {
@@ -135,7 +135,7 @@ impl Suite {
     pub fn slips(&self, sources: &Sources, results: &[TestResult]) -> Vec<TestResult> {
         let store = Store::in_memory(Environment::default());
         define_kinds(&store, &self.scripts);
-        let found = script::check(sources, &self.scripts, &store.kinds().with_metrics(), Some(&signatures()), false);
+        let found = script::check(sources, &self.scripts, &store.kinds().with_metrics(), Some(&SIGNATURES), false);
         let failed = |error: Diagnostic| TestResult {
             file: error.file.clone(),
             name: "check".into(),

@@ -213,13 +213,14 @@ impl Shape {
             if is_known && shape.texts.len() <= MOST_SPLICED { shape.texts.clone() } else { Self::of(Sort::Text).texts }
         };
         let (starts, ends) = (pieces(self), pieces(next));
-        let pairs = starts.iter().flat_map(|start| ends.iter().map(move |end| (start, end)));
-        let text = |((start, first), (end, second)): ((&Rc<str>, &Option<Spot>), (&Rc<str>, &Option<Spot>))| {
+        let mut all = Self::default();
+        for ((start, first), (end, second)) in starts.iter().flat_map(|start| ends.iter().map(move |end| (start, end)))
+        {
             let end = if start.len() + end.len() > LONGEST_SPLICED { HOLE } else { end };
             let end = if start.ends_with(HOLE) { end.trim_start_matches(HOLE) } else { end };
-            Self::text(&format!("{start}{end}"), first.filter(|_| !start.is_empty()).or(*second))
-        };
-        pairs.map(text).collect()
+            all.join(&Self::text(&format!("{start}{end}"), first.filter(|_| !start.is_empty()).or(*second)));
+        }
+        all
     }
 
     pub fn field(&self, name: &str) -> Self {
