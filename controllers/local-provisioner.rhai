@@ -18,7 +18,7 @@ fn reconcile(claim) {
     if class?.provisioner != volumes::LOCAL_PROVISIONER {
         return;
     }
-    let made = volumes::reserved_for(claim).get(0);
+    let made = volumes::available_to(claim).get(0);
     if made != () {
         grow(made, claim.spec.resources.requests.storage);
     } else if claim.spec.volumeName.or_unset() == () && !waits_for_a_pod {

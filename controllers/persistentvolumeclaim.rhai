@@ -26,7 +26,7 @@ fn reconcile(claim) {
     } else if claim.spec.volumeName.or_unset() != () {
         follow_name(claim);
     } else {
-        let volume = volumes::reserved_for(claim).find(|volume| is_big_enough(volume, claim)) ?? best_fit(claim);
+        let volume = volumes::available_to(claim).find(|volume| is_big_enough(volume, claim)) ?? best_fit(claim);
         if volume != () { bind(claim, volume); }
     }
 }
@@ -37,7 +37,7 @@ fn keep_volume_if_pruned(claim) {
         return;
     }
     let retained = #{ "spec.claimRef.uid": claim.metadata.uid, "spec.persistentVolumeReclaimPolicy": #{ not: "Delete" } };
-    for volume in volumes::reserved_for(claim).where(retained) {
+    for volume in volumes::available_to(claim).where(retained) {
         patch(volume, #{ metadata: #{ annotations: #{}.plus(KEPT_FOR, claim.metadata.uid) } });
     }
 }
@@ -50,7 +50,7 @@ fn owners_running(claim) {
 fn follow_name(claim) {
     let name = claim.spec.volumeName;
     let volume = resolve(#{ kind: "PersistentVolume", name: name });
-    let reserved = volumes::reserved_for(claim).where("metadata.name", name).get(0);
+    let reserved = volumes::available_to(claim).where("metadata.name", name).get(0);
     if reserved != () || (volume != () && volume.spec.claimRef == () && fits(volume, claim)) {
         bind(claim, reserved ?? volume);
     } else if claim.status?.phase != "Pending" && volume?.spec?.claimRef?.uid != claim.metadata.uid {

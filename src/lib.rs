@@ -21,6 +21,7 @@ mod rules;
 mod sandbox;
 mod scheduler;
 mod script;
+mod sensors;
 mod store;
 mod tls;
 

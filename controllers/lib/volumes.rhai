@@ -12,12 +12,19 @@ fn default_class() {
 
 // The volumes that are this claim's to take: one that was kept when an earlier claim of its name was pruned, and
 // those whose `claimRef` names this very claim.
-fn reserved_for(claim) {
+fn reserved_for(claim) { kept_for(claim) + naming(claim).where("spec.claimRef.uid", [(), claim.metadata.uid]) }
+
+// The same, even under a user's copy of this module whose `reserved_for` knows nothing of kept volumes.
+fn available_to(claim) { (kept_for(claim) + reserved_for(claim)).distinct() }
+
+private fn naming(claim) {
     let fields = #{ "spec.claimRef.name": claim.metadata.name, "spec.claimRef.namespace": claim.metadata.namespace };
-    let named = list("PersistentVolume", #{ fields: fields });
-    let own = [(), claim.metadata.uid];
-    let kept = named.without("spec.claimRef.uid", own).filter(|volume| returns_to(volume, claim));
-    kept.order_by([#{ highest: "metadata.creationTimestamp" }]).take(1) + named.where("spec.claimRef.uid", own)
+    list("PersistentVolume", #{ fields: fields })
+}
+
+private fn kept_for(claim) {
+    let kept = naming(claim).without("spec.claimRef.uid", [(), claim.metadata.uid]).filter(|volume| returns_to(volume, claim));
+    kept.order_by([#{ highest: "metadata.creationTimestamp" }]).take(1)
 }
 
 // A claim that names another volume, or another class, has asked for other data.

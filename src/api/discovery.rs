@@ -90,6 +90,8 @@ fn versions_by_group(kinds: &Registry) -> Vec<(String, Vec<Str>)> {
             _ => {}
         }
     }
+    // Clients give a bare name to the first group that has it.
+    groups.sort_by_key(|(name, _)| name == crate::kinds::OWN_GROUP);
     groups
 }
 

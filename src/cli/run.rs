@@ -33,6 +33,9 @@ pub struct Run {
     /// The API's address, or with --cluster that of /healthz and /metrics [default: a free loopback port, kept for next time]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
+    /// Where scripts take webhooks [default: a free loopback port, kept for next time]
+    #[arg(long, value_name = "ADDR")]
+    requests: Option<SocketAddr>,
     /// What runs the Pods
     #[arg(long, value_enum, default_value_t)]
     runtime: Runtime,
@@ -49,7 +52,7 @@ pub struct Run {
     #[arg(short, long)]
     verbose: bool,
     /// Run only controllers, against the cluster of $KUBECONFIG or of the Pod that this is in
-    #[arg(long, help_heading = "On a cluster", conflicts_with_all = ["runtime", "keep_pods"])]
+    #[arg(long, help_heading = "On a cluster", conflicts_with_all = ["runtime", "keep_pods", "requests"])]
     cluster: bool,
     /// The Lease by which replicas choose their leader, in the kubeconfig's namespace
     #[arg(long, help_heading = "On a cluster", value_name = "NAME", requires = "cluster")]
@@ -123,9 +126,9 @@ impl Run {
             runtime.block_on(cluster::run(settings))
         } else {
             let workers = workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
-            let Self { runtime: pods, keep_pods, .. } = self;
+            let Self { runtime: pods, keep_pods, requests, .. } = self;
             let settings =
-                Settings { manifests, controllers, state, listen, runtime: pods, choice, keep_pods, workers };
+                Settings { manifests, controllers, state, listen, requests, runtime: pods, choice, keep_pods, workers };
             runtime.block_on(daemon::run(settings))
         };
         runtime.shutdown_background();

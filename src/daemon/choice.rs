@@ -11,6 +11,9 @@ const ALL: &str = "all";
 const LEFT_TO_THE_SERVER: [&str; 5] =
     ["customresourcedefinition", "event-expiry", "limitrange", "pod-security", "statefulset-name"];
 
+/// They are no part of what Kubernetes' own controllers do.
+const OF_ONE_MACHINE: [&str; 3] = ["alert", "file", "webhookrequest"];
+
 #[derive(Clone, Default, Debug)]
 pub struct Choice {
     /// On a cluster, the built-ins to run beside the user's scripts. `None` on one machine, where all of them run.
@@ -20,14 +23,16 @@ pub struct Choice {
 
 impl Choice {
     pub fn includes(&self, sources: &Sources, name: &str) -> bool {
-        match sources.origin(&format!("{name}.rhai")) {
+        match sources.origin(&sources.path_of(name)) {
             Origin::BuiltIn => self.includes_built_in(name.trim_end_matches(SHADOWED)),
-            Origin::Replacement | Origin::User => !self.disabled.iter().any(|off| off == name),
+            _ => !self.disabled.iter().any(|off| off == name),
         }
     }
 
     pub fn includes_built_in(&self, name: &str) -> bool {
-        let names_it = |given: &String| given == name || (given == ALL && !LEFT_TO_THE_SERVER.contains(&name));
+        let names_it = |given: &String| {
+            given == name || (given == ALL && !LEFT_TO_THE_SERVER.contains(&name) && !OF_ONE_MACHINE.contains(&name))
+        };
         self.enabled.as_ref().is_none_or(|on| on.iter().any(names_it)) && !self.disabled.iter().any(|off| off == name)
     }
 
@@ -57,8 +62,11 @@ impl Choice {
             remarks.push(format!("there is no script in {folder}, and --enable names no built-in controller"));
         }
         // Kubernetes has no controller for Apps.
-        for name in chosen.into_iter().filter(|name| *name != "app" && !self.includes_built_in(name)) {
-            if sources.origin(&format!("{name}.rhai")) == Origin::Replacement {
+        for name in chosen
+            .into_iter()
+            .filter(|name| *name != "app" && !OF_ONE_MACHINE.contains(name) && !self.includes_built_in(name))
+        {
+            if matches!(sources.origin(&sources.path_of(name)), Origin::Replacement | Origin::Extension) {
                 remarks.push(format!(
                     "{name}.rhai will work against the cluster's own controller unless that is off; see --disable"
                 ));

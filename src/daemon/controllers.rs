@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::audit::Offenders;
+use super::requests::Requests;
 use super::{Choice, StartError, Stop, metrics};
 use crate::folder::{Places, Watch};
 use crate::handlers::{Endpoint, HandlerError, Reply};
@@ -18,8 +19,8 @@ use crate::object::{Diagnostic, Value};
 use crate::reconcile::{ControllerStats, Failing, Reconciler, Workers};
 use crate::rules::{POLICIES, Rules};
 use crate::script::{self, Script, ScriptSet, Sources, leftovers, limits};
-use crate::store::Store;
 use crate::store::disk::drafts;
+use crate::store::{Query, Store};
 
 /// Backs up the notifications.
 const RESCAN: Duration = Duration::from_secs(30);
@@ -51,7 +52,7 @@ pub struct Described {
 /// Each controller, with its load where there is one.
 pub fn describe(sources: &Sources, script_set: &ScriptSet, loads: &[ControllerStats]) -> Vec<Described> {
     let described = script_set.entries.iter().map(|(name, entry)| Described {
-        origin: sources.origin(&format!("{name}.rhai")).name().into(),
+        origin: sources.origin(&sources.path_of(name)).name().into(),
         kind: entry.script.as_ref().map(|script| script.controls.kind_names()).unwrap_or_default(),
         error: entry.error.clone(),
         load: loads
@@ -68,6 +69,8 @@ pub struct Controllers {
     pub reconciler: Reconciler,
     pub rules: Arc<Rules>,
     offenders: Offenders,
+    /// `None` on a cluster.
+    requests: Option<Arc<Requests>>,
     /// Passes from before this time are not remembered.
     pub started: Timestamp,
     folder: PathBuf,
@@ -129,6 +132,7 @@ impl Controllers {
             loaded.script_set.updated(&self.store, &sources, |name| self.choice.includes(&sources, name));
         // Before any controller starts, so that none gets a write past a rule that came with it.
         self.rules.set_scripts(&self.store, &script_set.scripts());
+        self.requests.iter().for_each(|requests| requests.set_scripts(script_set.scripts()));
         let has_errors = !script_set.errors().is_empty();
         loaded.must_retry = self.switch(&loaded.script_set, &mut script_set) || (has_errors && self.store.is_remote());
         (loaded.sources, loaded.script_set) = (Some(sources), script_set);
@@ -192,14 +196,25 @@ impl Controllers {
     /// A crash may have left drafts in the folders that scripts write to.
     fn remove_drafts(&self, started: SystemTime) {
         let scripts = self.scripts();
-        let folders: BTreeSet<_> = scripts.iter().flat_map(|script| &script.controls.effects.folders).collect();
-        for folder in folders {
-            drafts::remove_stale(&self.project().join(folder), usize::MAX, started);
+        let mut folders = BTreeSet::new();
+        for controls in scripts.iter().map(|script| &script.controls) {
+            folders.extend(controls.effects.folders.iter().map(|folder| (folder.clone(), usize::MAX)));
+            let kind = controls.kind.filter(|_| !controls.effects.folder_fields.is_empty());
+            let objects = kind.map(|kind| self.store.list(&Query::all(kind))).unwrap_or_default();
+            // An object may name a file, whose draft is beside it.
+            for path in objects.iter().flat_map(|object| controls.effects.for_object(object).folders) {
+                folders
+                    .extend(path.parent().map(|above| (above.to_owned(), 1)).into_iter().chain([(path, usize::MAX)]));
+            }
+        }
+        for (folder, depth) in folders {
+            drafts::remove_stale(&self.project().join(folder), depth, started);
         }
     }
 
     fn report(&self) -> Report {
         self.refresh();
+        self.reconciler.catch_up_with_files();
         let loaded = self.loaded.lock();
         let controllers =
             describe(&loaded.sources.clone().unwrap_or_default(), &loaded.script_set, &self.reconciler.stats());
@@ -248,9 +263,10 @@ fn as_json(report: &impl Serialize) -> Reply {
 /// Returns once the scripts' kinds are defined, and their rules in force.
 pub async fn start(
     store: &Store,
-    folder: &Path,
+    (folder, state): (&Path, &Path),
     choice: Choice,
     workers: usize,
+    requests: Option<Arc<Requests>>,
 ) -> Result<(Arc<Controllers>, Vec<Endpoint>, Stop), StartError> {
     let rules = Rules::new(|text| tracing::info!("{text}"));
     let has_policies = !store.is_remote() && choice.includes_built_in(POLICIES);
@@ -259,6 +275,7 @@ pub async fn start(
         reconciler: Reconciler::new(store),
         rules: if has_policies { rules.with_policies(store) } else { rules }.install(store),
         offenders: Offenders::default(),
+        requests,
         started: store.now(),
         folder: folder.into(),
         choice,
@@ -279,6 +296,7 @@ pub async fn start(
     limits::spawn("scripts", follow).map_err(StartError::new)?;
     let project = controllers.project().to_owned();
     leftovers::end_programs(&project);
+    controllers.reconciler.attach_sensors(&project, state);
     first_load.await.map_err(StartError::new)?;
     let workers = Workers::start(&controllers.reconciler, workers).map_err(StartError::new)?;
 
@@ -305,6 +323,7 @@ pub async fn start(
     let stop = move || {
         _ = events.send(false);
         own.loaded.lock().is_stopped = true;
+        own.requests.iter().for_each(|requests| requests.stop());
         workers.stop();
         leftovers::close(&project);
     };

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::folder::verdicts;
 use crate::health::Judge;
+use crate::health::verdicts;
 use crate::kinds::HealthStatus;
 use crate::reconcile::ControllerStats;
 use crate::store::Query;

@@ -11,6 +11,7 @@ pub mod log;
 mod metrics;
 mod node;
 mod overview;
+mod requests;
 mod state;
 mod threads;
 pub mod why;
@@ -52,6 +53,8 @@ pub struct Settings {
     pub controllers: PathBuf,
     pub state: PathBuf,
     pub listen: Option<SocketAddr>,
+    /// Where scripts' webhooks are taken.
+    pub requests: Option<SocketAddr>,
     pub runtime: Runtime,
     pub choice: Choice,
     pub keep_pods: bool,
@@ -142,9 +145,10 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartError> {
     let server = api::bind(daemon)?;
     stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
-    let Settings { controllers, choice, workers, .. } = &daemon.settings;
+    let Settings { controllers, state, choice, workers, requests, .. } = &daemon.settings;
+    let requests = requests::Requests::new(&daemon.store, *requests)?;
     let (controllers, endpoints, stop) =
-        controllers::start(&daemon.store, controllers, choice.clone(), *workers).await?;
+        controllers::start(&daemon.store, (controllers, state), choice.clone(), *workers, Some(requests)).await?;
     daemon.declaring = controllers.reconciler.declaring().clone();
     daemon.endpoints.extend(endpoints);
     stops.push(stop);

@@ -7,10 +7,11 @@ use crate::folder::{self, FILE_ANNOTATION};
 use crate::handlers::HandlerError;
 use crate::health::{DEEPEST, Judge, Source, dependents};
 use crate::kinds::HealthStatus;
+use crate::object::OWNER_LABEL;
 use crate::object::{Filter, KindId, Map, Object, ObjectKey, time};
 use crate::reconcile::TaskReport;
+use crate::script::Script;
 use crate::script::needs::{Act, Need};
-use crate::script::{OWNER_LABEL, Script};
 use crate::store::{Query, Store};
 
 #[derive(Serialize, Deserialize)]

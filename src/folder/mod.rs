@@ -44,7 +44,7 @@ use foldhash::HashMap;
 pub use blame::{blame, blame_unsaved};
 pub use drift::{Drift, drift};
 pub use follow::Follower;
-pub use health::{HealthReport, Unhealthy, health_report, verdicts};
+pub use health::{HealthReport, Unhealthy, health_report};
 pub use paths::{logical_path, shell_directory};
 pub use report::{Action, Change, Remark, Report};
 pub use watch::{Places, Watch};
@@ -55,11 +55,9 @@ use self::inventory::Inventory;
 use self::prune::Orphan;
 use self::scan::Listing;
 use self::source_text::SourceText;
+pub use crate::object::FILE_ANNOTATION;
 use crate::object::{Diagnostic, ObjectKey, Str};
 use crate::store::Store;
-
-/// Names the file that an object comes from.
-pub const FILE_ANNOTATION: &str = "setpoint.local/file";
 
 /// What an editor holds of files in place of what is on disk, by their names relative to the folder.
 pub type Unsaved = BTreeMap<String, String>;

@@ -13,6 +13,7 @@ use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Wa
 use parking_lot::Mutex;
 
 use super::scan::{Inode, inode};
+use crate::sensors::entries_leading_to;
 
 /// A file that is left open counts as written once it has been still for this long.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
@@ -35,13 +36,9 @@ impl Places {
 
     /// Watches for a file or folder to appear, change or be swapped, also by way of a link above it.
     pub fn add_entry(&mut self, path: &Path) {
-        let Ok(path) = std::path::absolute(path) else { return };
-        let steps = path.ancestors().enumerate().filter(|(up, step)| *up == 0 || step.is_symlink() || !step.exists());
-        for step in steps.map(|(_, step)| step.to_owned()).chain(path.canonicalize().ok()) {
-            let folder = step.parent().and_then(|parent| parent.canonicalize().ok());
-            let Some((folder, name)) = folder.zip(step.file_name()) else { continue };
+        for (folder, name) in entries_leading_to(path) {
             if let Interest::Names(names) = self.0.entry(folder).or_insert(Interest::Names(Vec::new())) {
-                names.push(name.into());
+                names.push(name);
             }
         }
     }

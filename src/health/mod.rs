@@ -5,6 +5,7 @@
 //! Readers act on its fields, and only ever print its message.
 
 mod pods;
+mod reported;
 
 use std::fmt;
 
@@ -12,6 +13,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::pods::outdated_and_ready;
+pub use self::reported::{file_of, verdicts};
 use crate::kinds::{Crashes, Health, HealthStatus, Rollout, has_stale_status};
 use crate::object::{KindId, OWNER_LABEL, Object, ObjectKey, Selector, Value};
 use crate::store::{Query, Store};

@@ -14,6 +14,9 @@ use super::scale::Scaling;
 use super::schema::{self, Findings, Schema};
 use crate::object::{FieldError, KindId, Map, Object, ObjectKey, Path, Shape, Str, Value};
 
+/// Of the kinds that built-in scripts define.
+pub const OWN_GROUP: &str = "setpoint.local";
+
 /// The part of an object that a write is for.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Part {
@@ -197,6 +200,11 @@ impl Kind {
         errors.extend(check(&object.into(), &Value::Null, |object| self.schema.validate(object)));
         errors.retain(|error| !error.field.split(['.', '[']).next().is_some_and(|top| settled.contains(top)));
         errors
+    }
+
+    /// Whether a user's kind of the same name wins that name. Setpoint's later kinds may be younger than the user's.
+    pub fn gives_way(&self) -> bool {
+        self.group() == OWN_GROUP && self.name != "App"
     }
 
     /// Of a defined kind.

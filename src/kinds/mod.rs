@@ -34,7 +34,7 @@ mod workload;
 
 pub use config::fold_string_data;
 pub use health::{Crashes, Health, HealthStatus, has_stale_status};
-pub use kind::{Kind, Part};
+pub use kind::{Kind, OWN_GROUP, Part};
 pub use pod::is_host_image;
 pub use policy::SYSTEM_PRIORITIES;
 pub use registry::Registry;

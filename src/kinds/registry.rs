@@ -90,7 +90,15 @@ impl Registry {
         let test = |kind: &Kind| kind.name == short && group.is_none_or(|group| kind.group() == group);
         match BUILTINS.by_name.get(short).into_iter().flatten().find(|kind| test(kind)) {
             Some(builtin) => self.by_id(builtin.id),
-            None => self.defined.read().values().map(|defined| &defined.stored).find(|kind| test(kind)).cloned(),
+            None => {
+                let defined = self.defined.read();
+                defined
+                    .values()
+                    .map(|defined| &defined.stored)
+                    .filter(|kind| test(kind))
+                    .min_by_key(|kind| kind.gives_way())
+                    .cloned()
+            }
         }
     }
 
@@ -103,15 +111,14 @@ impl Registry {
                 || kind.plural == short
                 || kind.short_names.iter().any(|it| it == short)
         };
-        kinds.iter().filter(|kind| group.is_none_or(|group| kind.group() == group)).find(is_called).cloned().ok_or_else(
-            || {
-                let meant = nearest(short, kinds.iter().map(|kind| kind.singular.as_str()));
-                format!(
-                    "there is no kind {typed:?}{}",
-                    meant.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default()
-                )
-            },
-        )
+        let called = kinds.iter().filter(|kind| group.is_none_or(|group| kind.group() == group)).filter(is_called);
+        called.min_by_key(|kind| kind.gives_way()).cloned().ok_or_else(|| {
+            let meant = nearest(short, kinds.iter().map(|kind| kind.singular.as_str()));
+            format!(
+                "there is no kind {typed:?}{}",
+                meant.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default()
+            )
+        })
     }
 
     /// The stored version of each kind.

@@ -150,3 +150,20 @@ pub fn interface_addresses() -> Vec<(String, Ipv4Addr)> {
     }
     found
 }
+
+/// Whether any process has this plain file open for writing, which is when Linux refuses a read lease on it. `None` if no
+/// lease can be had in any case, as on another user's file.
+pub fn is_open_for_writing(file: &std::path::Path) -> Option<bool> {
+    /// Missing from the `libc` crate.
+    const F_SETSIG: libc::c_int = 10;
+    let flags = rustix::fs::OFlags::RDONLY | rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC;
+    let file = rustix::fs::open(file, flags, rustix::fs::Mode::empty()).ok()?;
+    // SAFETY: the descriptor is open, and each command takes one integer.
+    let control = |command, argument: libc::c_int| checked(unsafe { libc::fcntl(file.as_raw_fd(), command, argument) });
+    // A writer that comes during the lease causes a signal. The usual one would end this process, and SIGURG is ignored.
+    control(F_SETSIG, libc::SIGURG).ok()?;
+    match control(libc::F_SETLEASE, libc::F_RDLCK) {
+        Ok(_) => control(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|_| false),
+        Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(true),
+    }
+}

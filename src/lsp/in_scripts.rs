@@ -8,8 +8,8 @@ use super::document::{is_in_name, line_at, word_at};
 use super::probe::{self, closers};
 use super::topic::{self, Home, Sort, Topic, Topics, as_markdown};
 use super::workspace::Cursor;
-use crate::script::is_test_file;
 use crate::script::reference::Function;
+use crate::script::{Layer, is_test_file};
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid pattern")
@@ -55,7 +55,11 @@ pub fn topics(cursor: &Cursor, path: &str) -> Topics {
     let all = if let Some(start) = before.strip_suffix("::") {
         let alias = &start[start.trim_end_matches(is_in_name).len()..];
         let imported = IMPORT.captures_iter(text).find(|import| &import[2] == alias);
-        imported.map(|import| declared(cursor, &module_path(&import[1]), false)).unwrap_or_default()
+        match imported.map(|import| cursor.sources.imported(path, &import[1])) {
+            Some(module) => declared_in_layers(cursor, &module, usize::MAX),
+            None if alias == "base" => declared_in_layers(cursor, cursor.sources.target_of(path), 1),
+            None => Vec::new(),
+        }
     } else if before.ends_with('.') && !before.ends_with("..") {
         let fields = if after.starts_with('(') { Vec::new() } else { probe::fields(cursor, path, word.clone(), "") };
         fields.into_iter().chain(functions(cursor, path, true)).collect()
@@ -73,8 +77,11 @@ pub fn topics(cursor: &Cursor, path: &str) -> Topics {
     Topics { word, all }
 }
 
-fn module_path(given: &str) -> String {
-    format!("{}.rhai", given.trim_start_matches("./").trim_end_matches(".rhai"))
+/// What the lowest `count` layers of a file offer to others, the topmost first.
+fn declared_in_layers(cursor: &Cursor, path: &str, count: usize) -> Vec<Topic> {
+    let layers = cursor.sources.layers(path).unwrap_or_default();
+    let offered = |layer: &Layer| declared(&layer.text, None, &|patterns| Home::Layer(layer.clone(), patterns));
+    layers.iter().take(count).rev().flat_map(offered).collect()
 }
 
 fn module(name: &str, path: String) -> Topic {
@@ -87,17 +94,20 @@ fn modules(cursor: &Cursor) -> Vec<Topic> {
 }
 
 fn in_scope(cursor: &Cursor, path: &str) -> Vec<Topic> {
-    let imports =
-        IMPORT.captures_iter(cursor.text).map(|it| Topic { suffix: "::", ..module(&it[2], module_path(&it[1])) });
-    declared(cursor, path, true).into_iter().chain(imports).chain(functions(cursor, path, false)).collect()
+    let imports = IMPORT
+        .captures_iter(cursor.text)
+        .map(|it| Topic { suffix: "::", ..module(&it[2], cursor.sources.imported(path, &it[1])) });
+    let own = declared(cursor.text, Some(cursor.offset), &|patterns| Home::Script(path.into(), patterns));
+    own.into_iter().chain(imports).chain(functions(cursor, path, false)).collect()
 }
 
-/// A file's functions and variables. They are found by patterns, since the file may not parse.
-fn declared(cursor: &Cursor, path: &str, is_own: bool) -> Vec<Topic> {
-    let Some(Ok(text)) = cursor.sources.text(path) else { return Vec::new() };
+/// A file's functions and variables, for a place in it or else for other files. They are found by patterns, since the file
+/// may not parse.
+fn declared(text: &str, place: Option<usize>, home: &dyn Fn(Vec<String>) -> Home) -> Vec<Topic> {
+    let (is_own, offset) = (place.is_some(), place.unwrap_or(0));
     let function = |found: regex::Captures| {
         let comment: Vec<&str> = found[1].lines().map(|line| line.trim().trim_start_matches('/').trim()).collect();
-        let home = Home::Script(path.into(), vec![format!(r"(?m)^[ \t]*(private\s+)?fn\s+{}\b", &found[4])]);
+        let home = home(vec![format!(r"(?m)^[ \t]*(private\s+)?fn\s+{}\b", &found[4])]);
         Topic {
             detail: found[3].into(),
             text: as_markdown(&comment.join("\n")),
@@ -105,21 +115,20 @@ fn declared(cursor: &Cursor, path: &str, is_own: bool) -> Vec<Topic> {
             ..Topic::new(&found[4], Sort::Function)
         }
     };
-    let functions = FUNCTION.captures_iter(&text).filter(|found| is_own || found.get(2).is_none()).map(function);
+    let functions = FUNCTION.captures_iter(text).filter(|found| is_own || found.get(2).is_none()).map(function);
     // A variable is in reach from where it is declared to the end of its function.
-    let own_function =
-        FUNCTION.captures_iter(&text).take_while(|it| is_own && it.get_match().start() < cursor.offset).last();
-    let reach = own_function.as_ref().map_or(0, |found| found.get_match().end())..cursor.offset;
+    let own_function = FUNCTION.captures_iter(text).take_while(|it| is_own && it.get_match().start() < offset).last();
+    let reach = own_function.as_ref().map_or(0, |found| found.get_match().end())..offset;
     let start_of = |found: &regex::Captures| found.get_match().start();
     let is_seen = |it: &regex::Captures| {
         if is_own { &it[2] == "const" || reach.contains(&start_of(it)) } else { it.get(1).is_some() }
     };
     let variable = |found: regex::Captures| {
         let lines_before = format!(r"\A(?:.*\n){{{}}}", text[..start_of(&found)].matches('\n').count());
-        let home = Home::Script(path.into(), vec![lines_before, format!(r"\b{}\b", &found[3])]);
+        let home = home(vec![lines_before, format!(r"\b{}\b", &found[3])]);
         Topic { home, ..Topic::new(&found[3], Sort::Variable) }
     };
-    let mut variables: Vec<Topic> = VARIABLE.captures_iter(&text).filter(is_seen).map(variable).collect();
+    let mut variables: Vec<Topic> = VARIABLE.captures_iter(text).filter(is_seen).map(variable).collect();
     variables.reverse();
     let parameters =
         own_function.iter().flat_map(|found| found[3].split(|it| !is_in_name(it)).skip(1).filter(|it| !it.is_empty()));

@@ -28,14 +28,14 @@ pub fn fields(cursor: &Cursor, path: &str, word: Range<usize>, after: &str) -> V
     let Some((sources, unit)) = compiled else { return Vec::new() };
 
     // A module's values are known only from the scripts that call it.
-    let is_module = path.contains('/');
-    let loaded = load(&sources, |name| is_module || path.strip_suffix(".rhai") == Some(name));
+    let loaded = load(&sources, |name| unit.path.contains("lib/") || sources.path_of(name) == unit.path);
     let mut scripts: Vec<_> = loaded.into_iter().filter_map(|(_, script)| script.ok()).collect();
-    scripts.retain(|script| script.unit.files().iter().any(|file| file.path == path));
+    scripts.retain(|script| script.unit.files().iter().any(|file| file.path == unit.path));
     let store = &cursor.checked.store;
     define_kinds(store, &scripts);
     let entries: Vec<_> = scripts.iter().map(|script| script.entry()).collect();
-    let number = text[..line.start].matches('\n').count() + 1;
+    let start = unit.layers.iter().rfind(|layer| layer.path == path).map_or(0, |layer| layer.start);
+    let number = start + text[..line.start].matches('\n').count() + 1;
     let topic = |choice: analysis::Choice| match &choice.stored {
         Some((kind, path, schema)) => Topic::field(cursor, &choice.name, kind, path, schema),
         None => Topic::new(choice.name, Sort::Field),

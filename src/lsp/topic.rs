@@ -1,6 +1,7 @@
 //! What can stand at the cursor. Completion lists it all; hover and definition pick the one that is there.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use regex::Regex;
@@ -11,7 +12,7 @@ use super::library::{DEFINITIONS, as_file};
 use super::workspace::Cursor;
 use super::{in_manifests, in_scripts};
 use crate::kinds::{Kind, Schema};
-use crate::script::{Script, Sources};
+use crate::script::{Layer, Script};
 
 /// With the protocol's numbers for them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +41,8 @@ pub enum Home {
     Unknown,
     /// A script by its path, and patterns to find in it, one after the other.
     Script(String, Vec<String>),
+    /// The same for one layer of a script.
+    Layer(Layer, Vec<String>),
     Library,
 }
 
@@ -154,13 +157,12 @@ pub fn definition(cursor: &Cursor) -> Option<Json> {
             let text = cursor.library.definitions();
             (as_file(DEFINITIONS, &text)?, text, vec![format!(r"(?m)^fn {}\(", topic.name)])
         }
-        Home::Script(path, patterns) if cursor.sources.own_paths().any(|own| own == path) => {
-            (real(&cursor.sources.folder().join(&path)), cursor.sources.text(&path)?.ok()?.into_owned(), patterns)
-        }
         Home::Script(path, patterns) => {
-            let text = Sources::built_in(&path)?;
-            (as_file(&path, text)?, text.into(), patterns)
+            let layers = cursor.sources.layers(cursor.sources.target_of(&path)).ok()?;
+            let layer = layers.iter().rfind(|layer| layer.path == path)?;
+            (file_of(cursor, layer)?, layer.text.to_string(), patterns)
         }
+        Home::Layer(layer, patterns) => (file_of(cursor, &layer)?, layer.text.into_owned(), patterns),
     };
     let further = |last: Range<usize>, pattern: &String| {
         Regex::new(pattern)
@@ -169,4 +171,9 @@ pub fn definition(cursor: &Cursor) -> Option<Json> {
             .map_or(last, |found| found.range())
     };
     Some(json!({ "uri": uri_of(&file), "range": range_of(&text, patterns.iter().fold(0..0, further)) }))
+}
+
+fn file_of(cursor: &Cursor, layer: &Layer) -> Option<PathBuf> {
+    let is_embedded = layer.label.starts_with("built-in/");
+    if is_embedded { as_file(&layer.path, &layer.text) } else { Some(real(&cursor.sources.folder().join(&layer.path))) }
 }

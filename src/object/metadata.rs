@@ -7,6 +7,8 @@ use super::{KindId, Map, ObjectKey, Value};
 
 /// Stands in for an ownerReference, which can't reach out of its namespace. Its value is the owner's uid.
 pub const OWNER_LABEL: &str = "setpoint.local/owner";
+/// Names the file that an object comes from.
+pub const FILE_ANNOTATION: &str = "setpoint.local/file";
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Object(pub Map);

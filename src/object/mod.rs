@@ -44,7 +44,7 @@ pub use filter::{Filter, Test};
 pub use key::{KindId, ObjectKey, Uid, hash_of};
 pub use map::Map;
 pub use map_editor::MapEditor;
-pub use metadata::{OWNER_LABEL, Object};
+pub use metadata::{FILE_ANNOTATION, OWNER_LABEL, Object};
 pub use path::{Path, Step as PathStep};
 pub use quantity::Quantity;
 pub use selector::{Operator, Requirement, Selector, SelectorError};
@@ -53,3 +53,8 @@ pub use share::share;
 pub use text::Str;
 pub use text_set::{Dictionary, TextSet};
 pub use value::{List, Value};
+
+/// Two digits in lower case for each byte.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

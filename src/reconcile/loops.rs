@@ -23,6 +23,8 @@ pub fn with_consequence(warning: &str) -> String {
 pub struct LoopDetector {
     /// The deep changes that have woken the task of late: object, field and writer.
     wakers: Vec<(ObjectKey, Str, Str)>,
+    /// The last deep change outside the store that has woken it.
+    pub outside: Option<String>,
     /// The delay doubles with each.
     times_throttled: u32,
     pub warning: Option<String>,
@@ -73,7 +75,7 @@ impl LoopDetector {
                 )
             }
             _ if timer_is_past => format!("{controller} keeps setting its timer to a time that has passed"),
-            _ => return None,
+            _ => format!("each pass of {controller} leads to another: {}", self.outside.as_ref()?),
         };
         self.warning = Some(what);
         self.times_throttled += 1;

@@ -3,10 +3,12 @@
 
 mod declaring;
 mod failure;
+mod listeners;
 mod loops;
 mod queue;
 mod reads;
 mod report;
+mod sensing;
 mod subscriptions;
 mod task;
 #[cfg(test)]
@@ -14,7 +16,7 @@ mod tests;
 mod workers;
 
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -29,6 +31,7 @@ use crate::object::ownership::applied_by;
 use crate::object::{Object, ObjectKey};
 use crate::script::pass::{Controller, Interceptor, Memory, Pass, PassOutcome, ReadTracker};
 use crate::script::{Script, Wake, run_pass};
+use crate::sensors::{Sensors, Topic};
 use crate::store::{Activity, Feed, Query, Refusal, Store};
 
 #[derive(Clone)]
@@ -39,6 +42,8 @@ struct Shared {
     feed: Feed,
     queue: Mutex<Queue>,
     declaring: Arc<Declaring>,
+    /// Only a daemon has them.
+    sensors: OnceLock<Arc<Sensors>>,
 }
 
 /// A pass that is due. Its task stays busy until it has been run and finished.
@@ -89,6 +94,18 @@ impl ReadTracker for Subscriber {
     fn subscribe(&self, query: &Query, wake: &Wake) {
         self.0.0.queue.lock().subscribe(self.1, query, wake);
     }
+
+    fn listen(&self, topic: &Topic) {
+        self.0.0.queue.lock().listeners.add(self.1, topic);
+    }
+
+    fn sensors(&self) -> Option<Arc<Sensors>> {
+        self.0.0.sensors.get().cloned()
+    }
+
+    fn script_errors(&self) -> foldhash::HashMap<ObjectKey, String> {
+        self.0.errors()
+    }
 }
 
 impl Reconciler {
@@ -100,7 +117,7 @@ impl Reconciler {
             noting.note(change);
             true
         });
-        Self(Arc::new(Shared { store: store.clone(), feed, queue, declaring }))
+        Self(Arc::new(Shared { store: store.clone(), feed, queue, declaring, sensors: OnceLock::new() }))
     }
 
     /// Busy while a pass over an object of a custom kind is due or running. Passes that have effects don't count, since
@@ -140,6 +157,7 @@ impl Reconciler {
 
     pub fn stop(&self, name: &str) {
         self.0.queue.lock().stop(name);
+        self.0.feed.nudge();
     }
 
     /// The next pass that is due, or else when to ask again if nothing changes. With `shuffle`, any that is due.
@@ -156,7 +174,9 @@ impl Reconciler {
         if job.is_ok() && queue.needs_attention() {
             self.0.feed.nudge();
         }
+        let released = std::mem::take(&mut queue.listeners.released);
         drop(queue);
+        self.release(released);
         job
     }
 

@@ -1,5 +1,6 @@
 //! The state of all tasks, and how changes and timers move them from stage to stage.
 
+mod outside;
 mod requeue;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -9,6 +10,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
+use super::listeners::Listeners;
 use super::subscriptions::Subscriptions;
 use super::task::{Cause, ControllerId, Stage, Task, TaskId, Trigger};
 use super::{Job, loops};
@@ -75,6 +77,7 @@ pub struct Queue {
     /// The ids at which `tasks` holds `None`.
     free: Vec<TaskId>,
     pub subscriptions: Subscriptions,
+    pub listeners: Listeners,
     /// What each running pass has read so far. When it ends, these replace the task's `reads`.
     reading: HashMap<TaskId, Vec<InterestId>>,
     timers: BTreeSet<(Timestamp, TaskId)>,
@@ -154,9 +157,13 @@ impl Queue {
     /// If the rules have changed, wakes the tasks whose last pass had a write refused by one.
     pub fn follow_rules(&mut self, version: u64, now: Timestamp) {
         if std::mem::replace(&mut self.rules_version, version) != version {
-            for task in self.subscriptions.readers(&all_rules(), &Wake::Always) {
-                self.wake(task, || Cause::Rules, 0, true, now);
-            }
+            self.wake_readers(&all_rules(), &Cause::Rules, None, now);
+        }
+    }
+
+    fn wake_readers(&mut self, query: &Query, cause: &Cause, except: Option<TaskId>, now: Timestamp) {
+        for task in self.subscriptions.readers(query, &Wake::Always).into_iter().filter(|task| Some(*task) != except) {
+            self.wake(task, || cause.clone(), 0, true, now);
         }
     }
 
@@ -185,6 +192,7 @@ impl Queue {
         self.set_stage(id, Stage::Idle);
         self.set_timer(id, None);
         self.set_reads(id, Vec::new());
+        self.listeners.forget(id);
         if let Some(task) = self.tasks[id as usize].take() {
             self.controllers[task.controller].tasks.remove(&task.key);
             self.free.push(id);
@@ -369,7 +377,7 @@ impl Queue {
                 self.forget(id);
                 continue;
             };
-            task.seen_version = version;
+            (task.seen_version, task.depth) = (version, woken.depth);
             let memory = task.extra.as_mut().map(|extra| std::mem::take(&mut extra.memory)).unwrap_or_default();
             let (key, controller) = (task.key.clone(), task.controller);
             let controller = &self.controllers[controller];

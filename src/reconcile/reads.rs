@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 
 use crate::object::{Filter, KindId, Test, Value};
-use crate::script::pass::all_rules;
+use crate::script::pass::{all_rules, failing_passes};
+use crate::sensors::Topic;
 use crate::store::Query;
 
 const MOST_LINES: usize = 20;
 /// A read of more kinds than this at once was one of `"*"`.
 const MOST_KINDS: usize = 8;
 
-pub fn describe<'a>(queries: impl Iterator<Item = &'a Query>) -> Vec<String> {
-    let (mut lines, mut kinds_by_scope) = (Vec::new(), BTreeMap::<String, Vec<KindId>>::new());
+pub fn describe<'a>(queries: impl Iterator<Item = &'a Query>, topics: impl Iterator<Item = &'a Topic>) -> Vec<String> {
+    let (mut lines, mut kinds_by_scope) =
+        (Vec::from_iter(topics.map(Topic::to_string)), BTreeMap::<String, Vec<KindId>>::new());
     for query in queries {
         match query.name {
             _ if *query == all_rules() => lines.push("the rules, one of which refused a write".into()),
+            _ if *query == failing_passes() => lines.push("which passes fail".into()),
             Some(_) => lines.push(query.to_string()),
             None => kinds_by_scope.entry(scope(query)).or_default().push(query.kind),
         }

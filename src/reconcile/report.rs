@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Reconciler;
 use super::queue::{Controller, Queue};
 use super::reads;
-use super::task::{PassRecord, Stage, Task};
+use super::task::{PassRecord, Stage, Task, TaskId};
 use crate::object::{Diagnostic, ObjectKey, time};
 use crate::script::{ErrorClass, Script, WriteRecord};
 use crate::store::RefusedWrite;
@@ -83,10 +83,10 @@ fn problem(task: &Task) -> Option<String> {
 }
 
 fn write_report(script: &Script, record: &WriteRecord) -> WriteReport {
-    let source = record.line.as_ref().and_then(|line| {
-        let file = script.unit.files().into_iter().find(|file| *line.file == file.label)?;
-        Some(file.text.lines().nth(line.number - 1)?.trim().to_owned())
-    });
+    let source = record
+        .line
+        .as_ref()
+        .and_then(|line| Some(script.unit.text_of(&line.file)?.lines().nth(line.number - 1)?.trim().to_owned()));
     WriteReport {
         verb: record.verb.into(),
         object: record.key.to_string(),
@@ -97,7 +97,8 @@ fn write_report(script: &Script, record: &WriteRecord) -> WriteReport {
     }
 }
 
-fn task_report(queue: &Queue, controller: &Controller, task: &Task) -> TaskReport {
+fn task_report(queue: &Queue, controller: &Controller, id: TaskId) -> TaskReport {
+    let task = queue.task(id);
     let mut records: Vec<PassRecord> = task.extra.iter().flat_map(|extra| extra.history.iter().cloned()).collect();
     let quiet = task.last.clone().filter(|(at, _)| records.last().is_none_or(|last| last.at != *at));
     records.extend(quiet.map(|(at, cause)| PassRecord { at, cause, write_log: Default::default(), error: None }));
@@ -112,7 +113,7 @@ fn task_report(queue: &Queue, controller: &Controller, task: &Task) -> TaskRepor
     TaskReport {
         controller: controller.script.name.to_string(),
         passes: records.into_iter().map(pass).collect(),
-        reads: reads::describe(queries),
+        reads: reads::describe(queries, queue.listeners.of_last_pass(id)),
         timer: task.timer.filter(|_| task.stage == Stage::Idle).map(|at| time::format(at).to_string()),
         problem: problem(task),
     }
@@ -192,8 +193,7 @@ impl Reconciler {
 
     pub fn task_reports(&self, key: &ObjectKey) -> Vec<TaskReport> {
         let queue = self.0.queue.lock();
-        let of =
-            |controller: &Controller| Some(task_report(&queue, controller, queue.task(*controller.tasks.get(key)?)));
+        let of = |controller: &Controller| Some(task_report(&queue, controller, *controller.tasks.get(key)?));
         queue.controllers.iter().filter_map(of).collect()
     }
 }

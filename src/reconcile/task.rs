@@ -22,9 +22,16 @@ pub enum Cause {
     Start,
     Reload,
     Rules,
+    /// Another pass has started or stopped failing.
+    Failures,
+    Outside(Str),
     Timer,
     Retry,
-    Change { verb: &'static str, key: ObjectKey, writer: Str },
+    Change {
+        verb: &'static str,
+        key: ObjectKey,
+        writer: Str,
+    },
 }
 
 impl Cause {
@@ -39,6 +46,8 @@ impl fmt::Display for Cause {
             Self::Start => f.write_str("the controller started"),
             Self::Reload => f.write_str("the script was saved"),
             Self::Rules => f.write_str("the rules changed"),
+            Self::Failures => f.write_str("another pass started or stopped failing"),
+            Self::Outside(what) => f.write_str(what),
             Self::Timer => f.write_str("its timer"),
             Self::Retry => f.write_str("a retry"),
             Self::Change { verb, key, writer } => write!(f, "{writer} {verb} {key}"),
@@ -109,6 +118,8 @@ pub struct Task {
     pub not_before: Timestamp,
     /// The store's version as its last pass began, which has therefore seen all changes up to that.
     pub seen_version: u64,
+    /// The `Trigger::depth` of that pass.
+    pub depth: u32,
     /// The subscriptions of its last pass, sorted.
     pub reads: Vec<InterestId>,
     /// When its last pass ended, and what had woken it.
@@ -128,6 +139,7 @@ impl Task {
             timer: None,
             not_before: Timestamp::UNIX_EPOCH,
             seen_version: 0,
+            depth: 0,
             reads: Vec::new(),
             last: None,
             extra: None,
@@ -141,6 +153,10 @@ impl Task {
 
     pub fn error(&self) -> Option<&ScriptError> {
         self.extra.as_ref()?.error.as_deref()
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.error().is_some() || self.loop_warning().is_some()
     }
 
     /// Why it is throttled, if it is.

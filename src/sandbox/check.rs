@@ -51,7 +51,7 @@ pub fn check(project: Project, print: impl Fn(&str) + Send + Sync + 'static) -> 
     let Project { sources, manifests, unsaved, built_ins } = project;
     let store = Store::in_memory(Environment { clock: Clock::starting_at(Timestamp::now()), seed: None });
     // A user's version of a module can break any of them.
-    let needs_all = built_ins != BuiltIns::AsNeeded || sources.own_paths().any(|it| Sources::built_in(it).is_some());
+    let needs_all = built_ins != BuiltIns::AsNeeded || sources.changes_built_ins();
     let is_needed = |name: &str| needs_all || Sources::built_in(&format!("{name}.rhai")).is_none_or(judges_manifests);
     let (mut scripts, mut errors) = load_those(sources, is_needed);
     errors.extend(define_kinds(&store, &scripts).into_iter().map(|(_, error)| error));

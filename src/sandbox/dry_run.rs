@@ -18,7 +18,7 @@ use crate::script::compile::{self, Compiler};
 use crate::script::limits::Halt;
 use crate::script::pass::{Interceptor, Pass, PassOutcome};
 use crate::script::value::{ScriptResult, to_value};
-use crate::script::{self, Effect, Effects, Line, Script, ScriptSet, Sources, observer, run_pass};
+use crate::script::{self, Effect, Effects, Line, Permit, Script, ScriptSet, Sources, observer, run_pass};
 use crate::store::disk::Snapshot;
 use crate::store::{Environment, Feed, Outcome, Query, Refusal, Store, Write, Written};
 
@@ -72,15 +72,14 @@ impl Workbench {
         Self { state: store.snapshot(), store, scripts, sources: sources.clone() }
     }
 
-    /// On a copy of its own. `readable` are the folders whose files it may read.
-    fn begin(&self, writer: &str, readable: Effects) -> (Rc<Recorder>, Box<Pass>) {
+    /// On a copy of its own.
+    fn begin(&self, writer: &str) -> (Rc<Recorder>, Box<Pass>) {
         let store = copy_of(self.state.clone());
         Rules::enforce(&store, &self.scripts.scripts(), |_| {});
         let folder = std::path::absolute(self.sources.folder()).unwrap_or_default();
         let recorder = Rc::new(Recorder {
             events: store.future_changes(|change| change.key.kind == KindId::EVENT),
             project: folder.parent().unwrap_or(&folder).into(),
-            readable,
             account: RefCell::default(),
         });
         let mut pass = Pass::new(&store, writer.into());
@@ -89,7 +88,7 @@ impl Workbench {
     }
 
     pub fn pass(&self, script: &Arc<Script>, key: &ObjectKey, object: &Object) -> Account {
-        let (recorder, pass) = self.begin(&script.name, script.controls.effects.clone());
+        let (recorder, pass) = self.begin(&script.name);
         let kinds = self.store.kinds();
         let Some(kind) = script.version_of(kinds, key.kind) else { return Account::default() };
         let ((pass, outcome), observed) =
@@ -126,7 +125,7 @@ impl Workbench {
             Ok(unit) => unit,
             Err(error) => return (None, Account { error: Some(as_typed(error)), ..Account::default() }),
         };
-        let (recorder, mut pass) = self.begin("eval", Effects { folders: vec![PathBuf::new()], ..Effects::default() });
+        let (recorder, mut pass) = self.begin("eval");
         pass.namespace = namespace.into();
         let (result, observed) = observer::observing(self.store.kinds(), || {
             let call = || to_value(&compile::call(&mut unit.runtime(), &mut Caches::new(), EXPRESSION, &mut [])?);
@@ -144,7 +143,6 @@ struct Recorder {
     /// Events go to the store by a way of their own.
     events: Feed,
     project: PathBuf,
-    readable: Effects,
     account: RefCell<Account>,
 }
 
@@ -214,16 +212,25 @@ impl Interceptor for Recorder {
         Ok(outcome)
     }
 
-    fn perform(&self, effect: &Effect) -> ScriptResult<Value> {
+    fn perform(&self, effect: &Effect, permit: Option<&Permit>) -> ScriptResult<Value> {
+        let of_expression = Permit {
+            reader: (EXPRESSION.into(), ObjectKey::new(KindId::NAMESPACE, "", "default")),
+            project: self.project.clone(),
+            effects: Effects { folders: vec![PathBuf::new(), "/".into()], ..Effects::default() },
+        };
         let (reply, note) = match effect {
-            Effect::ReadFile(_) | Effect::ListFiles(_) => (script::perform(effect, &self.project, &self.readable)?, ""),
-            Effect::Http { .. } => {
-                (value!({ "status": 200, "headers": Map::new(), "body": "" }), " (not done; it gets an empty 200)")
-            }
+            _ if effect.only_reads_files() => (script::perform(effect, permit.unwrap_or(&of_expression), None)?, ""),
+            Effect::Http(_) => (
+                value!({ "status": 200, "headers": Map::new(), "all_headers": Map::new(), "body": "" }),
+                " (not done; it gets an empty 200)",
+            ),
             Effect::Run { .. } => {
                 (value!({ "code": 0, "stdout": "", "stderr": "" }), " (not done; it gets code 0 and no output)")
             }
-            Effect::WriteFile(..) | Effect::RemoveFile(_) => (Value::Null, " (not done)"),
+            Effect::Follow { .. } => {
+                (value!({ "lines": [], "dropped": 0, "running": true }), " (not done; it gets no lines)")
+            }
+            _ => (Value::Null, " (not done)"),
         };
         self.add("effect", format!("{effect}{note}"), Vec::new(), None);
         Ok(reply)

@@ -1,6 +1,7 @@
 //! What stands between a sandbox's controllers and everything else. It keeps the history, and lets the faults in.
 
 use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -9,15 +10,17 @@ use parking_lot::Mutex;
 use super::faults::{Faults, WriteFault};
 use super::history::History;
 use crate::object::{KindId, Object, ObjectKey, Str, Value};
+use crate::reconcile::Reconciler;
 use crate::script::limits::Halt;
 use crate::script::pass::Interceptor;
 use crate::script::value::ScriptResult;
-use crate::script::{Effect, Line};
+use crate::script::{Effect, Line, Permit};
+use crate::sensors::{Reader, Topic};
 use crate::store::{Query, Reason, Refusal, Store, Write, Written};
 
 pub const REFUSED: &str = "the test refused this write, as a fault";
 
-type Outside = Box<dyn Fn(&Effect) -> ScriptResult<Value>>;
+type Outside = Box<dyn Fn(&Effect, Option<&Permit>) -> ScriptResult<Value>>;
 
 /// What controllers, rules and the test have printed. Clones share it.
 #[derive(Clone, Default)]
@@ -37,6 +40,29 @@ impl Printed {
     }
 }
 
+/// What has happened in a test's made-up world, and has not woken its passes yet.
+pub enum News {
+    /// With the pass that has written or removed it.
+    File(PathBuf, Option<Reader>),
+    Output(Str),
+}
+
+impl News {
+    pub fn tell(&self, reconciler: &Reconciler) {
+        match self {
+            Self::File(path, author) => reconciler.tell_where(
+                |topic| topic.covers(path),
+                &format!("{} changed", path.display()),
+                author.as_ref(),
+            ),
+            Self::Output(program) => {
+                let is_its = |topic: &Topic| matches!(topic, Topic::Program(_, followed, _) if followed == program);
+                reconciler.tell_where(is_its, &format!("{program} wrote a line"), None)
+            }
+        }
+    }
+}
+
 pub struct FaultInjector {
     pub store: Store,
     pub history: RefCell<History>,
@@ -44,6 +70,7 @@ pub struct FaultInjector {
     /// How many writes controllers have tried.
     pub writes: Cell<usize>,
     pub printed: Printed,
+    pub news: RefCell<Vec<News>>,
     /// Stands in for every effect.
     outside: Outside,
     /// The one whose pass is running.
@@ -57,13 +84,14 @@ pub struct FaultInjector {
 }
 
 impl FaultInjector {
-    pub fn new(store: &Store, outside: impl Fn(&Effect) -> ScriptResult<Value> + 'static) -> Self {
+    pub fn new(store: &Store, outside: impl Fn(&Effect, Option<&Permit>) -> ScriptResult<Value> + 'static) -> Self {
         Self {
             store: store.clone(),
             history: History::begin(store).into(),
             faults: None.into(),
             writes: 0.into(),
             printed: Printed::default(),
+            news: RefCell::default(),
             outside: Box::new(outside),
             controller: RefCell::default(),
             met_fault: false.into(),
@@ -149,8 +177,8 @@ impl Interceptor for FaultInjector {
         Err(Halt::Crash)
     }
 
-    fn perform(&self, effect: &Effect) -> ScriptResult<Value> {
-        (self.outside)(effect)
+    fn perform(&self, effect: &Effect, permit: Option<&Permit>) -> ScriptResult<Value> {
+        (self.outside)(effect, permit)
     }
 
     fn print(&self, text: &str) {

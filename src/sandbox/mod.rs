@@ -134,6 +134,7 @@ impl Sandbox {
 
     /// Does one thing that is due, or else says when the next is.
     fn step(&mut self, check: Check) -> Result<Result<(), Option<Timestamp>>, SandboxError> {
+        self.injector.news.take().iter().for_each(|news| news.tell(&self.reconciler));
         let now = self.store.now();
         let has_work = |part: &Running| !part.actor.feed().is_empty() || part.due.is_some_and(|due| due <= now);
         let busy: Vec<usize> = (0..self.running.len()).filter(|at| has_work(&self.running[*at])).collect();

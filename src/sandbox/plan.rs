@@ -15,7 +15,7 @@ use crate::folder::{self, Drift, FILE_ANNOTATION, Remark};
 use crate::object::{Clock, Diagnostic, KindId, Object, ObjectKey, condition, time};
 use crate::reconcile::Failing;
 use crate::rules::Rules;
-use crate::script::{Script, ScriptSet, Sources};
+use crate::script::{self, Script, ScriptSet, Sources};
 use crate::store::disk::Snapshot;
 use crate::store::{Actor, Change, DeleteOptions, Environment, Feed, Query, RefusedWrite, Store, Subresource};
 
@@ -79,7 +79,8 @@ pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Pla
     let errors = [script_set.errors(), of_rules.errors, report.errors, refused, misfits].concat();
     let warnings = [report.warnings, of_rules.warnings].concat();
     let mut unknown = sandbox.reconciler.failing(usize::MAX);
-    unknown.retain(|failing| !built_in.iter().any(|script| script.name == failing.controller.as_str()));
+    let is_plain_built_in = |name: &str| built_in.iter().any(|it| it.name == name && it.controls.effects.is_empty());
+    unknown.retain(|failing| !is_plain_built_in(&failing.controller));
     unknown.retain(|failing| !failing.is_misfit);
     let changes = injector.history.borrow_mut().changes_after(0);
     let steps = steps(&store, &changes, &scripts);
@@ -103,8 +104,12 @@ pub(super) fn refused_writes(store: &Store, scripts: &[Arc<Script>], rules: &Rul
     sandbox.reconciler.refused_writes()
 }
 
+/// Files can be read.
 fn without_effects(store: &Store) -> Rc<FaultInjector> {
-    Rc::new(FaultInjector::new(store, |effect| Err(format!("it would {effect}, which a plan doesn't do").into())))
+    Rc::new(FaultInjector::new(store, |effect, permit| match permit {
+        Some(permit) if effect.only_reads_files() => Ok(script::perform(effect, permit, None)?),
+        _ => Err(format!("it would {effect}, which a plan doesn't do").into()),
+    }))
 }
 
 /// For each object, the sum of its changes, in the order in which they began.

@@ -41,7 +41,7 @@ impl WorkCounter {
         let scripts: Vec<_> = load(&Sources::default(), |_| true).into_iter().map(|(_, it)| it.unwrap()).collect();
         assert!(define_kinds(&store, &scripts).is_empty());
         crate::rules::Rules::enforce(&store, &scripts, |_| {});
-        let injector = Rc::new(FaultInjector::new(&store, |_| unreachable!("no built-in has effects")));
+        let injector = Rc::new(FaultInjector::new(&store, |_, _| unreachable!("none of these has effects")));
         let mut counter = Self(Sandbox::start(injector, &scripts, &[SCHEDULER, SIMULATOR], true));
         counter.apply("", 0);
         counter

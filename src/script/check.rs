@@ -24,7 +24,7 @@ pub fn check(
         scripts.iter().map(|it| &**it).filter(|it| with_built_ins || !it.is_built_in()).collect();
     let running: Vec<&Unit> = scripts.iter().flat_map(|script| script.unit.files()).collect();
     let paths = if with_built_ins { sources.paths() } else { sources.own_paths().collect() };
-    let is_other = |path: &&str| in_tests.is_some() && running.iter().all(|file| file.path != *path);
+    let is_other = |path: &&str| in_tests.is_some() && running.iter().all(|file| file.path != sources.target_of(path));
     let (mut compiler, mut others, mut errors) = (Compiler::new(sources, |_| false), Vec::new(), Vec::new());
     for path in paths.into_iter().filter(is_other) {
         compiler.compile(path).map_or_else(|error| errors.push(error), |unit| others.push(unit));
@@ -41,6 +41,11 @@ pub fn check(
     errors.extend(scripts.iter().flat_map(|script| denials_without_rules(script)));
     let entries: Vec<_> = scripts.iter().map(|script| script.entry()).collect();
     let mut findings = analysis::slips(&entries, &others, kinds, is_wanted);
+    // A built-in's own lines can only be at fault for what lies over them.
+    let is_users = |found: &Diagnostic| with_built_ins || !found.file.starts_with("built-in/");
+    [&mut findings.errors, &mut findings.warnings].into_iter().for_each(|list| list.retain(is_users));
+    errors.extend(running.iter().chain(&others).flat_map(|file| idle_overrides(sources, file)));
+    errors.extend(contested_paths(&scripts));
     findings.errors.append(&mut errors);
     findings.in_order()
 }
@@ -56,4 +61,56 @@ fn denials_without_rules(script: &Script) -> Vec<Diagnostic> {
         });
     }
     found
+}
+
+/// What an `EXTENDS` declares that replaces nothing, and that nothing uses.
+fn idle_overrides(sources: &Sources, file: &Unit) -> Vec<Diagnostic> {
+    const CALLED_BY_THE_HOST: [&str; 6] = ["reconcile", "finalize", "validate", "mutate", "migrate", "CONTROLS"];
+    let uses = |text: &str, name: &str| {
+        let code =
+            text.lines().map(|line| line.split_once("//").filter(|it| !it.0.contains('"')).map_or(line, |it| it.0));
+        let words = code.flat_map(|line| line.split(|it: char| !it.is_alphanumeric() && !"_:".contains(it)));
+        words
+            .filter(|word| {
+                word.trim_end_matches(':') == name
+                    || word.ends_with(&format!("::{name}")) && !word.starts_with("base::")
+            })
+            .count()
+    };
+    let is_imported = |name: &str| {
+        let texts = sources
+            .own_paths()
+            .filter(|path| sources.target_of(path) != file.path)
+            .filter_map(|it| sources.text(it)?.ok());
+        file.path.contains('/') && texts.into_iter().any(|text| text.contains(&format!("::{name}")))
+    };
+    let mut found = Vec::new();
+    for layer in file.layers.iter().filter(|layer| layer.extends) {
+        let is_used = |name: &str| {
+            let from_here = file.layers.iter().filter(|it| it.start >= layer.start).map(|it| uses(&it.text, name));
+            from_here.sum::<usize>() > 1 || is_imported(name) || CALLED_BY_THE_HOST.contains(&name)
+        };
+        for (name, at, near) in layer.additions.iter().filter(|(name, ..)| !is_used(name)) {
+            let hint = match near {
+                Some(near) if near == name => "the built-in's takes another number of parameters".into(),
+                Some(near) => format!("did you mean `{near}`?"),
+                None => "the built-in may have dropped it; docs/extending.md lists what can be replaced".into(),
+            };
+            let message = format!("`{name}` replaces nothing in {}, and nothing uses it", file.layers[0].label);
+            found.push(layer.at(*at, message).hint(hint));
+        }
+    }
+    found
+}
+
+/// Two scripts can't take the requests to one path.
+fn contested_paths(scripts: &[&Script]) -> Vec<Diagnostic> {
+    let takers =
+        Vec::from_iter(scripts.iter().filter_map(|script| Some((&script.controls.requests.as_ref()?.path, script))));
+    let contested = takers.iter().filter_map(|(path, script)| {
+        let (_, first) =
+            takers.iter().find(|(other, _)| other == path).filter(|(_, first)| first.name != script.name)?;
+        Some(script.at_controls(format!("the requests to {path} go to {}", first.name)).hint("choose another path"))
+    });
+    contested.collect()
 }

@@ -9,19 +9,25 @@ use rhai::{FnPtr, GlobalRuntimeState, Module, NativeCallContext, Position, Scope
 
 use super::engine::ENGINE;
 use super::error::ScriptError;
+use super::layers::{self, Layer};
 use super::limits::{self, Halt};
 use super::sources::{Origin, Sources, is_test_file};
 use super::value::ScriptResult;
-use super::{coverage, error, imports, observer, shared_map};
-use crate::object::{Diagnostic, nearest};
+use super::{as_written, coverage, error, imports, observer, shared_map};
+use crate::object::{Diagnostic, nearest, yaml};
 
 /// One compiled file.
 pub struct Unit {
     /// From the controllers folder, as in `lib/pods.rhai`.
     pub path: String,
-    /// The file as messages name it.
+    /// Its topmost layer as messages name it.
     pub label: String,
+    /// Most files are their only layer.
+    pub layers: Vec<Layer>,
+    /// Of all its layers, as one.
     pub text: Cow<'static, str>,
+    /// What Rhai calls that.
+    source: String,
     pub origin: Origin,
     /// As written, for checks and messages. What runs is `module`.
     pub ast: AST,
@@ -55,10 +61,18 @@ impl Unit {
         global
     }
 
-    /// A message about a place in this file, or in the import that `label` names.
-    pub fn at(&self, label: Option<&str>, position: Position, message: impl Into<String>) -> Diagnostic {
-        let file = self.files().into_iter().find(|file| Some(file.label.as_str()) == label).unwrap_or(self);
-        error::located(&file.label, Some(&file.text), position, message)
+    /// The layers of this file and of all that it imports.
+    pub fn all_layers(&self) -> impl Iterator<Item = &Layer> {
+        self.files().into_iter().flat_map(|file| &file.layers)
+    }
+
+    pub fn text_of(&self, label: &str) -> Option<&str> {
+        self.all_layers().find(|layer| layer.label == label).map(|layer| &*layer.text)
+    }
+
+    /// A message about a place in this file, or in the import that Rhai calls `source`.
+    pub fn at(&self, source: Option<&str>, position: Position, message: impl Into<String>) -> Diagnostic {
+        error::located(source.unwrap_or(&self.source), |label| self.text_of(label), position, message)
     }
 
     pub fn at_function(&self, name: &str, message: String) -> Diagnostic {
@@ -81,12 +95,12 @@ impl Unit {
 
     /// Called after each call into this file.
     pub fn report_slips(&self) {
-        fn source(file: &Unit) -> observer::Source<'_> {
-            let is_built_in = file.origin == Origin::BuiltIn;
-            observer::Source { label: &file.label, text: &file.text, is_built_in, is_test: file.is_test() }
+        fn source(layer: &Layer) -> observer::Source<'_> {
+            let Layer { label, text, is_built_in, path, .. } = layer;
+            observer::Source { label, text, is_built_in: *is_built_in, is_test: is_test_file(path) }
         }
         if observer::has_news() {
-            observer::report(&self.files().into_iter().map(source).collect::<Vec<_>>());
+            observer::report(&self.all_layers().map(source).collect::<Vec<_>>());
         }
     }
 
@@ -112,10 +126,7 @@ impl Unit {
     }
 
     fn explain(&self, error: EvalAltResult) -> ScriptError {
-        let files = self.files();
-        error::from_run(&self.label, error, |label| {
-            files.iter().find(|file| file.label == label).map(|file| &*file.text)
-        })
+        error::from_run(&self.source, error, |label| self.text_of(label))
     }
 }
 
@@ -179,43 +190,89 @@ impl<'a> Compiler<'a> {
     }
 
     pub fn compile(&mut self, path: &str) -> Result<Arc<Unit>, Diagnostic> {
-        self.build(path, Role::Main)
+        // An `EXTENDS` is compiled with the built-in that it names.
+        let target = self.sources.target_of(path);
+        if target != path && (Sources::built_in(target).is_none() || is_test_file(target)) {
+            return Err(self.no_such_built_in(path, target));
+        }
+        self.build(target, Role::Main)
+    }
+
+    fn no_such_built_in(&self, path: &str, target: &str) -> Diagnostic {
+        let (text, all) = (self.sources.text(path).and_then(Result::ok).unwrap_or_default(), Sources::default());
+        let name = target.trim_end_matches(".rhai");
+        let hint = match nearest(name, all.paths().iter().filter_map(|path| path.strip_suffix(".rhai"))) {
+            Some(meant) => format!("did you mean \"{meant}\"?"),
+            None => "name a built-in controller or module, as in \"app\" or \"lib/pods\"".into(),
+        };
+        let (line, column) = yaml::line_and_column(&text, text.find("EXTENDS").unwrap_or(0));
+        Diagnostic::new(self.sources.label(path), format!("there is no built-in {name:?} to extend"))
+            .at(line, column, Some(&text))
+            .hint(hint)
     }
 
     fn build(&mut self, path: &str, role: Role) -> Result<Arc<Unit>, Diagnostic> {
-        let label = self.sources.label(path);
-        let text = self.sources.text(path).unwrap_or_else(|| Err(Diagnostic::new(&label, "there is no such file")))?;
-        let parse = |code: &str| ENGINE.compile(code).map_err(|error| error::from_parse(&label, &text, &error));
-        let mut ast = parse(&text)?;
-        ast.set_source(label.as_str());
+        let mut layers = self.sources.layers(path)?;
+        let missing = || Diagnostic::new(self.sources.label(path), "there is no such file");
+        let label = layers.last().ok_or_else(missing)?.label.clone();
+        let parse_alone = |it: &Layer| {
+            ENGINE.compile(&it.text).map_err(|error| error::from_parse(&it.label, |_| Some(&it.text), &error))
+        };
+        let stacked = layers::stack(&mut layers, |layer| parse_alone(layer).map(|_| as_written::parse(&layer.text)))?;
+        let (source, text) = (layers::source_of(&layers), &stacked.text);
+        let text_of = |label: &str| layers.iter().find(|layer| layer.label == label).map(|layer| &*layer.text);
+        let parse = |code: &str| {
+            let mut ast = ENGINE.compile(code).map_err(|error| error::from_parse(&source, text_of, &error))?;
+            ast.set_source(source.as_str());
+            Ok(ast)
+        };
+        let ast = parse(text)?;
 
-        let mut imports = Vec::new();
-        let mut modules = Vec::new();
+        let (mut imports, mut modules) = (Vec::new(), Vec::new());
         for statement in ast.statements() {
             if let Stmt::Import(import, _) = statement
                 && let Expr::StringConstant(given, at) = &import.0
             {
-                let unit = self.import(given, |message| error::located(&label, Some(&text), *at, message))?;
+                let importer =
+                    layers.iter().rfind(|layer| Some(layer.start) < at.line()).map_or(path, |layer| &layer.path);
+                let unit = self.import(importer, given, |message| error::located(&source, text_of, *at, message))?;
                 modules.push((given.to_string(), unit.module.clone()));
                 imports.push((import.1.name.to_string(), unit));
             }
         }
 
-        let covered = (self.sources.is_covered && !is_test_file(path)).then(|| coverage::instrument(&label, &text));
-        let mut runnable = covered.as_deref().map_or(Ok(ast.clone()), parse)?;
+        let explain = |error| error::from_run(&source, error, text_of).diagnostic;
+        let (mut code, mut scope) = (Cow::Borrowed(&**text), Scope::new());
+        if self.sources.is_covered && !is_test_file(path) {
+            code = coverage::instrument(&source, &code).into();
+        }
+        if !stacked.replaced.is_empty() {
+            let first = self.evaluate(&parse(&stacked.exporting_final_values())?, Scope::new(), &modules, explain)?;
+            first
+                .iter_var()
+                .filter(|(name, _)| name.starts_with("final_"))
+                .for_each(|(name, value)| _ = scope.push_constant_dynamic(name, value.clone()));
+            code = stacked.with_final_values(&code).into();
+        }
+        let mut runnable = if code == *text { ast.clone() } else { parse(&code)? };
         if role == Role::Imported {
-            runnable = with_own_calls_renamed(&runnable, covered.as_deref().unwrap_or(&text), path, parse)?;
+            runnable = with_own_calls_renamed(&runnable, &code, path, parse)?;
         } else if declaration(&ast, "CONTROLS").is_some() {
             runnable.combine(parse("export CONTROLS;")?);
         }
-        runnable.set_source(label.as_str());
-        let module = self.evaluate(&runnable, modules, &label, &text)?;
-        let (origin, fields) = (self.sources.origin(path), self.fields.clone());
-        Ok(Arc::new(Unit { path: path.into(), label, text, origin, ast, imports, module, fields }))
+        runnable.set_source(source.as_str());
+        let module = self.evaluate(&runnable, scope, &modules, explain)?;
+        let (origin, fields, text) = (self.sources.origin(path), self.fields.clone(), stacked.text);
+        Ok(Arc::new(Unit { path: path.into(), label, layers, text, source, origin, ast, imports, module, fields }))
     }
 
-    fn import(&mut self, given: &str, fault: impl Fn(String) -> Diagnostic) -> Result<Arc<Unit>, Diagnostic> {
-        let path = format!("{}.rhai", given.trim_start_matches("./").trim_end_matches(".rhai"));
+    fn import(
+        &mut self,
+        importer: &str,
+        given: &str,
+        fault: impl Fn(String) -> Diagnostic,
+    ) -> Result<Arc<Unit>, Diagnostic> {
+        let path = self.sources.imported(importer, given);
         if self.sources.text(&path).is_none() {
             let paths = self.sources.paths();
             let hint = match nearest(given, paths.iter().filter_map(|path| path.strip_suffix(".rhai"))) {
@@ -243,29 +300,30 @@ impl<'a> Compiler<'a> {
     fn evaluate(
         &self,
         ast: &AST,
-        imports: Vec<(String, Arc<Module>)>,
-        label: &str,
-        text: &str,
+        mut scope: Scope,
+        imports: &[(String, Arc<Module>)],
+        explain: impl Fn(EvalAltResult) -> Diagnostic,
     ) -> Result<Arc<Module>, Diagnostic> {
         let mut global = ENGINE.new_global_runtime_state();
         global.lib.push(self.fields.clone());
-        let run = || Module::eval_ast_as_new_raw(&ENGINE, &mut Scope::new(), &mut global, ast);
-        let (module, halt) = imports::offering(imports, || limits::metered(run));
-        let explain =
-            |error: Box<EvalAltResult>| error::from_run(label, *error, |file| (file == label).then_some(text));
-        let module = module.map(Arc::new).map_err(|error| explain(error).diagnostic);
+        let run = || Module::eval_ast_as_new_raw(&ENGINE, &mut scope, &mut global, ast);
+        let (module, halt) = imports::offering(imports.into(), || limits::metered(run));
+        let module = module.map(Arc::new).map_err(|error| explain(*error));
         let Some(Halt::Limit(limit)) = halt else { return module };
-        let stopped = module.err().unwrap_or_else(|| Diagnostic::new(label, ""));
+        let stopped =
+            module.err().unwrap_or_else(|| explain(EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE)));
         Err(ScriptError::at_limit(stopped, limit).diagnostic)
     }
 }
 
-/// Where a file declares this variable or constant at its top.
+/// Where a file declares this variable or constant at its top: the last place that writes out a map, or else the first.
 fn declaration(ast: &AST, name: &str) -> Option<Position> {
-    ast.statements().iter().find_map(|statement| match statement {
-        Stmt::Var(variable, ..) if variable.0.name == name => Some(variable.0.pos),
+    let all = ast.statements().iter().filter_map(|statement| match statement {
+        Stmt::Var(variable, ..) if variable.0.name == name => Some(variable),
         _ => None,
-    })
+    });
+    let written = all.clone().rfind(|variable| matches!(variable.1, Expr::Map(..) | Expr::DynamicConstant(..)));
+    written.or(all.clone().next()).map(|variable| variable.0.pos)
 }
 
 /// Rhai remembers which function a name meant, without regard to the file that the call is in. So that a module and

@@ -11,11 +11,13 @@ use super::compile::{self, Compiler, Unit};
 use super::controls::Controls;
 use super::needs::{Act, Need};
 use super::pass::{Controller, Names};
+use super::requests::RequestControls;
 use super::sources::{Origin, Sources, is_test_file};
 use super::value::{ScriptResult, to_map};
 use super::{engine, limits};
 use crate::kinds::{Kind, Registry};
 use crate::object::{Diagnostic, KindId, Object, Str};
+use crate::store::Store;
 
 pub struct Script {
     pub name: Str,
@@ -47,11 +49,11 @@ pub fn load(sources: &Sources, wanted: impl Fn(&str) -> bool) -> Loaded {
     let mut loaded = Loaded::new();
     for name in names {
         let script = Script::compile(&mut compiler, sources, name).map(Arc::new);
-        let own_kinds = script.as_ref().map(|script| script.controls.kind_names()).unwrap_or_default();
+        let own = script.as_ref().ok().cloned();
         loaded.push((name.into(), script));
         if let Some(alias) = sources.alias_of_shadowed(name).filter(|alias| wanted(alias))
             && let Ok(built_in) = Script::compile(&mut compiler, sources, &alias)
-            && !built_in.controls.kind_names().split(',').any(|kind| own_kinds.split(',').any(|own| own == kind))
+            && !own.is_some_and(|own| own.controls.shares_kind_with(&built_in.controls))
         {
             loaded.push((alias.into(), Ok(Arc::new(built_in))));
         }
@@ -84,7 +86,7 @@ pub fn load_those(sources: &Sources, wanted: impl Fn(&str) -> bool) -> (Vec<Arc<
 
 impl Script {
     fn compile(compiler: &mut Compiler, sources: &Sources, name: &str) -> Result<Self, Diagnostic> {
-        let unit = compiler.compile(&format!("{name}.rhai"))?;
+        let unit = compiler.compile(&sources.path_of(name))?;
         let fault = |message: &str, hint: &str| Diagnostic::new(&unit.label, message).hint(hint);
         // The name goes into finalizers and labels.
         let is_inner = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
@@ -168,6 +170,14 @@ impl Script {
     /// The version of a kind in which it gets its objects.
     pub fn version_of(&self, kinds: &Registry, kind: KindId) -> Option<Arc<Kind>> {
         kinds.find(&self.controls.api_version, kind.name()).or_else(|| kinds.by_id(kind))
+    }
+
+    /// The object that a request to this path is for, if it is one of this script's.
+    pub fn addressee(&self, store: &Store, path: &str) -> Option<(&RequestControls, Object)> {
+        let requests = self.controls.requests.as_ref()?;
+        let ((namespace, name), kind) = (requests.target(path)?, store.kinds().by_id(self.controls.kind?)?);
+        let object = store.find(kind.id, if kind.namespaced { namespace } else { "" }, name)?;
+        (self.controls.selects(&object) && !object.is_terminating()).then_some((requests, object))
     }
 
     pub fn has_had_name(&self, name: &str) -> bool {

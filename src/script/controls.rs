@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::effect::Effects;
 use super::options::{Wake, filter, names, only_keys, selector};
+use super::requests::RequestControls;
 use super::rule_controls::{self, RuleControls};
 use super::schema;
 use crate::object::{Filter, KindId, Map, Object, Selector, Str, Value};
 
 const DEFAULT_MAX_OBJECTS: usize = 50_000;
 const KEYS: [&str; 5] = ["apiVersion", "kind", "labels", "fields", "serial"];
-const FOR_PASSES: [&str; 5] = ["wake", "max_objects", "effects", "migrate", "renamed_from"];
+const FOR_PASSES: [&str; 6] = ["wake", "max_objects", "effects", "requests", "migrate", "renamed_from"];
 
 pub struct Controls {
     /// `None` for every kind, and for a rule's list of kinds.
@@ -26,6 +27,7 @@ pub struct Controls {
     /// The most objects of its making that may exist at once.
     pub max_objects: usize,
     pub effects: Effects,
+    pub requests: Option<RequestControls>,
     /// Whether its `migrate` brings old objects up to date.
     pub migrates: bool,
     /// The names that the script says it has had before.
@@ -66,6 +68,9 @@ impl Controls {
         if let Some(key) = ["serial", "migrate", "scale"].into_iter().find(is_mistyped) {
             return Err(format!("`{key}` is true or false"));
         }
+        if kind.is_none() && controls.contains("requests") {
+            return Err("a script that takes `requests` is for one kind".into());
+        }
         // A rule for a kind of somebody else's must not define that kind.
         let definition = if kind.is_some() { schema::implied_by(controls)? } else { None };
         Ok(Self {
@@ -77,6 +82,7 @@ impl Controls {
             serial: controls["serial"].is_true(),
             max_objects,
             effects: Effects::parse(&controls["effects"])?,
+            requests: RequestControls::parse(&controls["requests"])?,
             migrates: controls["migrate"].is_true(),
             renamed_from: names(&controls["renamed_from"]).ok_or("`renamed_from` is a list of scripts' names")?,
             definition: definition.filter(|_| has_reconcile || describes_kind),
@@ -94,6 +100,14 @@ impl Controls {
             }
             (None, _) => "*".into(),
         }
+    }
+
+    pub fn shares_kind_with(&self, other: &Self) -> bool {
+        let listed = |it: &Self| Vec::from_iter(it.rules.iter().flat_map(|rules| rules.kinds.clone()));
+        let names = |it: &Self, kind: KindId| it.kind == Some(kind) || listed(it).iter().any(|name| name.matches(kind));
+        self.kind.is_some_and(|kind| names(other, kind))
+            || other.kind.is_some_and(|kind| names(self, kind))
+            || listed(self).iter().any(|name| listed(other).contains(name))
     }
 
     pub fn selects(&self, object: &Object) -> bool {

@@ -8,10 +8,11 @@ use rhai::{ASTNode, Expr, FuncRegistration, INT, Module, Position, Stmt, StmtBlo
 use serde::Serialize;
 
 use super::as_written::{self, functions_of, visit};
+use super::layers;
 
 const PROBE: &str = "__ran";
 
-/// Each file's label, and for each line on which a statement starts, whether one has run.
+/// What Rhai calls each file, and for each line on which a statement starts, whether one has run.
 static FILES: Mutex<Vec<(String, BTreeMap<usize, bool>)>> = Mutex::new(Vec::new());
 
 #[derive(Serialize)]
@@ -24,13 +25,17 @@ pub struct FileCoverage {
 
 /// Of the files that have been compiled since the last call, in order.
 pub fn take() -> Vec<FileCoverage> {
-    let mut files = std::mem::take(&mut *FILES.lock());
-    files.sort();
-    let summed = |(file, lines): (String, BTreeMap<usize, bool>)| {
-        let missed = lines.iter().filter(|(_, has_run)| !**has_run).map(|(line, _)| *line).collect();
-        FileCoverage { file, lines: lines.len(), missed }
-    };
-    files.into_iter().map(summed).collect()
+    let mut files = BTreeMap::<String, FileCoverage>::new();
+    for (source, lines) in std::mem::take(&mut *FILES.lock()) {
+        for ((file, line), has_run) in lines.into_iter().map(|(line, has_run)| (layers::place(&source, line), has_run))
+        {
+            let covered =
+                files.entry(file.into()).or_insert(FileCoverage { file: file.into(), lines: 0, missed: Vec::new() });
+            covered.lines += 1;
+            covered.missed.extend((!has_run).then_some(line));
+        }
+    }
+    files.into_values().collect()
 }
 
 pub fn functions() -> Module {
@@ -44,7 +49,7 @@ pub fn functions() -> Module {
 }
 
 /// The same script, on the same lines, which notes the lines that run.
-pub fn instrument(label: &str, text: &str) -> String {
+pub fn instrument(source: &str, text: &str) -> String {
     let mut lines: Vec<Vec<char>> = text.split('\n').map(|line| line.chars().collect()).collect();
     // By the line that each stands for: the line and the offset at which it goes.
     let mut probes = BTreeMap::<usize, (usize, usize)>::new();
@@ -58,8 +63,8 @@ pub fn instrument(label: &str, text: &str) -> String {
         visit(&statements, |node| blocks_of(node).into_iter().for_each(|it| add(it.position(), it.statements())));
     }
     let mut files = FILES.lock();
-    let file = files.iter().position(|(known, _)| known == label).unwrap_or_else(|| {
-        files.push((label.into(), probes.keys().map(|line| (*line, false)).collect()));
+    let file = files.iter().position(|(known, _)| known == source).unwrap_or_else(|| {
+        files.push((source.into(), probes.keys().map(|line| (*line, false)).collect()));
         files.len() - 1
     });
     let mut probes: Vec<_> = probes.into_iter().map(|(line, at)| (at, line)).collect();

@@ -3,8 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use super::options::only_keys;
-use crate::object::{Map, Str, Value};
+use super::options::{names, only_keys};
+use crate::object::{self, Map, Object, Str, Value};
+use crate::sensors::{Glob, Reader, Topic};
 
 /// What `effects` in `CONTROLS` declares.
 #[derive(Clone, Default)]
@@ -13,27 +14,108 @@ pub struct Effects {
     pub origins: Vec<String>,
     pub programs: Vec<Str>,
     pub folders: Vec<PathBuf>,
+    /// The fields of the script's object that name further origins, and further folders or files.
+    pub origin_fields: Vec<object::Path>,
+    pub folder_fields: Vec<object::Path>,
+}
+
+/// Who asks for an effect, and what it may do.
+pub struct Permit {
+    pub reader: Reader,
+    /// Where relative paths start.
+    pub project: PathBuf,
+    /// With what the object's fields name.
+    pub effects: Effects,
+}
+
+pub struct HttpRequest {
+    pub method: Str,
+    pub url: Str,
+    pub headers: Map,
+    pub body: Str,
+    /// In PEM. Empty for the system's.
+    pub authorities: Str,
+    pub timeout: Duration,
+}
+
+#[derive(Clone)]
+pub struct Command {
+    pub program: Str,
+    pub args: Vec<Str>,
+    pub env: Map,
 }
 
 pub enum Effect {
-    Http { method: Str, url: Str, headers: Map, body: Str, timeout: Duration },
-    Run { program: Str, args: Vec<Str>, stdin: Str, env: Map, timeout: Duration },
-    ReadFile(PathBuf),
-    WriteFile(PathBuf, Str),
-    RemoveFile(PathBuf),
+    Http(HttpRequest),
+    Run {
+        command: Command,
+        stdin: Str,
+        timeout: Duration,
+    },
+    /// The lines before `from` are done with.
+    Follow {
+        command: Command,
+        from: u64,
+    },
+    /// A value can't hold bytes, so those come as base64.
+    ReadFile {
+        path: PathBuf,
+        as_bytes: bool,
+    },
+    FileInfo(PathBuf),
     ListFiles(PathBuf),
+    FindFiles {
+        glob: Glob,
+        afresh: bool,
+    },
+    WriteFile {
+        path: PathBuf,
+        content: Vec<u8>,
+        mode: Option<u32>,
+    },
+    RemoveFile(PathBuf),
 }
 
 /// Without a query, arguments or contents, which may hold a key.
 impl std::fmt::Display for Effect {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
-            Self::Http { method, url, .. } => write!(f, "send {method} {}", url.split('?').next().unwrap_or_default()),
-            Self::Run { program, .. } => write!(f, "run {program}"),
-            Self::ReadFile(path) => write!(f, "read {}", path.display()),
-            Self::WriteFile(path, _) => write!(f, "write {}", path.display()),
-            Self::RemoveFile(path) => write!(f, "remove {}", path.display()),
+            Self::Http(it) => write!(f, "send {} {}", it.method, it.url.split('?').next().unwrap_or_default()),
+            Self::Run { command, .. } => write!(f, "run {}", command.program),
+            Self::Follow { command, .. } => write!(f, "follow {}", command.program),
+            Self::ReadFile { path, .. } => write!(f, "read {}", path.display()),
+            Self::FileInfo(path) => write!(f, "look at {}", path.display()),
             Self::ListFiles(path) => write!(f, "list {}", path.display()),
+            Self::FindFiles { glob, .. } => write!(f, "find {}", glob.pattern.display()),
+            Self::WriteFile { path, .. } => write!(f, "write {}", path.display()),
+            Self::RemoveFile(path) => write!(f, "remove {}", path.display()),
+        }
+    }
+}
+
+impl Command {
+    pub fn id(&self) -> u64 {
+        object::hash_of((&self.program, &self.args, Value::from(self.env.clone()).to_string()))
+    }
+
+    pub fn topic(&self, reader: &Reader) -> Topic {
+        Topic::Program(reader.clone(), self.program.clone(), self.id())
+    }
+}
+
+impl Effect {
+    pub fn only_reads_files(&self) -> bool {
+        matches!(self, Self::ReadFile { .. } | Self::FileInfo(_) | Self::ListFiles(_) | Self::FindFiles { .. })
+    }
+
+    /// What it subscribes the pass to.
+    pub fn topic(&self, reader: &Reader) -> Option<Topic> {
+        match self {
+            Self::ReadFile { path, .. } | Self::FileInfo(path) => Some(Topic::File(path.clone())),
+            Self::ListFiles(path) => Some(Topic::Folder(path.clone())),
+            Self::FindFiles { glob, .. } => Some(Topic::Glob(glob.clone())),
+            Self::Follow { command, .. } => Some(command.topic(reader)),
+            Self::Http(_) | Self::Run { .. } | Self::WriteFile { .. } | Self::RemoveFile(_) => None,
         }
     }
 }
@@ -56,7 +138,17 @@ impl Effects {
         if effects.is_null() {
             return Ok(Self::default());
         }
-        only_keys(effects.as_map().ok_or(FORM)?, &["http", "programs", "folders"], "`effects`")?;
+        only_keys(effects.as_map().ok_or(FORM)?, &["http", "programs", "folders", "from_object"], "`effects`")?;
+        const FROM_OBJECT: &str =
+            "`effects.from_object` lists fields, as in #{ http: [\"spec.url\"], folders: [\"spec.path\"] }";
+        let from_object = &effects["from_object"];
+        if !from_object.is_null() {
+            only_keys(from_object.as_map().ok_or(FROM_OBJECT)?, &["http", "folders"], "`effects.from_object`")?;
+        }
+        let fields = |key: &str| -> Result<Vec<object::Path>, String> {
+            let field = |path: &Str| path.parse().map_err(|error| format!("in `effects.from_object`: {error}"));
+            names(&from_object[key]).ok_or(FROM_OBJECT)?.iter().map(field).collect()
+        };
         let texts = |key: &str| match &effects[key] {
             Value::Null => Ok(Vec::new()),
             list => {
@@ -71,11 +163,29 @@ impl Effects {
             origins: texts("http")?.iter().map(origin).collect::<Result<_, _>>()?,
             programs: texts("programs")?,
             folders: texts("folders")?.iter().map(folder).collect::<Result<_, _>>()?,
+            origin_fields: fields("http")?,
+            folder_fields: fields("folders")?,
         })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.origins.is_empty() && self.programs.is_empty() && self.folders.is_empty()
+        self.origins.is_empty()
+            && self.programs.is_empty()
+            && self.folders.is_empty()
+            && self.origin_fields.is_empty()
+            && self.folder_fields.is_empty()
+    }
+
+    /// With what this object's fields name. A field that is empty names nothing, and not the whole project.
+    pub fn for_object(&self, object: &Object) -> Self {
+        let mut all = self.clone();
+        for field in &self.origin_fields {
+            field.for_each(object, |url| all.origins.extend(origin_of(url.str())));
+        }
+        for field in &self.folder_fields {
+            field.for_each(object, |path| all.folders.extend(plain(path.str()).filter(|_| !path.str().is_empty())));
+        }
+        all
     }
 
     /// The declared folder that holds `path`.
@@ -89,24 +199,30 @@ impl Effects {
     pub fn allow(&self, effect: &Effect) -> Result<(), String> {
         let refuse =
             |key: &str, what: &str| Err(format!("{what:?} is not declared; add it to `effects.{key}` in CONTROLS"));
+        let within = |path: &Path, folder: &Path| match self.folder_of(path) {
+            Some(_) => Ok(()),
+            None if folder == Path::new("") => refuse("folders", "."),
+            None => refuse("folders", &folder.to_string_lossy()),
+        };
         match effect {
-            Effect::Http { url, .. } => match origin_of(url) {
+            Effect::Http(request) => match origin_of(&request.url) {
                 Some(origin) if self.origins.contains(&origin) => Ok(()),
                 Some(origin) => refuse("http", &origin),
                 None => Err("that is not a valid http or https URL".into()),
             },
-            Effect::Run { program, .. } if !self.programs.contains(program) => refuse("programs", program),
-            Effect::Run { env, .. } => match env.keys().find(|name| *name == "PATH" || name.starts_with("LD_")) {
-                Some(name) => Err(format!("`env` can't set {name}, which would change what program runs")),
-                None => Ok(()),
-            },
-            Effect::ListFiles(path) if self.folder_of(path).is_none() => refuse("folders", &path.to_string_lossy()),
-            Effect::ReadFile(path) | Effect::WriteFile(path, _) | Effect::RemoveFile(path)
-                if self.folder_of(path).is_none() =>
-            {
-                refuse("folders", &path.parent().unwrap_or(path).to_string_lossy())
+            Effect::Run { command, .. } | Effect::Follow { command, .. } => {
+                match command.env.keys().find(|name| *name == "PATH" || name.starts_with("LD_")) {
+                    _ if !self.programs.contains(&command.program) => refuse("programs", &command.program),
+                    Some(name) => Err(format!("`env` can't set {name}, which would change what program runs")),
+                    None => Ok(()),
+                }
             }
-            _ => Ok(()),
+            Effect::ListFiles(path) => within(path, path),
+            Effect::FindFiles { glob, .. } => within(&glob.pattern, &glob.base()),
+            Effect::ReadFile { path, .. }
+            | Effect::FileInfo(path)
+            | Effect::WriteFile { path, .. }
+            | Effect::RemoveFile(path) => within(path, path.parent().unwrap_or(path)),
         }
     }
 }

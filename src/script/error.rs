@@ -2,6 +2,7 @@
 
 use rhai::{EvalAltResult, LexError, ParseError, ParseErrorType, Position};
 
+use super::layers;
 use super::limits::Limit;
 use super::value::to_value;
 use crate::object::{Diagnostic, Value};
@@ -36,16 +37,20 @@ pub struct ScriptError {
     pub slip: Option<Box<Slip>>,
 }
 
-pub fn located(file: &str, text: Option<&str>, position: Position, message: impl Into<String>) -> Diagnostic {
+/// `source` is as Rhai has it, and `text_of` finds a file's text by its label.
+pub fn located<'a>(
+    source: &str,
+    text_of: impl Fn(&str) -> Option<&'a str>,
+    position: Position,
+    message: impl Into<String>,
+) -> Diagnostic {
+    let (file, line) = layers::place(source, position.line().unwrap_or(usize::MAX));
     let diagnostic = Diagnostic::new(file, message);
-    match position.line() {
-        Some(line) => diagnostic.at(line, position.position().unwrap_or(1), text),
-        None => diagnostic,
-    }
+    if position.is_none() { diagnostic } else { diagnostic.at(line, position.position().unwrap_or(1), text_of(file)) }
 }
 
-pub fn from_parse(file: &str, text: &str, error: &ParseError) -> Diagnostic {
-    let diagnostic = located(file, Some(text), error.position(), error.err_type().to_string());
+pub fn from_parse<'a>(source: &str, text_of: impl Fn(&str) -> Option<&'a str>, error: &ParseError) -> Diagnostic {
+    let diagnostic = located(source, text_of, error.position(), error.err_type().to_string());
     let place = diagnostic.place.as_ref();
     let rest: String =
         place.and_then(|at| Some(at.text.as_ref()?.chars().skip(at.column - 1).collect())).unwrap_or_default();
@@ -104,11 +109,12 @@ pub fn from_run<'a>(file: &str, mut error: EvalAltResult, text_of: impl Fn(&str)
     // From the inside out. A function that calls itself is named once.
     for frame in frames.iter().rev().map(|(file, position)| (file, position.line())) {
         if !seen.contains(&frame) {
-            notes.push(format!("called from {}:{}", frame.0, frame.1.unwrap_or_default()));
+            let (file, line) = layers::place(frame.0, frame.1.unwrap_or_default());
+            notes.push(format!("called from {file}:{line}"));
             seen.push(frame);
         }
     }
-    let placed = |message| Diagnostic { notes, ..located(&file, text_of(&file), position, message) };
+    let placed = |message| Diagnostic { notes, ..located(&file, &text_of, position, message) };
     let (class, message, hint) = match &error {
         EvalAltResult::ErrorStackOverflow(_) => return ScriptError::at_limit(placed(String::new()), Limit::Calls),
         EvalAltResult::ErrorRuntime(thrown, _) => {

@@ -7,7 +7,6 @@ use rhai::{FnAccess, FnCallExpr};
 
 use super::compile::{Unit, for_each_call};
 use super::engine::ENGINE;
-use super::error::located;
 use crate::object::{Diagnostic, nearest};
 
 /// For each name, the numbers of arguments that it takes.
@@ -56,7 +55,7 @@ pub fn lint(unit: &Unit, extra: &Signatures) -> Vec<Diagnostic> {
             None if is_method => method_fault(unit, call, &own, extra),
             None => fault(call, call.args.len(), &[&own, extra, &NATIVE]),
         };
-        found.extend(fault.map(|(message, hint)| located(&unit.label, Some(&unit.text), at, message).hint(hint)));
+        found.extend(fault.map(|(message, hint)| unit.at(None, at, message).hint(hint)));
     });
     found.sort_by_key(|diagnostic| diagnostic.place.as_ref().map(|place| (place.line, place.column)));
     found.dedup();

@@ -18,6 +18,7 @@ pub enum Act {
     Patch(String),
     Delete,
     Evict,
+    Bind,
     /// The rest are about the controller's own object.
     SetStatus,
     /// It names the object as another's owner.

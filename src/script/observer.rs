@@ -8,8 +8,9 @@ use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use rhai::{FuncRegistration, ImmutableString, Module, NativeCallContext, Position};
+use rhai::{FuncRegistration, ImmutableString, Module, NativeCallContext};
 
+use super::layers;
 use crate::kinds::{Form, Kind, Registry, Schema};
 use crate::object::{Diagnostic, Findings, Map, Str, Value, nearest};
 
@@ -39,7 +40,8 @@ enum Described {
 #[derive(PartialEq)]
 struct Slip {
     file: String,
-    at: Position,
+    line: usize,
+    column: usize,
     message: String,
     hint: Option<String>,
     /// `None` unless it is a read.
@@ -119,8 +121,10 @@ pub fn missed(map: &Map, key: &str, call: &NativeCallContext) {
 }
 
 fn note(call: &NativeCallContext, message: String, hint: Option<String>, field: Option<Str>) {
+    let Some(line) = call.call_position().line() else { return };
+    let (file, line) = layers::place(call.call_source().unwrap_or_default(), line);
     let slip =
-        Slip { file: call.call_source().unwrap_or_default().into(), at: call.call_position(), message, hint, field };
+        Slip { file: file.into(), line, column: call.call_position().position().unwrap_or(1), message, hint, field };
     SLIPS.with_borrow_mut(|slips| slips.extend((slips.len() < MOST_SLIPS && !slips.contains(&slip)).then_some(slip)));
 }
 
@@ -143,9 +147,8 @@ pub fn report(files: &[Source]) {
     let own: Vec<Slip> =
         SLIPS.with_borrow_mut(|slips| slips.extract_if(.., |it| !is_on() || file_of(it).is_some()).collect());
     for slip in own {
-        let Some((file, line)) = file_of(&slip).filter(|file| !file.is_built_in).zip(slip.at.line()) else { continue };
-        let found =
-            Diagnostic::new(file.label, slip.message).at(line, slip.at.position().unwrap_or(1), Some(file.text));
+        let Some(file) = file_of(&slip).filter(|file| !file.is_built_in) else { continue };
+        let found = Diagnostic::new(file.label, slip.message).at(slip.line, slip.column, Some(file.text));
         let found = Diagnostic { hint: slip.hint, ..found };
         match slip.field {
             None if is_choice(&found) => {}

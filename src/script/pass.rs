@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::controls::Controls;
-use super::effect::Effect;
+use super::effect::{Effect, Permit};
 use super::error::{ScriptError, Slip};
 use super::limits::{self, Halt};
 use super::observer;
@@ -19,6 +19,7 @@ use super::value::ScriptResult;
 use super::write_log::{Line, WriteLog};
 use crate::kinds::{Kind, Registry};
 use crate::object::{KindId, Object, ObjectKey, Str, Value};
+use crate::sensors::{Sensors, Topic};
 use crate::store::{Query, Refusal, Store, Write, Written};
 
 /// No object is of this kind. A pass whose write a rule has refused reads it, and is woken when the rules change.
@@ -26,10 +27,24 @@ pub fn all_rules() -> Query {
     Query::all(KindId::new("", "rule"))
 }
 
+/// Nor of this one. A pass that reads it is woken when another's starts or stops failing.
+pub fn failing_passes() -> Query {
+    Query::all(KindId::new("", "failing pass"))
+}
+
 /// Whoever runs the pass hears of its reads as it goes.
 pub trait ReadTracker {
     /// Called before the read, so that no change slips between the two.
     fn subscribe(&self, query: &Query, wake: &Wake);
+
+    /// The same for something outside the store.
+    fn listen(&self, topic: &Topic);
+
+    /// `None` in a sandbox.
+    fn sensors(&self) -> Option<Arc<Sensors>>;
+
+    /// By object, why its last pass failed.
+    fn script_errors(&self) -> HashMap<ObjectKey, String>;
 }
 
 /// What a test or a plan puts between a script and everything else, to fake it or to inject faults.
@@ -45,7 +60,8 @@ pub trait Interceptor {
     /// An error stands for a crash.
     fn write(&self, store: &Store, write: Write, line: Option<&Line>) -> Result<Result<Written, Refusal>, Halt>;
 
-    fn perform(&self, effect: &Effect) -> ScriptResult<Value>;
+    /// There is no permit in a test's own code.
+    fn perform(&self, effect: &Effect, permit: Option<&Permit>) -> ScriptResult<Value>;
 
     fn print(&self, text: &str);
 }
@@ -57,11 +73,17 @@ pub struct Memory {
     pub(super) scratch: Value,
     /// For each child, a hash of what was last ensured and of the version that came of it.
     pub(super) ensured: HashMap<ObjectKey, u64>,
+    /// By a hash of each command that it follows, the number of the first line that no pass has dealt with.
+    pub(super) next_lines: Vec<(u64, u64)>,
 }
 
 impl Memory {
+    pub(super) fn next_line_of(&self, command: u64) -> u64 {
+        self.next_lines.iter().rfind(|(own, _)| *own == command).map_or(0, |(_, next)| *next)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.scratch.is_null() && self.ensured.is_empty()
+        self.scratch.is_null() && self.ensured.is_empty() && self.next_lines.is_empty()
     }
 }
 
@@ -172,6 +194,8 @@ pub struct Pass {
     /// By uid, what `list` gave while an option of its filter was `()`, with that option. The pass may not delete these.
     pub(super) unfiltered: HashMap<Str, &'static str>,
     pub(super) secrets: Secrets,
+    /// What `memory.next_lines` becomes if the pass ends well.
+    pub(super) lines_taken: Vec<(u64, u64)>,
 }
 
 #[derive(Clone, Debug)]
@@ -236,6 +260,7 @@ impl Pass {
             wanted_children: HashSet::default(),
             unfiltered: HashMap::default(),
             secrets: Secrets::default(),
+            lines_taken: Vec::new(),
         })
     }
 

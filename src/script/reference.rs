@@ -23,6 +23,72 @@ impl Function {
     }
 }
 
+/// The reference opens with these, in this order.
+const MOST_USED: [&str; 20] = [
+    "ensure",
+    "prune",
+    "children",
+    "lookup",
+    "list",
+    "set_status",
+    "set_condition",
+    "event",
+    "patch",
+    "delete",
+    "deny",
+    "now",
+    "wake_after",
+    "has_come",
+    "health",
+    "where",
+    "pluck",
+    "merged",
+    "read_file",
+    "write_file",
+];
+/// It ends with these, each of which was made for one or two built-in controllers.
+const SPECIALISTS: [&str; 10] = [
+    "gather",
+    "hash_number",
+    "of_address_family",
+    "portion_down",
+    "portion_up",
+    "reshape",
+    "shard",
+    "template_with_defaults",
+    "tolerates",
+    "total_resources",
+];
+const SPECIAL_HEADINGS: [&str; 2] = ["Text sets", "Index sets"];
+
+pub type Chapter = (&'static str, Vec<Function>);
+
+/// The whole reference. `in_tests` has the functions that only tests have.
+pub fn chapters(in_tests: Module) -> Vec<Chapter> {
+    let mut chapters = Vec::<Chapter>::new();
+    for (heading, module) in documented().into_iter().chain([("In tests", in_tests)]) {
+        match chapters.iter_mut().find(|(known, _)| *known == heading) {
+            Some((_, functions)) => functions.extend(functions_of(module)),
+            None => chapters.push((heading, functions_of(module))),
+        }
+    }
+    let mut take = |name: &&str| {
+        let mut lists = chapters.iter_mut().map(|(_, functions)| functions);
+        lists.find_map(|functions| functions.extract_if(.., |it| it.name == *name).next())
+    };
+    let first = ("The twenty that most scripts need", MOST_USED.iter().filter_map(&mut take).collect());
+    let specialists = ("Specialists", SPECIALISTS.iter().filter_map(&mut take).collect());
+    let (last, usual): (Vec<_>, Vec<_>) =
+        chapters.into_iter().partition(|(heading, _)| SPECIAL_HEADINGS.contains(heading));
+    [first]
+        .into_iter()
+        .chain(usual)
+        .chain([specialists])
+        .chain(last)
+        .filter(|(_, functions)| !functions.is_empty())
+        .collect()
+}
+
 /// These functions as a `.d.rhai` file.
 pub fn definitions<'a>(functions: impl IntoIterator<Item = &'a Function>) -> String {
     let mut text = String::from("module static;\n");

@@ -43,14 +43,17 @@ pub fn run_pass(
         }
         steps(script, if migrates { &[] } else { &misfits }, &function)
     };
-    let (pass, result, halt) = pass.enter(|| catch_unwind(AssertUnwindSafe(work)));
+    let (mut pass, result, halt) = pass.enter(|| catch_unwind(AssertUnwindSafe(work)));
     script.unit.report_slips();
     let mut error = match (halt, result) {
         (Some(Halt::Conflict), _) => return (pass, PassOutcome::Conflict),
         (Some(Halt::Crash), _) => return (pass, PassOutcome::Crash),
         (Some(Halt::NamespaceTerminating), _) => return (pass, PassOutcome::Done),
         (_, Ok(result)) => match script.unit.failure(function.get(), result, halt) {
-            Ok(None) => return (pass, PassOutcome::Done),
+            Ok(None) => {
+                pass.memory.next_lines = std::mem::take(&mut pass.lines_taken);
+                return (pass, PassOutcome::Done);
+            }
             Ok(Some(error)) | Err(error) => error,
         },
         (_, Err(_)) => Box::new(ScriptError::internal(&script.unit.label)),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::controller::{Script, load};
 use super::definition::define_kinds;
 use super::renames;
-use super::sources::{Origin, Sources};
+use super::sources::Sources;
 use crate::object::{Diagnostic, Map, Str};
 use crate::store::Store;
 
@@ -72,7 +72,7 @@ impl ScriptSet {
     fn remember(&self, store: &Store) {
         for (name, entry) in &self.entries {
             if let (Some(script), None) = (&entry.script, &entry.error) {
-                let own = script.unit.files().into_iter().filter(|file| file.origin != Origin::BuiltIn);
+                let own = script.unit.all_layers().filter(|layer| !layer.is_built_in);
                 let texts: Map = own.map(|file| (&file.path, Str::unique(&file.text))).collect();
                 store.set_note(LAST_GOOD, name, (!texts.is_empty()).then(|| texts.into()));
             }

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 
+use super::layers::Layer;
+use super::layout::{self, Layout};
 use crate::object::Diagnostic;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/controllers");
@@ -14,15 +16,21 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/controllers");
 const LARGEST_FILE: u64 = 1 << 20;
 const DEEPEST_FOLDER: usize = 8;
 /// The built-ins that the first release lacked. A user's script may have had such a name before, and for another kind.
-const LATER_BUILT_INS: [&str; 3] = ["limitrange", "pod-security", "statefulset-name"];
+const LATER_BUILT_INS: [&str; 6] =
+    ["alert", "file", "limitrange", "pod-security", "statefulset-name", "webhookrequest"];
 /// After the name of a built-in that runs beside a user's script of its name.
 pub const SHADOWED: &str = ".built-in";
+
+/// Starts the line that `setpoint controllers eject` puts at the end of a copy.
+pub const EJECTED: &str = "// Ejected from Setpoint ";
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Origin {
     BuiltIn,
     /// A user's file that differs from the built-in of its name.
     Replacement,
+    /// A built-in with a user's `EXTENDS` over it.
+    Extension,
     User,
 }
 
@@ -31,6 +39,7 @@ impl Origin {
         match self {
             Self::BuiltIn => "built-in",
             Self::Replacement => "replaces built-in",
+            Self::Extension => "extends built-in",
             Self::User => "user",
         }
     }
@@ -43,6 +52,8 @@ pub struct Sources {
     folder: PathBuf,
     /// A file that can't be read is here too, with the reason.
     own: BTreeMap<String, Result<String, String>>,
+    /// What the files say of themselves, as of the last change to `own`.
+    layout: Layout,
     /// Whether they are compiled so as to note the lines that run.
     pub is_covered: bool,
 }
@@ -74,7 +85,7 @@ impl Sources {
                 _ => {}
             }
         }
-        Ok(sources)
+        Ok(sources.with_unsaved([]))
     }
 
     /// The built-ins with these files over them.
@@ -86,6 +97,8 @@ impl Sources {
     pub fn with_unsaved(&self, files: impl IntoIterator<Item = (String, String)>) -> Self {
         let mut sources = self.clone();
         sources.own.extend(files.into_iter().map(|(path, text)| (path, Ok(text))));
+        sources.layout =
+            Layout::of(sources.own.iter().map(|(path, text)| (path.as_str(), text.as_deref().unwrap_or(""))));
         sources
     }
 
@@ -103,16 +116,73 @@ impl Sources {
 
     /// The name under which the built-in that this script of the user's hides can still run.
     pub fn alias_of_shadowed(&self, name: &str) -> Option<String> {
-        let is_hidden = LATER_BUILT_INS.contains(&name) && self.origin(&format!("{name}.rhai")) == Origin::Replacement;
+        let is_hidden = LATER_BUILT_INS.contains(&name) && self.origin(&self.path_of(name)) == Origin::Replacement;
         is_hidden.then(|| format!("{name}{SHADOWED}"))
     }
 
     pub fn origin(&self, path: &str) -> Origin {
-        match (self.own.get(path), Self::built_in(path)) {
-            (Some(own), Some(ours)) if own.as_deref() != Ok(ours) => Origin::Replacement,
-            (_, Some(_)) => Origin::BuiltIn,
-            (_, None) => Origin::User,
+        match Self::built_in(path) {
+            _ if self.layout.extensions.values().any(|target| target == path) && !self.replaces(path) => {
+                Origin::Extension
+            }
+            _ if self.replaces(path) => Origin::Replacement,
+            Some(_) => Origin::BuiltIn,
+            None => Origin::User,
         }
+    }
+
+    /// Whether the user has a file at a built-in's path that is neither an unchanged copy nor an extension.
+    fn replaces(&self, path: &str) -> bool {
+        let differs = |(own, ours): (&Result<String, String>, &str)| own.as_deref().map(without_mark) != Ok(ours);
+        self.own.get(path).zip(Self::built_in(path)).is_some_and(differs) && !self.layout.extensions.contains_key(path)
+    }
+
+    /// The file that this one's `EXTENDS` names, or else itself.
+    pub fn target_of<'a>(&'a self, path: &'a str) -> &'a str {
+        self.layout.extensions.get(path).map_or(path, String::as_str)
+    }
+
+    /// The texts that make up a file, the lowest first. A user's module lies over the built-in of its name, and each
+    /// `EXTENDS` over that. Empty if there is no such file.
+    pub fn layers(&self, path: &str) -> Result<Vec<Layer>, Diagnostic> {
+        let own = |path: &str| {
+            let layer = |text| Layer::new(path, self.label(path), text, self.origin(path) == Origin::BuiltIn);
+            self.text(path).transpose().map(|text| text.map(layer))
+        };
+        let extending = self.layout.extensions.iter().filter(|(_, target)| *target == path).map(|(path, _)| path);
+        let built_in = Self::built_in(path).map(|text| Layer::new(path, format!("built-in/{path}"), text.into(), true));
+        let mut layers = Vec::from_iter(match self.origin(path) {
+            Origin::BuiltIn | Origin::User if !self.layout.extensions.contains_key(path) => own(path)?,
+            Origin::Replacement if !path.contains('/') => None,
+            _ => built_in,
+        });
+        layers.extend(if self.replaces(path) { own(path)? } else { None });
+        for path in extending.filter(|_| Self::built_in(path).is_some()) {
+            layers.extend(own(path)?.map(|layer| Layer { is_built_in: false, extends: true, ..layer }));
+        }
+        Ok(layers)
+    }
+
+    /// The file that an `import` in `importer` means. A package's own files come first.
+    pub fn imported(&self, importer: &str, given: &str) -> String {
+        let path = layout::file_named(given);
+        let inside = self.layout.package_of(importer).map(|package| format!("{package}/{path}"));
+        self.target_of(&inside.filter(|inside| self.own.contains_key(inside)).unwrap_or(path)).to_owned()
+    }
+
+    /// The folder of the package that a file is in.
+    pub fn package_of<'a>(&self, path: &'a str) -> Option<&'a str> {
+        self.layout.package_of(path)
+    }
+
+    /// Of a controller's main file.
+    pub fn path_of(&self, name: &str) -> String {
+        self.layout.packaged.get(name).cloned().unwrap_or_else(|| format!("{name}.rhai"))
+    }
+
+    /// Whether any of the user's files changes what a built-in does.
+    pub fn changes_built_ins(&self) -> bool {
+        self.own_paths().any(|path| Self::built_in(self.target_of(path)).is_some())
     }
 
     /// The file as messages name it.
@@ -145,11 +215,20 @@ impl Sources {
     /// The names of the controllers, in order.
     pub fn controllers(&self) -> Vec<&str> {
         let is_controller = |name: &&str| !name.contains('/') && !name.ends_with(".test");
+        // A file whose `EXTENDS` names nothing stays, so that its error is told.
+        let is_apart = |path: &&str| Self::built_in(path).is_some() || Self::built_in(self.target_of(path)).is_none();
+        let at_top = self.paths().into_iter().filter(is_apart).filter_map(|path| path.strip_suffix(".rhai"));
         let mut names: Vec<_> =
-            self.paths().into_iter().filter_map(|path| path.strip_suffix(".rhai")).filter(is_controller).collect();
+            at_top.filter(is_controller).chain(self.layout.packaged.keys().map(String::as_str)).collect();
         names.sort_unstable();
         names
     }
+}
+
+/// A copy as it was before `eject` marked it.
+pub fn without_mark(text: &str) -> &str {
+    let mark = text.rfind(EJECTED).filter(|at| text[*at..].lines().count() == 1 && text[..*at].ends_with("\n\n"));
+    mark.map_or(text, |at| &text[..at - 1])
 }
 
 pub fn is_test_file(path: &str) -> bool {

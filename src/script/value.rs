@@ -69,6 +69,15 @@ pub fn to_map(dynamic: &Dynamic) -> ScriptResult<Map> {
     }
 }
 
+/// Of a text or a blob. `what` names it in an error.
+pub fn to_bytes(dynamic: &Dynamic, what: &str) -> ScriptResult<Vec<u8>> {
+    let of_text = dynamic.as_immutable_string_ref().map(|text| text.as_bytes().to_vec());
+    of_text.or_else(|_| dynamic.as_blob_ref().map(|blob| blob.clone())).map_err(|_| match dynamic.is_unit() {
+        true => format!("{what} is text or a blob, and not (); something that was read may be missing").into(),
+        false => format!("{what} is text or a blob; `to_json` and `to_yaml` make text of other values").into(),
+    })
+}
+
 fn convert(dynamic: &Dynamic, levels_left: usize, room: &mut Room) -> ScriptResult<Value> {
     room.take(Room::NODE)?;
     if let Some(map) = dynamic.read_lock::<Map>() {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use rhai::NativeCallContext;
 
+use super::layers;
 use crate::object::{Map, ObjectKey, Str, Value};
 
 const MOST_RECORDS: usize = 12;
@@ -18,7 +19,8 @@ pub struct Line {
 
 impl Line {
     pub fn of(call: &NativeCallContext) -> Option<Self> {
-        Some(Self { file: call.call_source()?.into(), number: call.call_position().line()? })
+        let (file, number) = layers::place(call.call_source()?, call.call_position().line()?);
+        Some(Self { file: file.into(), number })
     }
 }
 

@@ -68,6 +68,13 @@ impl Project {
         fs::rename(draft, target).unwrap();
     }
 
+    /// A project with a copy of one of `examples/`.
+    pub fn from_example(name: &str) -> Self {
+        let (project, example) = (Self::new(), format!("{}/examples/{name}/.", env!("CARGO_MANIFEST_DIR")));
+        assert!(Command::new("cp").args(["-r", &example]).arg(project.path("")).status().unwrap().success());
+        project
+    }
+
     /// Empty if there is no such file.
     pub fn read(&self, relative: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(relative)).unwrap_or_default()).into_owned()

@@ -15,7 +15,7 @@ use crate::daemon::Choice;
 use crate::folder::portable;
 use crate::kinds::Registry;
 use crate::object::{Diagnostic, Map, Object, yaml};
-use crate::script::{self, Origin, Script};
+use crate::script::{self, Script};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -111,12 +111,15 @@ impl Bundle {
 fn local_dependencies(script: &Script) -> Vec<Diagnostic> {
     static HOST: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"\bimage"?\s*[:=]\s*["`]host[":`]"#).expect("valid"));
     let mut found = Vec::new();
-    for file in script.unit.files().into_iter().filter(|file| file.origin != Origin::BuiltIn) {
+    for file in script.unit.all_layers().filter(|layer| !layer.is_built_in) {
         found.extend(HOST.find_iter(&file.text).map(|at| {
             let (line, column) = yaml::line_and_column(&file.text, at.start());
             let message = "a Pod with `image: host` can't start on a cluster";
             Diagnostic::new(&file.label, message).at(line, column, None).hint("name a container image")
         }));
+    }
+    if script.controls.requests.is_some() {
+        found.push(script.at_controls("its `requests` are taken only on one machine, and not on a cluster".into()));
     }
     if !script.controls.effects.is_empty() {
         let message = "its effects will start in the Pod, whose files, programs and 127.0.0.1 are not this machine's";

@@ -10,7 +10,7 @@ use crate::cli::Failure;
 use crate::daemon::cluster::registration::Registration;
 use crate::kinds::Registry;
 use crate::object::{Map, Value};
-use crate::script::{Origin, Script};
+use crate::script::Script;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const LARGEST_CONFIG_MAP: usize = 1 << 20;
@@ -22,7 +22,7 @@ pub type Files<'a> = BTreeMap<&'a str, &'a str>;
 
 /// The user's files that these scripts are made of. The built-in ones are in the image.
 pub fn files(scripts: &[Arc<Script>]) -> Result<Files<'_>, Failure> {
-    let own = scripts.iter().flat_map(|script| script.unit.files()).filter(|file| file.origin != Origin::BuiltIn);
+    let own = scripts.iter().flat_map(|script| script.unit.all_layers()).filter(|layer| !layer.is_built_in);
     let files: Files = own.map(|file| (&*file.path, &*file.text)).collect();
     match files.values().map(|text| text.len()).sum() {
         size @ LARGEST_CONFIG_MAP.. => Err(Failure::new(format!(

@@ -112,6 +112,7 @@ impl Rights {
                 self.grant(on, "eviction", &["create"]);
                 self.grant(on, "", &["get"]);
             }
+            Act::Bind => self.grant(on, "binding", &["create"]),
             Act::SetStatus => self.grant(on, status, &["update"]),
             // Some clusters ask for this before they let a child hold up its owner's deletion.
             Act::Own => self.grant(on, "finalizers", &["update"]),

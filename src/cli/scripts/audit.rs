@@ -4,7 +4,6 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{ask, plan};
-use crate::cli::client::{Client, ClientError};
 use crate::cli::output::{Output, Style, Table, counted, print_json};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::rules::{Rules, Violation};
@@ -33,11 +32,10 @@ struct Report<'a> {
 
 impl Audit {
     pub fn run(self, folders: &Folders) -> Outcome {
-        let violations: Vec<Violation> =
-            match Client::connect(&folders.state).and_then(|client| client.get("/version", &[]).map(|_| client)) {
-                Err(ClientError::NotRunning { .. }) => from_state(folders)?,
-                client => ask(&client?, "/setpoint/v1/audit", &[])?,
-            };
+        let violations: Vec<Violation> = match super::running_daemon(folders)? {
+            Some(client) => ask(&client, "/setpoint/v1/audit", &[])?,
+            None => from_state(folders)?,
+        };
         if self.output.is_json() {
             print_json(&Report { violations: &violations });
         } else {

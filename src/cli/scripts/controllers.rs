@@ -3,7 +3,6 @@
 use clap::{Args, Subcommand};
 
 use super::{ask, eject, functions, new};
-use crate::cli::client::{Client, ClientError};
 use crate::cli::output::{Output, Style, Table, print_json, print_line};
 use crate::cli::{Failure, Folders, Outcome};
 use crate::daemon::controllers::{Report, describe};
@@ -16,7 +15,7 @@ Examples:
   setpoint controllers eject deployment Copy a built-in out, to read or change it
   setpoint controllers list             Which script is failing, or costly";
 
-/// List, start, eject and compare controller scripts
+/// List, start, eject, compare and upgrade controller scripts
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Controllers {
@@ -31,6 +30,7 @@ enum Command {
     New(new::New),
     Eject(eject::Eject),
     Diff(eject::Diff),
+    Upgrade(eject::Upgrade),
     Functions(functions::Functions),
 }
 
@@ -41,6 +41,7 @@ impl Controllers {
             Command::New(command) => command.run(folders),
             Command::Eject(command) => command.run(folders),
             Command::Diff(command) => command.run(folders),
+            Command::Upgrade(command) => command.run(folders),
             Command::Functions(command) => command.run(),
         }
     }
@@ -58,10 +59,7 @@ fn from_files(folders: &Folders) -> Result<Report, Failure> {
 }
 
 fn list(folders: &Folders, output: &Output) -> Outcome {
-    let daemon = match Client::connect(&folders.state).and_then(|client| client.get("/version", &[]).map(|_| client)) {
-        Err(ClientError::NotRunning { .. }) => None,
-        client => Some(client?),
-    };
+    let daemon = super::running_daemon(folders)?;
     let report = match &daemon {
         Some(client) => ask(client, "/setpoint/v1/controllers", &[])?,
         None => from_files(folders)?,

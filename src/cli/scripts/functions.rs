@@ -6,7 +6,7 @@ use crate::cli::output::{Painter, Style, print_json, print_line};
 use crate::cli::{Failure, Outcome};
 use crate::object::nearest;
 use crate::sandbox::testing;
-use crate::script::reference::{self, Function};
+use crate::script::reference::{self, Chapter};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,12 +40,9 @@ enum Format {
     Json,
 }
 
-type Chapter = (&'static str, Vec<Function>);
-
 impl Functions {
     pub fn run(self) -> Outcome {
-        let modules = reference::documented().into_iter().chain([("In tests", testing::functions())]);
-        let mut chapters: Vec<Chapter> = modules.map(|(title, it)| (title, reference::functions_of(it))).collect();
+        let mut chapters = reference::chapters(testing::functions());
         if let Some(name) = &self.name {
             let names = || chapters.iter().flat_map(|(_, functions)| functions).map(|it| it.name.as_str());
             if !names().any(|known| known == name) {

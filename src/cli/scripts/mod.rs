@@ -22,7 +22,7 @@ use std::sync::Arc;
 use clap::{Args, Subcommand};
 use parking_lot::Mutex;
 
-use super::client::Client;
+use super::client::{Client, ClientError};
 use super::output::{clean, print_line};
 use super::{Failure, Folders, Outcome};
 use crate::script::{limits, watch_operators};
@@ -83,6 +83,13 @@ fn write_new(files: &[(impl AsRef<Path>, impl AsRef<str>)], remedy: &str) -> Out
         print_line(format_args!("wrote {}", clean(&path.to_string_lossy())));
     }
     Ok(())
+}
+
+fn running_daemon(folders: &Folders) -> Result<Option<Client>, Failure> {
+    match Client::connect(&folders.state).and_then(|client| client.get("/version", &[]).map(|_| client)) {
+        Err(ClientError::NotRunning { .. }) => Ok(None),
+        client => Ok(Some(client?)),
+    }
 }
 
 fn ask<T: serde::de::DeserializeOwned>(client: &Client, path: &str, query: &[(&str, &str)]) -> Result<T, Failure> {

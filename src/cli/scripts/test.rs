@@ -91,8 +91,7 @@ impl Test {
         }
         let covered = self.coverage.then(|| suite.coverage(self.built_in));
         if self.names.is_empty() {
-            sources.is_covered = false;
-            suite.slips(&sources, &results).into_iter().for_each(|slip| add(&mut results, slip));
+            suite.slips(&results).into_iter().for_each(|slip| add(&mut results, slip));
         }
         let failed = results.iter().filter(|result| result.failure.is_some()).count();
         match covered {
@@ -123,9 +122,17 @@ impl Test {
             Failure::Exit(1)
         })?;
         let chooses = |name: &str, test: &crate::sandbox::testing::Test| {
-            let subject = name.rsplit('/').next().unwrap_or(name).trim_end_matches(".rhai").trim_end_matches(".test");
-            let is_file = files.iter().any(|file| file.strip_suffix(".test.rhai") == Some(subject));
-            if is_file { test.subject() == subject } else { test.name.contains(name) }
+            // A file is named with or without its folder, and a package stands for all of its files.
+            let given = name.trim_end_matches(".rhai").trim_end_matches(".test").trim_end_matches('/');
+            let is_named = |subject: &str| {
+                let ends = |it: &str| format!("/{given}").ends_with(&format!("/{it}"));
+                ends(subject)
+                    || subject.split_once('/').is_some_and(|(package, own)| {
+                        ends(package) || own == given || subject.replace('/', ".") == given
+                    })
+            };
+            let is_file = files.iter().any(|file| is_named(file.trim_end_matches(".test.rhai")));
+            if is_file { is_named(test.subject()) } else { test.name.contains(name) }
         };
         if let Some(name) = self.names.iter().find(|name| !suite.tests.iter().any(|test| chooses(name, test))) {
             return Err(Failure::new(format!("no test file or test is named like {name:?}")));

@@ -123,8 +123,14 @@ async fn lead(
         if tracing::enabled!(tracing::Level::DEBUG) {
             stops.push(threads::drive("log", &store, log::Narrator::new(&store))?);
         }
-        let (_, endpoints, stop) =
-            controllers::start(&store, &settings.controllers, settings.choice.clone(), settings.workers).await?;
+        let (_, endpoints, stop) = controllers::start(
+            &store,
+            (&settings.controllers, &settings.state),
+            settings.choice.clone(),
+            settings.workers,
+            None,
+        )
+        .await?;
         stops.push(stop);
         monitor.serve(endpoints);
         if settings.choice.includes_built_in("root-ca") {

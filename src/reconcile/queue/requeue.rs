@@ -9,7 +9,7 @@ use super::Queue;
 use crate::reconcile::task::{Cause, ControllerId, PassRecord, Stage, TaskId, Trigger};
 use crate::reconcile::{Cost, Job, Ran, loops};
 use crate::script::ErrorClass;
-use crate::script::pass::{Pass, PassOutcome, Subject};
+use crate::script::pass::{Pass, PassOutcome, Subject, failing_passes};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const FIRST_RETRY_OF_CONFLICT: Duration = Duration::from_millis(2);
@@ -41,7 +41,9 @@ impl Queue {
         reads.dedup();
         reads.shrink_to_fit();
         self.set_reads(id, reads);
+        self.listeners.end_pass(id, ran.as_ref().is_none_or(|ran| matches!(ran.outcome, PassOutcome::Done)));
         self.set_stage(id, Stage::Idle);
+        let was_failing = self.task(id).is_failing();
         let has_let_go = |ran: &Ran| {
             let is_left =
                 |subject: &Subject| job.script.lacks_labels(subject.latest()) && !job.script.is_for(subject.latest());
@@ -51,6 +53,9 @@ impl Queue {
         if let Some(ran) = ran {
             self.account(self.task(id).controller, &job, &ran);
             self.requeue(job, ran, now);
+        }
+        if was_failing != self.task(id).is_failing() {
+            self.wake_readers(&failing_passes(), &Cause::Failures, Some(id), now);
         }
         let task = self.task(id);
         if task.is_gone || !(stays || task.trigger.is_some()) {
@@ -157,6 +162,7 @@ impl Queue {
         }
         if drops_reads {
             self.set_reads(id, Vec::new());
+            self.listeners.forget(id);
         }
         self.set_timer(id, timer);
     }

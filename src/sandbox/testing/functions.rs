@@ -87,11 +87,12 @@ pub mod functions {
     }
 
     /// As `apply`, for a file or a whole folder of manifests. The path starts beside the controllers folder, as in
-    /// `"manifests/web.yaml"`.
+    /// `"manifests/web.yaml"`, or in the test's package if the file is there.
     #[rhai_fn(return_raw, volatile)]
     pub fn apply_file(path: &str) -> ScriptResult<Dynamic> {
         let run = TestRun::current()?;
-        let path = run.project.join(path);
+        let in_package = run.package.as_ref().map(|package| package.join(path)).filter(|path| path.exists());
+        let path = in_package.unwrap_or_else(|| run.project.join(path));
         if path.is_dir() {
             let (_, report) = folder::apply_folder(&run.store, &path);
             let waits = report
@@ -229,21 +230,6 @@ pub mod functions {
         run.sandbox()?.restart();
         run.injector.history.borrow_mut().remark("the test restarted the controllers".into());
         Ok(())
-    }
-
-    /// Answers the controllers' `http` calls. `answer` gets `#{ method, url, headers, body, json }` and gives
-    /// `#{ status, headers, body, json }` or any part of it, or throws for a server that doesn't answer. Files need no
-    /// fake: in a test they are kept in memory, where the test's own `read_file` and `write_file` reach them too.
-    #[rhai_fn(return_raw, volatile)]
-    pub fn fake_http(answer: FnPtr) -> ScriptResult<()> {
-        TestRun::current().map(|run| drop(run.fakes.http.replace(Some(answer))))
-    }
-
-    /// Answers the controllers' `run` calls. `answer` gets the program and its arguments, and gives
-    /// `#{ code, stdout, stderr }` or any part of it.
-    #[rhai_fn(return_raw, volatile)]
-    pub fn fake_run(answer: FnPtr) -> ScriptResult<()> {
-        TestRun::current().map(|run| drop(run.fakes.run.replace(Some(answer))))
     }
 
     /// Under `--faults` a test must end with as many objects of each kind as it does without. This exempts one kind.

@@ -12,7 +12,7 @@ use crate::sandbox::injector::FaultInjector;
 use crate::script::limits::Halt;
 use crate::script::pass::Interceptor;
 use crate::script::value::ScriptResult;
-use crate::script::{Effect, Line};
+use crate::script::{Effect, Line, Permit};
 use crate::store::{Query, Reason, Refusal, Store, Write, Written};
 
 pub struct Invariant {
@@ -95,8 +95,8 @@ impl Interceptor for AtVersion {
         Ok(Err(Refusal::new(Reason::Forbidden, "an invariant can only read")))
     }
 
-    fn perform(&self, effect: &Effect) -> ScriptResult<Value> {
-        self.injector.perform(effect)
+    fn perform(&self, effect: &Effect, permit: Option<&Permit>) -> ScriptResult<Value> {
+        self.injector.perform(effect, permit)
     }
 
     fn print(&self, text: &str) {

@@ -1,5 +1,6 @@
 //! Runs the functions of `NAME.test.rhai` files, each in a sandbox of its own.
 
+mod fake_files;
 mod fakes;
 mod functions;
 mod invariants;
@@ -17,7 +18,7 @@ use self::run::TestRun;
 use super::faults::Faults;
 use crate::object::{Diagnostic, KindId};
 use crate::script::compile::{Compiler, Unit};
-use crate::script::{self, Origin, Script, Sources, coverage, define_kinds, is_test_file, lint, load_all, reference};
+use crate::script::{self, Script, Sources, coverage, define_kinds, is_test_file, lint, load_all, reference};
 use crate::store::disk::Snapshot;
 use crate::store::{Environment, Store};
 
@@ -30,6 +31,7 @@ static FUNCTIONS: LazyLock<Arc<Module>> = LazyLock::new(|| Arc::new(functions())
 pub fn functions() -> Module {
     let mut all = exported_module!(functions::functions);
     all.combine_flatten(exported_module!(rule_functions::functions));
+    all.combine_flatten(exported_module!(fakes::functions));
     all
 }
 
@@ -54,6 +56,7 @@ pub struct Suite {
     scripts: Vec<Arc<Script>>,
     /// Where `apply_file` starts.
     project: PathBuf,
+    sources: Sources,
     /// What every test begins with: the namespaces, the scripts' kinds and a Node.
     initial_state: OnceLock<Result<Snapshot, Diagnostic>>,
     pub tests: Vec<Test>,
@@ -127,15 +130,17 @@ impl Suite {
             return Err(Diagnostic::in_order(errors));
         }
         let project = sources.folder().parent().map(PathBuf::from).unwrap_or_default();
-        Ok(Self { scripts, project, initial_state: OnceLock::new(), tests })
+        Ok(Self { scripts, project, sources: sources.clone(), initial_state: OnceLock::new(), tests })
     }
 
     /// The errors that `check` finds in the scripts, each as a test that has failed. Those are left out that one of these
     /// tests has failed on already, or has looked for.
-    pub fn slips(&self, sources: &Sources, results: &[TestResult]) -> Vec<TestResult> {
+    pub fn slips(&self, results: &[TestResult]) -> Vec<TestResult> {
+        let mut sources = self.sources.clone();
+        sources.is_covered = false;
         let store = Store::in_memory(Environment::default());
         define_kinds(&store, &self.scripts);
-        let found = script::check(sources, &self.scripts, &store.kinds().with_metrics(), Some(&SIGNATURES), false);
+        let found = script::check(&sources, &self.scripts, &store.kinds().with_metrics(), Some(&SIGNATURES), false);
         let failed = |error: Diagnostic| TestResult {
             file: error.file.clone(),
             name: "check".into(),
@@ -155,9 +160,8 @@ impl Suite {
 
     /// Of the files that the controllers and rules are made of.
     pub fn coverage(&self, with_built_ins: bool) -> Vec<coverage::FileCoverage> {
-        let files = || self.scripts.iter().flat_map(|script| script.unit.files());
-        let is_wanted =
-            |label: &str| files().any(|it| it.label == label && (with_built_ins || it.origin != Origin::BuiltIn));
+        let layers = || self.scripts.iter().flat_map(|script| script.unit.all_layers());
+        let is_wanted = |label: &str| layers().any(|it| it.label == label && (with_built_ins || !it.is_built_in));
         coverage::take().into_iter().filter(|covered| is_wanted(&covered.file)).collect()
     }
 

@@ -21,7 +21,7 @@ use crate::script::compile::{self, Unit};
 use crate::script::limits::{self, Halt};
 use crate::script::pass::{Interceptor, Pass};
 use crate::script::value::ScriptResult;
-use crate::script::{Effect, Line, Script, ScriptError, define_kinds, observer};
+use crate::script::{Effect, Line, Permit, Script, ScriptError, define_kinds, observer};
 use crate::store::disk::Snapshot;
 use crate::store::{Environment, Query, Refusal, Store, Write, Written};
 
@@ -35,6 +35,8 @@ pub struct TestRun {
     pub injector: Rc<FaultInjector>,
     pub unit: Arc<Unit>,
     pub project: PathBuf,
+    /// The folder of the package that the test is in.
+    pub package: Option<PathBuf>,
     pub fakes: Fakes,
     pub rules: Arc<Rules>,
     pub invariants: RefCell<Vec<Rc<Invariant>>>,
@@ -80,7 +82,7 @@ impl TestRun {
             return Err(error);
         }
         Rules::enforce(&store, scripts, |_| {});
-        let injector = FaultInjector::new(&store, |_| Err("no test has begun, so nothing is faked yet".into()));
+        let injector = FaultInjector::new(&store, |_, _| Err("no test has begun, so nothing is faked yet".into()));
         let mut sandbox = Sandbox::start(Rc::new(injector), scripts, &[SCHEDULER, SIMULATOR], true);
         let before_any_test = |message| Diagnostic::new("before any test", message);
         sandbox.run_until(START, &|| Ok(())).map_err(|error| diagnose(error, before_any_test))?;
@@ -89,7 +91,7 @@ impl TestRun {
 
     pub fn new(suite: &Suite, test: &Test, initial_state: &Snapshot, seed: u64) -> Rc<Self> {
         let store = Store::from_snapshot(initial_state.clone(), environment(seed));
-        let injector = Rc::new(FaultInjector::new(&store, |effect| Self::current()?.fake(effect)));
+        let injector = Rc::new(FaultInjector::new(&store, |effect, permit| Self::current()?.fake(effect, permit)));
         let (mut runtime, printed) = (test.unit.runtime(), injector.printed.clone());
         runtime.lib.insert(0, FUNCTIONS.clone());
         Rc::new(Self {
@@ -99,6 +101,7 @@ impl TestRun {
             injector,
             unit: test.unit.clone(),
             project: suite.project.clone(),
+            package: suite.sources.package_of(&test.unit.path).map(|package| suite.sources.folder().join(package)),
             fakes: Fakes::default(),
             invariants: RefCell::default(),
             may_vary: RefCell::default(),
@@ -227,8 +230,8 @@ impl Interceptor for WithoutFaults {
         Ok(self.0.commit(write, line))
     }
 
-    fn perform(&self, effect: &Effect) -> ScriptResult<Value> {
-        self.0.perform(effect)
+    fn perform(&self, effect: &Effect, permit: Option<&Permit>) -> ScriptResult<Value> {
+        self.0.perform(effect, permit)
     }
 
     fn print(&self, text: &str) {

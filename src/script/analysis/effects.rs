@@ -12,17 +12,40 @@ impl Flow<'_> {
     /// The call's result, if it is an effect.
     pub fn effect(&mut self, call: &Call) -> Option<Shape> {
         let [text, number] = [Sort::Text, Sort::Number].map(Shape::of);
+        let texts = |names: &[&str]| names.iter().map(|name| Shape::entry(name, None, text.clone())).collect::<Shape>();
+        let file = texts(&["path", "name", "type", "mode"])
+            .with(&Shape::record([("size", number.clone()), ("modified", number.clone())]));
         let (key, target, result) = match (call.name, call.arguments.len()) {
             ("http", 2 | 3) => {
-                let (headers, json) = (Shape::keyed(&text, &text), Shape::unknown());
-                ("http", 1, Shape::record([("status", number), ("headers", headers), ("body", text), ("json", json)]))
+                let headers = [("headers", &text), ("all_headers", &Shape::list(text.clone()))]
+                    .map(|(name, it)| (name, Shape::keyed(&text, it)));
+                let rest = Shape::record([("status", number), ("json", Shape::unknown())]);
+                ("http", 1, texts(&["body", "base64"]).with(&Shape::record(headers)).with(&rest))
             }
-            ("run", 2 | 3) => {
-                ("programs", 0, Shape::record([("code", number), ("stdout", text.clone()), ("stderr", text)]))
+            ("run", 2 | 3) => (
+                "programs",
+                0,
+                texts(&["stdout", "stderr", "stdout_base64", "stderr_base64"]).with(&Shape::record([("code", number)])),
+            ),
+            ("follow", 2 | 3) => {
+                let (lines, running) = (Shape::list(text), Shape::of(Sort::Flag));
+                (
+                    "programs",
+                    0,
+                    Shape::record([
+                        ("lines", lines),
+                        ("dropped", number.clone()),
+                        ("running", running),
+                        ("code", number),
+                    ]),
+                )
             }
-            ("read_file", 1) => ("folders", 0, text),
-            ("list_files", 1) => ("folders", 0, Shape::list(text)),
-            ("write_file", 2) | ("remove_file", 1) => ("folders", 0, Shape::of(Sort::Unit)),
+            ("read_file", 1 | 2) => ("folders", 0, text),
+            ("read_bytes", 1 | 2) => ("folders", 0, Shape::unknown()),
+            ("file_info", 1 | 2) => ("folders", 0, file),
+            ("list_files", 1 | 2) => ("folders", 0, Shape::list(text)),
+            ("find_files", 1 | 2) => ("folders", 0, Shape::list(file)),
+            ("write_file", 2 | 3) | ("remove_file", 1) => ("folders", 0, Shape::of(Sort::Unit)),
             _ => return None,
         };
         if self.is_in_rule {
@@ -43,6 +66,9 @@ impl Flow<'_> {
 
 /// What has to be declared under `key`, and whether that holds for all that `target` may be.
 fn undeclared(effects: &Effects, key: &str, target: &Shape) -> Option<(String, bool)> {
+    if key == "http" && !effects.origin_fields.is_empty() || key == "folders" && !effects.folder_fields.is_empty() {
+        return None;
+    }
     let missing = |text: &str| {
         let (start, is_whole) = text.split_once(HOLE).map_or((text, true), |(start, _)| (start, false));
         // Of a text that is only partly known, what comes before its last slash counts.

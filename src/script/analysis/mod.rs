@@ -188,13 +188,19 @@ impl<'a> Flow<'a> {
         }
     }
 
-    /// The paths in `fields`, `wake` and `columns`.
+    /// The paths that `CONTROLS` has.
     fn check_controls(&mut self) {
         let Some((_, main)) = self.script else { return };
         let declared = self.globals(main).iter().rfind(|it| it.name == "CONTROLS").map(|it| it.shape.clone());
         let (declared, subject) = (declared.unwrap_or_default(), self.subject.clone());
         self.check_filter(&subject, &declared.field("fields"));
         self.check_paths(&subject, &declared.field("wake"));
+        let from_object = declared.field("effects").field("from_object");
+        for fields in
+            [from_object.field("http"), from_object.field("folders"), declared.field("requests").field("secret_from")]
+        {
+            self.check_paths(&subject, &Shape::list(fields.clone()).with(&fields));
+        }
         let columns = declared.field("columns").item();
         for (path, spot) in columns.texts.iter().chain(&columns.field("path").texts) {
             // A column may be JSONPath, which is followed as far as it is a plain path too.

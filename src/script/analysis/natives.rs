@@ -119,6 +119,16 @@ impl Flow<'_> {
                 let rollout = Shape::record(counts).with(&Shape::record([("complete", flag)]));
                 Shape::record([("status", text.clone()), ("message", text), ("rollout", rollout)])
             }
+            "make_certificate" => Shape::record([("certificate", text.clone()), ("key", text)]),
+            "read_certificate" => Shape::record([
+                ("subject", text.clone()),
+                ("issuer", text.clone()),
+                ("names", Shape::list(text.clone())),
+                ("sha256", text),
+                ("not_before", number.clone()),
+                ("not_after", number),
+                ("authority", flag),
+            ]),
             "kinds" => {
                 let names = Shape::record(["apiVersion", "kind", "plural"].map(|name| (name, text.clone())));
                 Shape::list(names.with(&Shape::record([("namespaced", flag)])))

@@ -13,6 +13,7 @@ use crate::object::nearest;
 use crate::script::host::{LIST_OPTIONS, LOOKUP_OPTIONS};
 use crate::script::needs::{Act, Need};
 use crate::script::options::Type;
+use crate::script::requests;
 
 /// The fields that say what an object is.
 pub fn naming(kind: Shape, api_version: Shape) -> Shape {
@@ -75,6 +76,13 @@ impl Flow<'_> {
                 acts.extend(gives(&second, "ownerReferences").then_some((Act::Own, own)));
                 stored
             }
+            "requests" if call.arguments.is_empty() => {
+                Shape::list(self.stored(&named(requests::KIND, requests::API_VERSION)))
+            }
+            "troubles" if call.arguments.is_empty() => {
+                let fields = ["apiVersion", "kind", "namespace", "name", "uid", "owner", "status", "message"];
+                Shape::list(Shape::record(fields.map(|name| (name, Shape::of(Sort::Text)))))
+            }
             // Only tests have these two.
             "apply" if self.script.is_none() => self.stored(&first).with(&Shape::unknown()),
             "events" if self.script.is_none() => Shape::list(self.stored(&named("Event", "v1"))),
@@ -82,6 +90,7 @@ impl Flow<'_> {
                 acts.push(match name {
                     "delete" => (Act::Delete, first),
                     "evict" => (Act::Evict, named("Pod", "v1")),
+                    "bind" if call.arguments.len() == 2 => (Act::Bind, named("Pod", "v1")),
                     "prune" => (Act::Prune, own),
                     "set_condition" | "remove_condition" => (Act::SetStatus, own),
                     "set_status" => {

@@ -8,15 +8,12 @@ use super::writes::{retried_or_thrown, thrown};
 use crate::kinds::{Kind, fold_string_data};
 use crate::object::ownership::{Ownership, applied_by};
 use crate::object::patch::Patch;
-use crate::object::{KindId, Map, Object, Selector, Str, Value, hash_of, patch};
+use crate::object::{KindId, Map, OWNER_LABEL, Object, Selector, Str, Value, hash_of, patch};
 use crate::script::options::{self, Type, Wake};
 use crate::script::pass::{self, Pass, Subject};
 use crate::script::value::{ScriptResult, from_object, to_map};
 use crate::script::write_log::Line;
 use crate::store::{Op, Query, Reason, Refusal, Write};
-
-/// Stands in for an ownerReference, which can't reach out of its namespace. Its value is the owner's uid.
-pub const OWNER_LABEL: &str = "setpoint.local/owner";
 
 impl Subject {
     fn owns(&self, object: &Object) -> bool {

@@ -1,17 +1,22 @@
 //! The functions through which a script reaches the store and, where it declares so, the world outside.
 
+mod certificates;
 mod children;
 mod effects;
+mod files;
+mod inbox;
 pub mod leftovers;
 mod objections;
 mod outside;
 mod reads;
 mod report;
 mod timers;
+mod troubles;
 mod writes;
 
-pub use children::{OWNER_LABEL, delete_children};
-pub use outside::perform;
+pub use children::delete_children;
+pub use effects::headers_and_body;
+pub use outside::{as_read, perform};
 pub use reads::{LIST_OPTIONS, LOOKUP_OPTIONS};
 use rhai::{Module, exported_module};
 pub use writes::retried_or_thrown;
@@ -24,6 +29,10 @@ pub fn modules() -> Vec<(&'static str, Module)> {
         ("Reporting", exported_module!(report::functions)),
         ("In rules", exported_module!(objections::functions)),
         ("Timers and memory", exported_module!(timers::functions)),
-        ("Effects", exported_module!(effects::functions)),
+        ("Health", exported_module!(troubles::functions)),
+        ("Files", exported_module!(files::functions)),
+        ("Programs and HTTP", exported_module!(effects::functions)),
+        ("Requests", exported_module!(inbox::functions)),
+        ("Certificates", exported_module!(certificates::functions)),
     ]
 }

@@ -70,7 +70,7 @@ impl Pass {
         })
     }
 
-    fn record(&self, is_warning: bool, reason: &str, message: &str) -> ScriptResult<()> {
+    pub(super) fn record(&self, is_warning: bool, reason: &str, message: &str) -> ScriptResult<()> {
         let message = &self.secrets.hide(message);
         self.store.record(Event { about: &self.subject()?.object, is_warning, reason, message, source: &self.writer });
         Ok(())

@@ -11,7 +11,7 @@ const LARGEST_SCRATCH: usize = 256 << 10;
 
 impl Pass {
     /// Of several timers, the earliest counts.
-    fn wake_at(&mut self, time: Timestamp) -> ScriptResult<()> {
+    pub(super) fn wake_at(&mut self, time: Timestamp) -> ScriptResult<()> {
         self.subject()?;
         self.wake = Some(self.wake.map_or(time, |set| set.min(time)));
         Ok(())

@@ -35,7 +35,7 @@ impl Pass {
         self.may_act()?;
         write.depth = self.depth + 1;
         let (kind, is_delete) = (write.key.kind, matches!(write.op, Op::Delete(_) | Op::Evict(_)));
-        let is_update = matches!(write.op, Op::Patch(_) | Op::Replace(_));
+        let is_update = matches!(write.op, Op::Patch(_) | Op::Replace(_) | Op::Bind { .. });
         let (namespace, version) = (write.key.namespace.clone(), write.kind.clone());
         let before =
             (!is_delete && write.subresource != Subresource::Scale).then(|| self.store.get(&write.key)).flatten();
@@ -292,6 +292,26 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn delete(call: NativeCallContext, object: Dynamic) -> ScriptResult<()> {
         delete_with(call, object, Dynamic::UNIT)
+    }
+
+    /// Puts a Pod on the Node of this name, as a scheduler does. If it has got one meanwhile, the pass starts over.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn bind(call: NativeCallContext, pod: Dynamic, node: &str) -> ScriptResult<()> {
+        let pod = to_map(&pod)?;
+        let obstacle = match &pod["spec"] {
+            _ if pod["kind"] != "Pod" => Some("it is no Pod"),
+            spec if !spec["nodeName"].is_empty() => Some("it has a Node already"),
+            spec if !spec["schedulingGates"].is_empty() => Some("it has scheduling gates"),
+            _ => (!pod["metadata"]["deletionTimestamp"].is_null()).then_some("it is being deleted"),
+        };
+        if let Some(why) = obstacle {
+            return Err(format!("{} can't be bound, since {why}", pod["metadata"]["name"]).into());
+        }
+        pass::with(|pass| {
+            let op = Op::Bind { node: node.into(), uid: pod["metadata"]["uid"].as_text().cloned(), annotations: None };
+            let write = pass.write_to(&pod, &Map::new(), op)?;
+            pass.send(write, Line::of(&call))?.map(drop).map_err(retried_or_thrown)
+        })
     }
 
     /// Deletes a Pod if its disruption budget allows, and throws otherwise.

@@ -3,12 +3,15 @@
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use croner::{Cron, Direction};
 use jiff::Timestamp;
+use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use rhai::INT;
 use rhai::plugin::*;
 
 use crate::object::Value;
 use crate::script::value::{ScriptResult, to_duration, to_time, to_value};
+
+const LONGEST_FORMAT: usize = 1000;
 
 #[export_module]
 pub mod functions {
@@ -22,6 +25,26 @@ pub mod functions {
     #[rhai_fn(return_raw)]
     pub fn timestamp(time: Dynamic) -> ScriptResult<ImmutableString> {
         Ok(crate::object::time::format(to_time(&time)?).into_script_string())
+    }
+
+    /// A time in a format of `strftime`, such as `"%Y-%m-%d %H:%M"`. `zone` is a name such as `"Europe/Paris"` or `"UTC"`,
+    /// or `()` for this machine's.
+    #[rhai_fn(return_raw)]
+    pub fn format_time(time: Dynamic, format: &str, zone: Dynamic) -> ScriptResult<String> {
+        let time = to_time(&time)?.to_zoned_datetime(time_zone(&zone)?);
+        if format.len() > LONGEST_FORMAT {
+            return Err(format!("a time's format may have at most {LONGEST_FORMAT} characters").into());
+        }
+        Ok(strtime::format(format, &time).map_err(|error| format!("{format:?} is no format for a time: {error}"))?)
+    }
+
+    /// The reverse of `format_time`, in seconds since 1970. An offset in the text counts for more than `zone`.
+    #[rhai_fn(return_raw)]
+    pub fn parse_time(text: &str, format: &str, zone: Dynamic) -> ScriptResult<INT> {
+        let zone = time_zone(&zone)?;
+        let read = strtime::parse(format, text)
+            .and_then(|parts| parts.to_timestamp().or_else(|_| zone.to_timestamp(parts.to_datetime()?)));
+        Ok(read.map_err(|error| format!("{text:?} is not a time in the format {format:?}: {error}"))?.as_second())
     }
 
     /// The seconds in a text such as `"90s"`, `"1h30m"` or `"2d"`, rounded up to a whole number.
@@ -44,16 +67,20 @@ pub mod functions {
     }
 }
 
+fn time_zone(zone: &Dynamic) -> ScriptResult<TimeZone> {
+    Ok(match to_value(zone)? {
+        Value::Null => TimeZone::system(),
+        name => TimeZone::get(name.str()).map_err(|_| format!("{name} is not a time zone that this machine knows"))?,
+    })
+}
+
 fn occurrence(schedule: &str, zone: &Dynamic, from: &Dynamic, direction: Direction) -> ScriptResult<Dynamic> {
     let (from, is_forward) = (to_time(from)?.as_second(), direction == Direction::Forward);
     if let Some(period) = schedule.trim().strip_prefix("@every") {
         let period = to_duration(&period.trim().into())?.as_secs().max(1);
         return Ok(((from.div_euclid(period) + INT::from(is_forward)) * period).into());
     }
-    let zone = match to_value(zone)? {
-        Value::Null => TimeZone::system(),
-        name => TimeZone::get(name.str()).map_err(|_| format!("{name} is not a time zone that this machine knows"))?,
-    };
+    let zone = time_zone(zone)?;
     let (cron, from) =
         (parse(schedule)?, Timestamp::from_second(from).map_err(|error| error.to_string())?.to_zoned_datetime(zone));
     let found =

@@ -5,11 +5,13 @@
 mod amounts;
 mod arguments;
 mod clock;
+mod formats;
 mod health;
 mod indexes;
 mod lists;
 mod maps;
 mod ordering;
+mod patterns;
 mod placement;
 mod sets;
 #[cfg(test)]
@@ -37,6 +39,8 @@ pub fn modules() -> Vec<(&'static str, Module)> {
         ("Quantities and numbers", amounts),
         ("Times and schedules", exported_module!(clock::functions)),
         ("Encodings, hashes and secrets", exported_module!(text::functions)),
+        ("Regular expressions", exported_module!(patterns::functions)),
+        ("Templates, URLs, versions and formats", exported_module!(formats::functions)),
         ("Text sets", text_sets),
         ("Index sets", index_sets),
     ]

@@ -155,3 +155,73 @@ fn bad_arguments_say_what_to_write() {
         assert!(run(expression).unwrap_err().to_string().contains(complaint), "{expression}");
     }
 }
+
+#[test]
+fn regular_expressions_test_capture_and_replace() {
+    check(&[
+        (r#"["a1".matches(`\d`), "a1".matches(`^\d`)]"#, "[true,false]"),
+        (r#"["v1.2".captures(`(\d)\.(\d)(-rc)?`), "x".captures(`\d`)]"#, r#"[["1.2","1","2",null],null]"#),
+        (r#""k=v".named_captures(`(?<key>\w)=(?<value>\w)`)"#, r#"{"key":"k","value":"v"}"#),
+        (r#""a1b22".all_matches(`\d+`)"#, r#"["1","22"]"#),
+        (r#""é1b22".replace_matches(`(\d+)`, "<$1>$$")"#, r#""é<1>$b<22>$""#),
+    ]);
+}
+
+#[test]
+fn urls_versions_numbers_times_and_documents_have_their_usual_forms() {
+    check(&[
+        (r#"["a b/é~".url_encode(), "a%20b+".url_decode()]"#, r#"["a%20b%2F%C3%A9~","a b+"]"#),
+        (r#"#{ q: "a&b", n: [1, 2], none: () }.to_query()"#, r#""n=1&n=2&q=a%26b""#),
+        (r#"parse_query("?a=1+2&b=%26")"#, r#"{"a":"1 2","b":"&"}"#),
+        (
+            r#"let all = ["v1.10.0", "1.9.0", "1.10.0-rc.1"]; all.sort(|a, b| compare_versions(a, b)); all"#,
+            r#"["1.9.0","1.10.0-rc.1","v1.10.0"]"#,
+        ),
+        (
+            r#"[version_matches("1.4.2", ">=1.2, <2"), parse_version("latest"), parse_version("v2.0.1").patch]"#,
+            "[true,null,1]",
+        ),
+        (
+            r#"[format_number(3, "%.2f"), format_number(42, "%05d"), format_number(255, "0x%x"), format_bytes(1536)]"#,
+            r#"["3.00","00042","0xff","1.5 KiB"]"#,
+        ),
+        (r#"format_time("2026-07-01T10:00:00Z", "%F %H:%M %Z", "Europe/Paris")"#, r#""2026-07-01 12:00 CEST""#),
+        (r#"parse_time("2026-01-02 12:00", "%F %H:%M", "Europe/Paris").timestamp()"#, r#""2026-01-02T11:00:00Z""#),
+        (r#"parse_time("2026-01-02 12:00 +0200", "%F %H:%M %z", "UTC").timestamp()"#, r#""2026-01-02T10:00:00Z""#),
+        (r#"[#{ a: 1 }, [2], "x"].to_yaml_all().parse_yaml_all()"#, r#"[{"a":1},[2],"x"]"#),
+        // The second case of RFC 4231.
+        (
+            r#"hmac_sha256("Jefe", "what do ya want for nothing?")"#,
+            r#""5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843""#,
+        ),
+        (r#"[bytes_from_base64("//4=").to_base64(), "a".to_blob().sha256() == "a".sha256()]"#, r#"["//4=",true]"#),
+    ]);
+}
+
+#[test]
+fn a_template_leaves_no_blank_lines_and_escapes_nothing() {
+    let template = r#""{% for x in all %}\n  {% if x.on %}\n<{{ x.name }}> {{ x.on }}\n  {% endif %}\n{% endfor %}\n{{ z | default(1) }}\n""#;
+    check(&[(
+        &format!(r#"render({template}, #{{ all: [#{{ name: "a&", on: true }}, #{{ name: "b" }}] }})"#),
+        r#""<a&> true\n1\n""#,
+    )]);
+}
+
+#[test]
+fn the_toolbox_names_what_it_cannot_use() {
+    for (expression, part) in [
+        (r#""a".matches("(")"#, "is not a regular expression: unclosed group"),
+        (r#"render("a\n{{ nmae }}", #{ name: 1 })"#, "line 2 of the template, `{{ nmae }}`"),
+        (r#"render("{{ name }}", #{ name: () })"#, "it is ()"),
+        (r#"render("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", #{})"#, "fuel"),
+        (r#"format_number(1.5, "%d")"#, "is no format for 1.5"),
+        (r#"format_number(1, "%99999999d")"#, "at most three digits"),
+        (r#"compare_versions("1.2", "1.2.3")"#, "is not a version"),
+        (r#"format_time(0, "%F", "Mars/Base")"#, "not a time zone"),
+        (r#"read_certificate("LS0t")"#, "no certificate in PEM"),
+        (r#"hmac_sha256((), "a")"#, "a key is text or a blob, and not ()"),
+    ] {
+        let error = run(expression).unwrap_err().to_string();
+        assert!(error.contains(part), "{expression}: {error}");
+    }
+}

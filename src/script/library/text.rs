@@ -3,20 +3,32 @@
 use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use rhai::INT;
 use rhai::plugin::*;
+use rhai::{Array, Blob, INT};
 use ring::digest::{SHA256, digest};
+use ring::hmac;
 
 use super::arguments::length;
-use crate::object::{Value, json, yaml};
+use crate::object::{Value, hex, json, yaml};
 use crate::script::limits::{self, Halt, Limit};
-use crate::script::value::{ScriptResult, to_dynamic, to_value};
+use crate::script::value::{ScriptResult, to_bytes, to_dynamic, to_value};
 
 #[export_module]
 pub mod functions {
-    /// A text in base64, as a Secret's `data` holds it.
+    /// A text or a blob in base64, as a Secret's `data` holds it.
     pub fn to_base64(text: &str) -> String {
         BASE64_STANDARD.encode(text)
+    }
+
+    #[rhai_fn(name = "to_base64")]
+    pub fn blob_to_base64(text: Blob) -> String {
+        BASE64_STANDARD.encode(text)
+    }
+
+    /// The blob that base64 stands for.
+    #[rhai_fn(return_raw)]
+    pub fn bytes_from_base64(encoded: &str) -> ScriptResult<Blob> {
+        Ok(BASE64_STANDARD.decode(encoded).map_err(|_| "the text is not base64")?)
     }
 
     /// The text that base64 stands for. Throws if that is not UTF-8.
@@ -58,9 +70,35 @@ pub mod functions {
         Ok(to_dynamic(&yaml::read_one(text).map_err(|error| format!("the text is not YAML: {error}"))?))
     }
 
-    /// The SHA-256 of a text, in hexadecimal.
+    /// The values of all the documents in a YAML text.
+    #[rhai_fn(return_raw)]
+    pub fn parse_yaml_all(text: &str) -> ScriptResult<Array> {
+        reserve_for_parsing(text, 256)?;
+        let all = yaml::read_all(text).map_err(|error| format!("the text is not YAML: {error}"))?;
+        Ok(all.iter().filter(|document| !document.is_null()).map(to_dynamic).collect())
+    }
+
+    /// Each value as a document of one YAML text.
+    #[rhai_fn(return_raw)]
+    pub fn to_yaml_all(values: Array) -> ScriptResult<String> {
+        Ok(values.into_iter().map(to_yaml).collect::<ScriptResult<Vec<_>>>()?.join("---\n"))
+    }
+
+    /// The SHA-256 of a text or a blob, in hexadecimal.
     pub fn sha256(text: &str) -> String {
-        digest(&SHA256, text.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+        hex(digest(&SHA256, text.as_bytes()).as_ref())
+    }
+
+    #[rhai_fn(name = "sha256")]
+    pub fn blob_sha256(text: Blob) -> String {
+        hex(digest(&SHA256, &text).as_ref())
+    }
+
+    /// The HMAC-SHA256 of a message, in hexadecimal. Each argument is a text or a blob.
+    #[rhai_fn(return_raw)]
+    pub fn hmac_sha256(key: Dynamic, message: Dynamic) -> ScriptResult<String> {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, &to_bytes(&key, "a key")?);
+        Ok(hex(hmac::sign(&key, &to_bytes(&message, "a message")?).as_ref()))
     }
 
     /// Ten characters that depend on the value alone, in every release, and that fit in a name or a label.
@@ -108,7 +146,7 @@ fn json_of(value: &Value) -> ScriptResult<Vec<u8>> {
 }
 
 /// Takes bytes for as long as the pass has memory for them.
-struct WithinLimit(Vec<u8>);
+pub struct WithinLimit(pub Vec<u8>);
 
 impl io::Write for WithinLimit {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -79,7 +79,9 @@ fn every_need_of_the_workload_controllers_is_known() {
 fn every_function_of_the_host_has_a_need_or_is_known_to_have_none() {
     // Every bundle may record Events and discover kinds.
     let free = ["event", "warn", "kinds"];
-    let apart_from_the_store = ["Timers and memory", "Effects", "In rules"];
+    let only_on_one_machine = ["Health", "Requests"];
+    let apart_from_the_store = ["Timers and memory", "Files", "Programs and HTTP", "Certificates", "In rules"];
+    let apart_from_the_store = [&apart_from_the_store[..], &only_on_one_machine].concat();
     for (_, module) in host::modules().into_iter().filter(|(title, _)| !apart_from_the_store.contains(title)) {
         for function in reference::functions_of(module) {
             let arguments = vec![r#"#{ kind: "Pod" }"#; function.forms[0].len()].join(", ");

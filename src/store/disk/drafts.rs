@@ -14,11 +14,16 @@ pub fn beside(target: &Path) -> PathBuf {
     target.with_file_name(format!("{PREFIX}{:016x}", fastrand::u64(..)))
 }
 
-fn is_draft(entry: &DirEntry) -> bool {
-    let name = entry.file_name().to_str().and_then(|name| name.strip_prefix(PREFIX));
+pub fn is_name_of_draft(name: &str) -> bool {
     // SQLite may have put a journal beside its draft, and the first release wrote no leading zeros.
-    let number = name.map(|name| name.trim_end_matches("-journal")).filter(|number| (12..=16).contains(&number.len()));
-    entry.file_type().is_file() && number.is_some_and(|number| number.bytes().all(|digit| digit.is_ascii_hexdigit()))
+    let number = name.strip_prefix(PREFIX).map(|name| name.trim_end_matches("-journal"));
+    number.is_some_and(|number| {
+        (12..=16).contains(&number.len()) && number.bytes().all(|digit| digit.is_ascii_hexdigit())
+    })
+}
+
+fn is_draft(entry: &DirEntry) -> bool {
+    entry.file_type().is_file() && entry.file_name().to_str().is_some_and(is_name_of_draft)
 }
 
 /// Removes the drafts that were last written before `started`, down to `depth` levels below `folder`.
