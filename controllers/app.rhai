@@ -1,20 +1,15 @@
-// Turns an App, the short way to run one program, into a Deployment and, if it has a port, a Service.
-// The Pods roll when a ConfigMap or Secret that they take their variables from changes.
+// Turns an App, the short way to run one program, into a Deployment, a Job or a CronJob and, if it has a port, a Service.
+// It runs anew when anything changes that it takes its variables from, or that it watches.
+
+import "lib/app-inputs" as inputs;
+import "lib/app-order" as order;
+import "lib/app-spec" as fields;
+import "lib/app-workloads" as workloads;
 
 const CONTROLS = #{
-    apiVersion: "setpoint.local/v1", kind: "App", scale: true, rules: "enforce",
-    schema: #{
-        command: #{ "x-kubernetes-preserve-unknown-fields": true, description: "A line for `sh -c`, or a list." },
-        image: #{ type: "string", "default": "host", description: "`host` runs the command on this machine." },
-        replicas: #{ type: "integer", minimum: 0, description: "Leave it out for one, or for an autoscaler." },
-        port: #{ type: "integer", minimum: 1, maximum: 65535, description: "The Service's port. Listen on $PORT." },
-        health: #{ type: "string", pattern: "^/", description: "An HTTP path that must answer before traffic comes." },
-        env: #{ type: "object", additionalProperties: #{ type: "string" } },
-        envFrom: #{ type: "array", items: #{ type: "object", "x-kubernetes-preserve-unknown-fields": true } },
-        workingDir: "string",
-        resources: #{ type: "object", "x-kubernetes-preserve-unknown-fields": true },
-    },
-    columns: [#{ name: "Ready", path: "status.ready" }, #{ name: "URL", path: "status.url" }],
+    apiVersion: "setpoint.local/v1", kind: "App", scale: true, rules: "enforce", schema: fields::SCHEMA,
+    columns: [#{ name: "Ready", path: "status.ready" }, #{ name: "URL", path: "status.url" }, #{ name: "Status", path: "status.phase" }],
+    effects: #{ from_object: #{ folders: ["spec.watch", "spec.envFile", "spec.envFile.path"] } },
 };
 
 fn validate(app) {
@@ -22,72 +17,116 @@ fn validate(app) {
 }
 
 fn reconcile(app) {
-    // An App can be older than the rule.
-    let fault = faults(app).get(0)?.message;
-    if fault != () {
-        set_condition("Ready", false, "InvalidSpec", fault);
-        set_condition("Failed", true, "InvalidSpec", fault);
-        warn("InvalidSpec", fault);
-        return;
+    let is_stopped = order::is_stopped(app);
+    let given = observe(app);
+    // An App that is wrong runs on as it was. One that is only wrong in what it reads can still be stopped.
+    if given.fault != () && (given.reason == "InvalidSpec" || !is_stopped) {
+        return report(app, #{ phase: "Failed", reason: given.reason, message: given.fault });
     }
-    let labels = #{ app: app.metadata.name };
-    let metadata = #{ name: app.metadata.name, labels: (app.metadata.labels ?? #{}) + labels };
-    let service = if app.spec.port != () {
-        let ports = [#{ name: "http", port: app.spec.port, targetPort: "http" }];
-        ensure(#{ apiVersion: "v1", kind: "Service", metadata: metadata, spec: #{ selector: labels, ports: ports } })
+    let metadata = #{ name: app.metadata.name, labels: (app.metadata.labels ?? #{}) + #{ app: app.metadata.name } };
+    let url = if app.spec.port != () { url_of(service(app, metadata)) };
+    let template = template(app, given);
+    let revision = if !is_stopped { short_hash(template) };
+
+    let obstacle = if revision !in [(), app.status?.revision] { order::obstacle(app, given.versions) };
+    if obstacle != () { return report(app, #{ phase: "Waiting", message: obstacle, status: #{ url: url } }); }
+
+    if !fields::env_files(app.spec).is_empty() {
+        ensure(#{ apiVersion: "v1", kind: "Secret", metadata: #{ name: env_secret(app) }, stringData: given.env });
+    }
+    if !is_stopped && !app.is_terminating() { workloads::make_claims(app); }
+    let state = switch [app.spec.once == true, app.spec.schedule != ()] {
+        [true, false] => workloads::once(app, metadata, template, is_stopped),
+        [false, true] => workloads::scheduled(app, metadata, template, is_stopped),
+        _ => workloads::server(app, metadata, template, is_stopped),
     };
-    let template = #{ metadata: #{ labels: labels, annotations: notes(app) }, spec: #{ containers: [container(app)] } };
-    // Each revision keeps this note, and `setpoint rollout undo` restores the App from it.
-    metadata.annotations = #{ "setpoint.local/owner-spec": app.spec.merged(#{ replicas: () }).to_json() };
-    let deployment = ensure(#{
-        apiVersion: "apps/v1", kind: "Deployment", metadata: metadata,
-        spec: #{
-            replicas: app.spec.replicas, selector: #{ matchLabels: labels }, template: template,
-            // A program that exits at once is ready for an instant, and that must not cost an old Pod its place.
-            minReadySeconds: if app.spec.health == () { 2 },
-        },
-    });
     prune();
-    report(deployment, service);
+    if is_stopped {
+        let phase = if workloads::pods_of(app, #{}).is_empty() { "Stopped" } else { "Stopping" };
+        state += #{ phase: phase, is_ready: false, message: "`setpoint start` starts it" };
+    }
+    let status = #{ ready: (), replicas: (), strategy: (), url: url, revision: revision, versions: given.versions.or_unset() };
+    report(app, state + #{ status: status + (state.status ?? #{}) });
 }
 
-fn faults(app) {
-    let name = app.metadata.name;
-    let spec = app.spec;
-    let checks = [
-        [spec.command.or_unset() == () && is_on_host(spec), "spec.command",
-            "An App needs a command, or an image to take one from"],
-        [type_of(spec.command) !in ["string", "array", "()"], "spec.command",
-            "The command must be a line of text or a list of words"],
-        [spec.health != () && spec.port == (), "spec.health", "A health path needs a port"],
-        [name.len() > 63, "metadata.name", "An App's name becomes a label, so it may have at most 63 characters"],
-        [spec.port != () && (name[0] in "0123456789" || "." in name), "metadata.name",
-            "An App with a port becomes a Service, whose name must start with a letter and have no dot"],
-    ];
-    checks.filter(|check| check[0]).map(|check| #{ path: check[1], message: check[2] })
+fn faults(app) { fields::faults(app.metadata.name, app.spec) }
+
+// All that it needs from other objects and from files, as far as the first `fault`.
+fn observe(app) {
+    // An App can be older than the rule.
+    let given = #{ reason: "InvalidSpec", fault: faults(app).get(0)?.message, servers: [], env: #{}, watched: #{}, versions: #{} };
+    if given.fault != () { return given; }
+    try {
+        given.reason = "InvalidAfter";
+        given.servers = order::servers_before(app);
+        given.reason = "InvalidEnvFile";
+        given.env = inputs::env_values(app.spec);
+        given.reason = "InvalidWatch";
+        given.watched = inputs::watched(app.spec);
+    } catch (why) {
+        given.fault = `${why}`;
+        return given;
+    }
+    given + #{ versions: inputs::versions(app.spec) + given.watched }
 }
 
-// The image `host`, with or without a tag. In `host:5000/app`, `host:5000` is a registry.
-fn is_on_host(spec) { spec.image.split(":")[0] == "host" && "/" !in spec.image && "@" !in spec.image }
+fn service(app, metadata) {
+    let ports = [#{ name: "http", port: app.spec.port, targetPort: "http" }]
+        + (app.spec.ports ?? []).except([app.spec.port]).distinct().map(|port| #{ name: `port-${port}`, port: port });
+    ensure(#{ apiVersion: "v1", kind: "Service", metadata: metadata, spec: #{ selector: #{ app: metadata.name }, ports: ports } })
+}
+
+// A change to any of these annotations is a new revision.
+fn template(app, given) {
+    let annotations = notes(app) + #{
+        // The Node keeps to this order too, for a new daemon starts the Pods that are there already.
+        "setpoint.local/after": given.servers.join(",").or_unset(),
+        "setpoint.local/env-file": if !given.env.is_empty() { short_hash([app.metadata.uid, given.env]) },
+        "setpoint.local/watched": if !given.watched.is_empty() { short_hash(given.watched) },
+        "setpoint.local/restarted": app.metadata.annotations?[order::RESTARTED],
+        "setpoint.local/service-addresses": if app.spec.enableServiceLinks == false { "true" },
+    };
+    let spec = #{
+        containers: [container(app)], volumes: workloads::mounts(app).pluck("volume").distinct().or_unset(),
+        enableServiceLinks: app.spec.enableServiceLinks, terminationGracePeriodSeconds: app.spec.stopTimeout,
+    };
+    #{ metadata: #{ labels: #{ app: app.metadata.name }, annotations: annotations }, spec: spec }.without_unset()
+}
+
+fn is_on_host(spec) { fields::is_on_host(spec) }
+
+fn env_secret(app) { `${app.metadata.name}-env-file` }
 
 fn container(app) {
     let spec = app.spec;
+    let mounts = workloads::mounts(app).pluck("mount");
     let env = spec.env ?? #{};
     // A container has ports of its own, so nothing needs assigning.
     if spec.port != () && !is_on_host(spec) {
         env = #{ PORT: `${spec.port}` } + env;
     }
-    let names = env.keys();
-    let container = spec.only(["image", "envFrom", "workingDir", "resources"]) + #{
+    if spec.data !in [(), false] {
+        env = #{ DATA: if is_on_host(spec) { "$(VOLUME_DATA)" } else { mounts[-1].mountPath } } + env;
+    }
+    let from_files = if fields::env_files(spec).is_empty() { [] } else { [#{ secretRef: #{ name: env_secret(app) } }] };
+    let container = spec.only(["image", "args", "workingDir", "resources", "tty"]) + #{
         name: "app",
         command: if type_of(spec.command) == "string" { ["sh", "-c", for_shell(spec.command)] } else { spec.command },
-        env: names.map(|name| #{ name: name, value: env[name] }).or_unset(),
+        env: inputs::in_order_of_use(env).map(|name| #{ name: name, value: env[name] }).or_unset(),
+        envFrom: (from_files + (spec.envFrom ?? [])).or_unset(),
+        volumeMounts: mounts.or_unset(),
+        stdin: spec.stdin ?? spec.tty,
+        lifecycle: if spec.stopSignal != () { #{ stopSignal: spec.stopSignal.replace_matches("^(SIG)?", "SIG") } },
     };
     if spec.port != () {
         let target = #{ port: "http", path: spec.health };
         container.ports = [#{ name: "http", containerPort: spec.port }];
         let method = if spec.health == () { "tcpSocket" } else { "httpGet" };
         container.readinessProbe = #{ periodSeconds: 1 }.plus(method, target);
+    }
+    if type_of(spec.health) == "map" {
+        let command = if type_of(spec.health.command) == "string" { ["sh", "-c", spec.health.command] } else { spec.health.command };
+        container.readinessProbe = #{ periodSeconds: 1, timeoutSeconds: 10, exec: #{ command: command } };
     }
     container
 }
@@ -111,15 +150,17 @@ fn notes(app) {
 
 fn data_of(kind, name) { resolve(#{ kind: kind, name: name })?.data }
 
-fn report(deployment, service) {
-    remove_condition("Failed");
-    let pods = health(deployment).rollout;
-    let message = `${pods.updated} of ${pods.wanted} are up to date, and ${pods.available} are available`;
-    set_condition("Ready", pods.complete, if pods.complete { "RolledOut" } else { "RollingOut" }, message);
-    set_status(#{
-        ready: `${pods.ready}/${pods.wanted}`, url: if service != () { url_of(service) },
-        replicas: pods.present, selector: `app=${deployment.metadata.name}`,
-    });
+// The phase goes first, since the Apps that come after this one go by it.
+fn report(app, state) {
+    let status = #{ phase: state.phase, selector: `app=${app.metadata.name}`, lastCommand: order::last_command(app) };
+    set_status(status + (state.status ?? #{}));
+    let is_ready = state.is_ready == true;
+    let of_rollout = if is_ready { "RolledOut" } else { "RollingOut" };
+    let reason = state.reason ?? if state.phase in ["Starting", "Running"] { of_rollout } else { state.phase };
+    set_condition("Ready", is_ready, reason, state.message);
+    if state.phase == "Failed" { set_condition("Failed", true, reason, state.message); } else { remove_condition("Failed"); }
+    if state.phase == "Stopped" { set_condition("Healthy", true, reason, state.message); } else { remove_condition("Healthy"); }
+    if reason == "InvalidSpec" { warn(reason, state.message); }
 }
 
 // Where this user may not open the Service's port, the Node names the one that it opened instead, as in "80=30080".

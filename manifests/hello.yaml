@@ -1,28 +1,21 @@
-# Two processes that each print a greeting every few seconds. While `setpoint run` is running, try this:
+# Two programs, of which the second starts when the first has run. While `setpoint run` is going, try this:
 #
-#   setpoint get pods                 see them
-#   setpoint logs deployment/hello    read them
-#   change `replicas` and save        processes start or stop
-#   change GREETING and save          they are replaced one at a time
-#   delete this file                  they go
-apiVersion: apps/v1
-kind: Deployment
+#   setpoint get apps             see them
+#   setpoint restart hello        or `stop` and `start`
+#   change GREETING and save      they run anew
+#   add a program of your own     with `port`, `watch` or `envFile` if it needs them
+apiVersion: setpoint.local/v1
+kind: Stack
 metadata:
-  name: hello
+  name: demo
 spec:
-  replicas: 2
-  selector:
-    matchLabels:
-      app: hello
-  template:
-    metadata:
-      labels:
-        app: hello
-    spec:
-      containers:
-        - name: hello
-          image: host # A process of this machine, not a container.
-          command: [sh, -c, 'while echo "$GREETING from $POD_IP"; do sleep 5; done']
-          env:
-            - name: GREETING
-              value: Hello
+  env:
+    GREETING: Hello
+  apps:
+    prepare:
+      command: echo "Getting ready to say $GREETING"
+      once: true
+    hello:
+      command: while echo "$GREETING from $POD_IP"; do sleep 5; done
+      replicas: 2
+      after: [prepare]

@@ -33,6 +33,8 @@ pub struct LogRequest {
     pub timestamps: bool,
     pub since: Option<Timestamp>,
     pub tail_lines: Option<usize>,
+    /// Someone is typing, and waits for each echo.
+    pub is_interactive: bool,
 }
 
 #[derive(Clone, Default, Debug)]
@@ -60,6 +62,13 @@ pub struct ExecSession {
     pub exit: BoxFuture<'static, io::Result<i32>>,
 }
 
+/// The way in to a container's own command.
+pub struct Keyboard {
+    pub stdin: Pin<Box<dyn AsyncWrite + Send>>,
+    /// `None` without a terminal.
+    pub resize: Option<mpsc::Sender<TerminalSize>>,
+}
+
 /// What a Node offers for its Pods. The caller has checked that the Pod has the container.
 pub trait PodHandler: Send + Sync {
     fn logs(
@@ -69,6 +78,8 @@ pub trait PodHandler: Send + Sync {
     ) -> BoxFuture<'_, Result<BoxStream<'static, io::Result<Bytes>>, HandlerError>>;
 
     fn exec(&self, pod: Object, request: ExecRequest) -> BoxFuture<'_, Result<ExecSession, HandlerError>>;
+
+    fn keyboard(&self, pod: &Object, container: &str) -> Result<Keyboard, HandlerError>;
 
     fn connect(&self, pod: Object, port: u16) -> BoxFuture<'_, Result<TcpStream, HandlerError>>;
 }

@@ -23,6 +23,7 @@ mod scheduler;
 mod script;
 mod sensors;
 mod store;
+mod textfile;
 mod tls;
 
 /// Runs the `setpoint` program with this process's arguments.

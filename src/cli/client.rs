@@ -39,7 +39,7 @@ pub enum ClientError {
     Connection(String),
     #[error("{message}")]
     Refused { code: u16, message: String },
-    #[error("there is no kind {name:?}{}", .meant.as_ref().map_or("; name an object as in deployment/web".into(), |meant| format!("; did you mean `{meant}`?")))]
+    #[error("there is no kind {name:?}{}", .meant.as_ref().map_or(", and no object has that name; name one as in deployment/web".into(), |meant| format!("; did you mean `{meant}`?")))]
     UnknownKind { name: String, meant: Option<String> },
 }
 

@@ -2,6 +2,8 @@
 
 mod bundle;
 mod client;
+mod help;
+mod import;
 mod objects;
 mod output;
 mod project;
@@ -23,7 +25,8 @@ const EXAMPLES: &str = "\
 Examples:
   setpoint init && setpoint run     Make a small project and run it
   setpoint status --wait            Wait until the folder is applied and healthy
-  setpoint why deployment/web       Find out what holds an object up
+  setpoint import && setpoint run   The same from a Procfile, compose.yaml or process-compose.yaml
+  setpoint why web                  Find out what holds an object up
   setpoint controllers new Website  Start a controller of your own";
 
 /// Kubernetes' control loop as one small daemon: put YAML in a folder, and the machine is made to match.
@@ -55,7 +58,8 @@ pub struct Folders {
 
 impl Folders {
     fn sources(&self) -> Result<Sources, Failure> {
-        Sources::read(&self.controllers).map_err(|error| Failure::Located(error.into()))
+        let sources = Sources::read(&self.controllers).map_err(|error| Failure::Located(error.into()))?;
+        Ok(sources.for_manifests(&self.manifests))
     }
 }
 
@@ -71,6 +75,7 @@ enum Command {
     #[command(flatten)]
     Setup(setup::Command),
     Bundle(bundle::Bundle),
+    Import(import::Import),
 }
 
 /// How a command ends if not well. Any error converts into one, so commands can use `?`.
@@ -126,7 +131,7 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
 }
 
 pub fn main() -> ExitCode {
-    let given = Cli::command().get_matches();
+    let given = help::grouped(Cli::command()).get_matches();
     let Cli { command, mut folders } = Cli::from_arg_matches(&given).unwrap_or_else(|error| error.exit());
     let is_default = |name: &&str| given.value_source(name) == Some(ValueSource::DefaultValue);
     let makes_project = matches!(command, Command::Setup(setup::Command::Init(_)));
@@ -139,6 +144,7 @@ pub fn main() -> ExitCode {
         Command::Scripts(command) => command.run(&folders),
         Command::Setup(command) => command.run(&folders),
         Command::State(command) => command.run(&folders),
+        Command::Import(command) => command.run(&folders),
         Command::Bundle(command) => command.run(&folders),
     };
     ExitCode::from(outcome.map_or_else(Failure::report, |()| 0))

@@ -61,11 +61,10 @@ impl Choice {
             let folder = sources.folder().display();
             remarks.push(format!("there is no script in {folder}, and --enable names no built-in controller"));
         }
-        // Kubernetes has no controller for Apps.
-        for name in chosen
-            .into_iter()
-            .filter(|name| *name != "app" && !OF_ONE_MACHINE.contains(name) && !self.includes_built_in(name))
-        {
+        // Kubernetes has no controller for Apps or Stacks.
+        for name in chosen.into_iter().filter(|name| {
+            !["app", "stack"].contains(name) && !OF_ONE_MACHINE.contains(name) && !self.includes_built_in(name)
+        }) {
             if matches!(sources.origin(&sources.path_of(name)), Origin::Replacement | Origin::Extension) {
                 remarks.push(format!(
                     "{name}.rhai will work against the cluster's own controller unless that is off; see --disable"

@@ -15,7 +15,7 @@ use super::{Choice, StartError, Stop, metrics};
 use crate::folder::{Places, Watch};
 use crate::handlers::{Endpoint, HandlerError, Reply};
 use crate::health::Judge;
-use crate::object::{Diagnostic, Value};
+use crate::object::{Diagnostic, ObjectKey, Value};
 use crate::reconcile::{ControllerStats, Failing, Reconciler, Workers};
 use crate::rules::{POLICIES, Rules};
 use crate::script::{self, Script, ScriptSet, Sources, leftovers, limits};
@@ -69,8 +69,9 @@ pub struct Controllers {
     pub reconciler: Reconciler,
     pub rules: Arc<Rules>,
     offenders: Offenders,
-    /// `None` on a cluster.
+    /// These two are `None` on a cluster.
     requests: Option<Arc<Requests>>,
+    manifests: Option<PathBuf>,
     /// Passes from before this time are not remembered.
     pub started: Timestamp,
     folder: PathBuf,
@@ -121,6 +122,7 @@ impl Controllers {
         let sources = read.unwrap_or_else(|_| {
             loaded.sources.clone().unwrap_or_else(|| ScriptSet::last_sources(&self.store, &self.folder))
         });
+        let sources = self.manifests.iter().fold(sources, |sources, manifests| sources.for_manifests(manifests));
         // A kind's definition can be deleted through the API, and comes back from its script as an object does from its file.
         let is_undefined = |kind| self.store.kinds().by_id(kind).is_none();
         let has_lost_its_kind = |it: &Arc<Script>| it.has_reconcile && it.controls.kind.is_some_and(is_undefined);
@@ -266,8 +268,9 @@ pub async fn start(
     (folder, state): (&Path, &Path),
     choice: Choice,
     workers: usize,
-    requests: Option<Arc<Requests>>,
+    of_machine: Option<(Arc<Requests>, PathBuf)>,
 ) -> Result<(Arc<Controllers>, Vec<Endpoint>, Stop), StartError> {
+    let (requests, manifests) = of_machine.unzip();
     let rules = Rules::new(|text| tracing::info!("{text}"));
     let has_policies = !store.is_remote() && choice.includes_built_in(POLICIES);
     let controllers = Arc::new(Controllers {
@@ -276,6 +279,7 @@ pub async fn start(
         rules: if has_policies { rules.with_policies(store) } else { rules }.install(store),
         offenders: Offenders::default(),
         requests,
+        manifests,
         started: store.now(),
         folder: folder.into(),
         choice,
@@ -309,6 +313,12 @@ pub async fn start(
     serve("/setpoint/v1/why", |own, query| Ok(as_json(&own.explain(query)?)));
     serve("/setpoint/v1/tree", |own, query| Ok(as_json(&own.tree(query)?)));
     serve("/setpoint/v1/verdict", |own, query| Ok(as_json(&own.verdict(query)?)));
+    serve("/setpoint/v1/names", |own, query| {
+        let found = own.store.named(query["namespace"].as_str().unwrap_or("default"), query["name"].as_str());
+        let described =
+            |key: &ObjectKey| value!({ "group": key.kind.group(), "kind": key.kind.name(), "name": &key.name });
+        Ok(Reply::Json(found.iter().map(described).collect()))
+    });
     serve("/setpoint/v1/audit", |own, _| {
         own.refresh();
         Ok(as_json(&own.rules.audit(&own.store).map_err(|refusal| HandlerError::Refused(refusal.message))?))

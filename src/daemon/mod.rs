@@ -12,6 +12,7 @@ mod metrics;
 mod node;
 mod overview;
 mod requests;
+mod selection;
 mod state;
 mod threads;
 pub mod why;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::Notify;
 
 pub use self::choice::{Choice, SCHEDULER};
 use crate::handlers::{Endpoint, PodHandler};
@@ -34,6 +36,7 @@ use crate::store::{Activity, Store};
 
 /// The table of the store's notes in which the daemon keeps its own.
 const NOTES: &str = "daemon";
+const FOR_LAST_LINES: std::time::Duration = std::time::Duration::from_millis(200);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug, clap::ValueEnum)]
 pub enum Runtime {
@@ -58,6 +61,10 @@ pub struct Settings {
     pub runtime: Runtime,
     pub choice: Choice,
     pub keep_pods: bool,
+    /// The Apps and Stacks to run, with what they need. Empty for all.
+    pub names: Vec<String>,
+    /// Someone follows the Pods' output through the API, which therefore outlasts them a little.
+    pub has_follower: bool,
     pub workers: usize,
 }
 
@@ -119,7 +126,8 @@ fn judge(store: &Store, reconciler: &Reconciler) -> Judge {
     Judge::new(store, reconciler.errors())
 }
 
-pub async fn run(settings: Settings) -> Result<(), StartError> {
+/// `on_ready` is called once the API serves, with a way to stop the daemon.
+pub async fn run(settings: Settings, on_ready: impl FnOnce(&Arc<Notify>)) -> Result<(), StartError> {
     let mut interrupts = Interrupts::listen()?;
     let (store, claim) = addresses::open_store(&settings)?;
     let mut daemon =
@@ -129,7 +137,9 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     let mut stops: Vec<Stop> = Vec::new();
     let outcome = start(&mut daemon, &mut stops).await;
     if outcome.is_ok() {
-        interrupts.next().await;
+        let done = Arc::new(Notify::new());
+        on_ready(&done);
+        tokio::select! { () = interrupts.next() => {} () = done.notified() => {} }
         tracing::info!("stopping");
     }
     for stop in stops {
@@ -145,14 +155,22 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartError> {
     let server = api::bind(daemon)?;
     stops.push(threads::drive("log", &daemon.store, log::Narrator::new(&daemon.store))?);
-    let Settings { controllers, state, choice, workers, requests, .. } = &daemon.settings;
+    let Settings { manifests, controllers, state, choice, workers, requests, .. } = &daemon.settings;
+    selection::record(&daemon.store, &daemon.settings.names);
     let requests = requests::Requests::new(&daemon.store, *requests)?;
-    let (controllers, endpoints, stop) =
-        controllers::start(&daemon.store, (controllers, state), choice.clone(), *workers, Some(requests)).await?;
+    let (controllers, endpoints, stop) = controllers::start(
+        &daemon.store,
+        (controllers, state),
+        choice.clone(),
+        *workers,
+        Some((requests, manifests.clone())),
+    )
+    .await?;
     daemon.declaring = controllers.reconciler.declaring().clone();
     daemon.endpoints.extend(endpoints);
     stops.push(stop);
     stops.push(folder::start(daemon, &controllers).await?);
+    selection::settle(&daemon.settings.names, &controllers).await?;
     state::start(daemon)?;
     let before_the_node = stops.len();
     if daemon.settings.runtime == Runtime::Simulated {
@@ -166,6 +184,9 @@ async fn start(daemon: &mut Daemon, stops: &mut Vec<Stop>) -> Result<(), StartEr
         stops.insert(before_the_node, threads::drive("scheduler", &daemon.store, Scheduler::new(&daemon.store))?);
     }
     daemon.endpoints.push(overview::endpoint(daemon, &controllers.reconciler));
+    if daemon.settings.has_follower {
+        stops.push(Box::pin(async { tokio::time::sleep(FOR_LAST_LINES).await }));
+    }
     stops.push(api::start(daemon, server)?);
     Ok(())
 }

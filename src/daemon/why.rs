@@ -59,9 +59,8 @@ pub struct Branch {
 
 /// The object that `kind`, `namespace` and `name` name. The kind may be in any form that `get` takes.
 fn find(store: &Store, query: &Map) -> Result<(ObjectKey, Object), HandlerError> {
-    let kind = store.kinds().typed(query["kind"].str()).map_err(HandlerError::NotFound)?;
-    let namespace = if kind.namespaced { query["namespace"].as_str().unwrap_or("default") } else { "" };
-    let key = ObjectKey::new(kind.id, namespace, query["name"].text());
+    let namespace = query["namespace"].as_str().unwrap_or("default");
+    let key = store.key_typed(query["kind"].str(), namespace, query["name"].str()).map_err(HandlerError::NotFound)?;
     let object = store.fetch(&key).map_err(|refusal| HandlerError::Refused(refusal.message))?;
     let missing =
         || HandlerError::NotFound(format!("there is no {key}; if a file should make it, see `setpoint status`"));

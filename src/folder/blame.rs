@@ -9,7 +9,23 @@ use super::manifest::Manifest;
 use super::source_text::locate_fault;
 use super::{FILE_ANNOTATION, Unsaved, shown};
 use crate::object::{self, Diagnostic, KindId, Object, ObjectKey};
-use crate::store::{RefusedWrite, Store};
+use crate::store::{Fault, Query, RefusedWrite, Store};
+
+/// Stands for a rule's name in what `invalid_apps` gives.
+const FAILED: &str = "its controller";
+
+/// The Apps that their controller has given up on for one field, which the reason names, as in `InvalidAfter`. Such a fault
+/// depends on other objects or on files, so no rule can refuse it.
+pub fn invalid_apps(store: &Store) -> Vec<RefusedWrite> {
+    let kind = KindId::new("setpoint.local", "App");
+    let fault_of = |app: Object| {
+        let failed = Some(app.condition("Failed")).filter(|failed| failed["status"] == "True")?;
+        let (first, rest) = failed["reason"].str().strip_prefix("Invalid")?.split_at_checked(1)?;
+        let fault = Fault::new(&FAILED.into(), format!("spec.{}{rest}", first.to_lowercase()), failed["message"].str());
+        Some(RefusedWrite { subject: app.key(kind), kind, faults: vec![fault] })
+    };
+    store.list(&Query::all(kind)).into_iter().filter_map(fault_of).collect()
+}
 
 /// An error for each fault, in the file that defines the topmost owner. There is none for what no file is behind.
 pub fn blame(store: &Store, root: &Path, refused: &[RefusedWrite]) -> Vec<Diagnostic> {
@@ -24,7 +40,8 @@ pub fn blame_unsaved(store: &Store, root: &Path, unsaved: &Unsaved, refused: &[R
             && let Some((key, top)) = owners.pop()
             && let Some(file) = top.annotation(FILE_ANNOTATION)
         {
-            by_file.entry(file.into()).or_default().push((key, write));
+            let below = owners.pop().map(|(below, _)| below.name);
+            by_file.entry(file.into()).or_default().push((key, below, write));
         }
     }
     let mut errors = Vec::new();
@@ -33,12 +50,19 @@ pub fn blame_unsaved(store: &Store, root: &Path, unsaved: &Unsaved, refused: &[R
         let Ok(parsed) = ParsedFile::read(&path, unsaved.get(&name), shown, store.kinds(), Duration::ZERO) else {
             continue;
         };
-        for (key, write) in writes.into_iter().take(MOST_ERRORS) {
+        for (key, below, write) in writes.into_iter().take(MOST_ERRORS) {
             let Some((number, manifest)) = parsed.manifests.iter().find(|(_, it)| it.key == key) else { continue };
             errors.extend(parsed.document(*number).into_iter().flat_map(|document| {
                 write.faults.iter().map(|fault| {
-                    let at = locate_fault(&document.node, &source_of(&fault.path, write.kind, manifest));
-                    parsed.source.error(at, format!("{key} makes a {} that is refused by {fault}", write.kind.name()))
+                    let at =
+                        locate_fault(&document.node, &source_of(&fault.path, write.kind, manifest, below.as_deref()));
+                    parsed.source.error(
+                        at,
+                        match write.kind == write.subject.kind && fault.rule == FAILED {
+                            true => format!("{} can't run: {}", write.subject, fault.message),
+                            false => format!("{key} makes a {} that is refused by {fault}", write.kind.name()),
+                        },
+                    )
                 })
             }));
         }
@@ -61,13 +85,18 @@ fn with_owners(store: &Store, key: &ObjectKey) -> Vec<(ObjectKey, Object)> {
 }
 
 /// The field of the manifest that the field at `path` of what it makes most likely comes from. Empty if there is none.
-fn source_of(path: &str, made: KindId, manifest: &Manifest) -> String {
+/// `below` names what the manifest's object has made on the way to that.
+fn source_of(path: &str, made: KindId, manifest: &Manifest, below: Option<&str>) -> String {
     let has = |path: &str| path.parse::<object::Path>().is_ok_and(|path| !path.first(&manifest.object).is_null());
     let template =
         ["spec.template", "spec.jobTemplate.spec.template"].into_iter().find(|it| made == KindId::POD && has(it));
     // An App's `image` becomes a container's.
-    let namesakes = path.rsplit('.').map(|field| format!("spec.{}", field.split('[').next().unwrap_or(field)));
+    let entry = below.map(|name| format!("spec.apps[{name}]")).filter(|entry| has(entry));
+    let fields = path.rsplit('.').map(|field| field.split('[').next().unwrap_or(field));
+    let namesakes = fields
+        .flat_map(|field| entry.iter().map(String::as_str).chain(["spec"]).map(move |it| format!("{it}.{field}")));
     match template {
+        _ if entry.is_some() => namesakes.clone().find(|it| has(it)).or(entry.clone()).unwrap_or_default(),
         Some(template) => format!("{template}.{path}"),
         None if path.starts_with("metadata.") || has(path) => path.into(),
         None => namesakes.into_iter().find(|it| has(it)).unwrap_or_default(),

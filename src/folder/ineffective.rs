@@ -15,8 +15,8 @@ pub fn of(Manifest { kind, object, .. }: &Manifest) -> Vec<(String, String)> {
     }
     let of_kind = kind.warnings(object, None).into_iter();
     let mut found: Vec<_> = of_kind.map(|it| (it.field.to_string(), format!("`{}` {}", it.field, it.detail))).collect();
-    if kind.api_version == "setpoint.local/v1" && kind.name == "App" {
-        found.extend(of_app(&object["spec"]));
+    if kind.api_version == "setpoint.local/v1" {
+        found.extend(apps_in(&kind.name, &object["spec"]).into_iter().flat_map(|(path, spec)| of_app(&path, spec)));
     }
     for path in POD_SPECS.into_iter().filter(|_| !kind.is_custom && !object["spec"].is_null()) {
         let spec = path.parse::<Path>().expect("the paths are written here").first(object).clone();
@@ -48,14 +48,23 @@ fn of_pod(spec: &Value) -> Vec<(String, String)> {
     found
 }
 
+/// The spec of an App, or of each App of a Stack, with its path.
+pub fn apps_in<'a>(kind: &str, spec: &'a Value) -> Vec<(String, &'a Value)> {
+    match kind {
+        "App" => vec![("spec".into(), spec)],
+        "Stack" => spec["apps"].entries().iter().map(|(name, entry)| (format!("spec.apps[{name}]"), entry)).collect(),
+        _ => Vec::new(),
+    }
+}
+
 /// An App is like a container whose `env` is a map, and whose `command` may be a line for a shell.
-fn of_app(spec: &Value) -> Vec<(String, String)> {
+fn of_app(path: &str, spec: &Value) -> Vec<(String, String)> {
     let (variables, mut container) = (spec["env"].entries(), spec.as_map().cloned().unwrap_or_default());
     let entries = variables.iter().map(|(name, value)| value!({ "name": name, "value": value }));
     container.set("env", entries.collect::<Value>());
     let in_app = |(field, message): (String, String)| {
         let index = field.strip_prefix("env[").and_then(|rest| rest.trim_end_matches(']').parse::<usize>().ok());
-        (index.map_or(format!("spec.{field}"), |index| format!("spec.env[{}]", variables[index].0)), message)
+        (index.map_or(format!("{path}.{field}"), |index| format!("{path}.env[{}]", variables[index].0)), message)
     };
     shell_habits(&container.into()).into_iter().map(in_app).collect()
 }

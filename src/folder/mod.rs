@@ -7,7 +7,6 @@ mod apply;
 mod apply_files;
 mod blame;
 mod cascade;
-mod dotenv;
 mod drift;
 mod exported;
 mod file;
@@ -32,7 +31,6 @@ mod store_changes;
 mod sync;
 #[cfg(test)]
 mod tests;
-mod text;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,9 +39,10 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-pub use blame::{blame, blame_unsaved};
+pub use blame::{blame, blame_unsaved, invalid_apps};
 pub use drift::{Drift, drift};
 pub use follow::Follower;
+pub use foreign::import_heading;
 pub use health::{HealthReport, Unhealthy, health_report};
 pub use paths::{logical_path, shell_directory};
 pub use report::{Action, Change, Remark, Report};
@@ -58,6 +57,7 @@ use self::source_text::SourceText;
 pub use crate::object::FILE_ANNOTATION;
 use crate::object::{Diagnostic, ObjectKey, Str};
 use crate::store::Store;
+use crate::textfile::{self as text, dotenv};
 
 /// What an editor holds of files in place of what is on disk, by their names relative to the folder.
 pub type Unsaved = BTreeMap<String, String>;

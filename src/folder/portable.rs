@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::ineffective::apps_in;
 use super::manifest::{self, Document};
 use super::scan::scan;
 use super::settings::{FROM_ENV_FILE, FROM_FILE};
@@ -53,10 +54,23 @@ fn faults(document: &Document, kinds: &Registry) -> Vec<(String, String)> {
     let (object, mut faults) = (document.node.to_value(), Vec::new());
     let kind = kinds.find(&document.api_version, &document.kind);
     find_host_processes(&object, "", &mut faults);
-    if document.api_version == "setpoint.local/v1" && document.kind == "App" {
-        faults.extend(host_process(&object["spec"], "spec"));
-        let why = "the cluster has no Apps; pass --enable app";
-        faults.extend(kind.is_none().then(|| ("kind".into(), why.into())));
+    if document.api_version == "setpoint.local/v1" && ["App", "Stack"].contains(&document.kind.as_str()) {
+        let apps = apps_in(&document.kind, &object["spec"]);
+        for (path, spec) in
+            apps.iter().cloned().chain((document.kind == "Stack").then(|| ("spec".into(), &object["spec"])))
+        {
+            faults.extend(host_process(spec, &path));
+            let of_files = ["watch", "envFile"].into_iter().filter(|field| !spec[*field].is_empty());
+            faults.extend(
+                of_files.map(|field| (format!("{path}.{field}"), format!("`{field}` reads files of this machine"))),
+            );
+        }
+        let why = format!(
+            "the cluster has no {}s; pass --enable {}",
+            document.kind,
+            if document.kind == "App" { "app" } else { "app,stack" }
+        );
+        faults.extend(kind.is_none().then(|| ("kind".into(), why)));
     }
     for name in
         [FROM_FILE, FROM_ENV_FILE].into_iter().filter(|name| !object["metadata"]["annotations"][*name].is_null())

@@ -100,7 +100,8 @@ pub fn scan(root: &Path, expected: usize) -> Listing {
     let above = project.map_or(Ok(Patterns::default()), |project| Patterns::default().with_those_of(project));
     for (project, name) in project.into_iter().flat_map(|project| foreign::AT_THE_TOP.map(|name| (project, name))) {
         let path = project.join(name);
-        if path.exists() && above.as_ref().is_ok_and(|patterns| !patterns.skips(&path, false)) {
+        let is_heeded = path.exists() && above.as_ref().is_ok_and(|patterns| !patterns.skips(&path, false));
+        if is_heeded && !foreign::was_imported(name, root) {
             scan.listing.foreign.extend(Foreign::of(name).map(|foreign| (path, foreign)));
         }
     }

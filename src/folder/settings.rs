@@ -74,7 +74,12 @@ pub fn fill(
         let shown = file.path.strip_prefix(".").unwrap_or(&file.path).display().to_string();
         let doubts = settings.iter().filter_map(|setting| Some((setting.line, setting.surprise.as_ref()?)));
         file.warnings.extend(doubts.map(|(line, surprise)| Diagnostic::new(&shown, surprise).at(line, 1, None)));
-        variables.extend(settings.into_iter().map(|setting| (setting.name, setting.value)));
+        for setting in settings {
+            match setting.value.or_else(|| std::env::var(&setting.name).ok()) {
+                Some(value) => variables.push((setting.name, value)),
+                None => file.warnings.push(Diagnostic::new(&shown, dotenv::NO_VALUE).at(setting.line, 1, None)),
+            }
+        }
     }
     let variables: Map = variables.into_iter().collect();
     entries.extend(variables.iter().map(|(name, value)| (name.clone(), value.str().into())));

@@ -189,7 +189,7 @@ impl Judge {
     }
 
     fn add_dependents(&self, owner: &Object, verdict: &mut Verdict, above: &mut Vec<ObjectKey>) {
-        if owner.condition_is_true("Healthy") || verdict.status == HealthStatus::Failed {
+        if owner.condition_is_true("Healthy") {
             return;
         }
         // A Job or a bare Pod that is under way or has ended is its owner's business, and may be kept only as history.
@@ -202,7 +202,11 @@ impl Judge {
         let judged =
             staying.filter(|(_, it)| !it.is_terminating()).map(|(key, it)| (self.down_to(&key, &it, above), key));
         let counts = |(dependent, key): &(Verdict, ObjectKey)| {
-            !dependent.is_healthy() && (!verdict.is_healthy() || passed_on(key, dependent) != HealthStatus::Healthy)
+            // What has been given up on can only have been brought down by the like.
+            let is_bad_enough = verdict.status != HealthStatus::Failed || dependent.status == HealthStatus::Failed;
+            is_bad_enough
+                && !dependent.is_healthy()
+                && (!verdict.is_healthy() || passed_on(key, dependent) != HealthStatus::Healthy)
         };
         let worst = judged.filter(counts).max_by_key(|(it, key)| (it.source, passed_on(key, it), it.status));
         if let Some((dependent, key)) = worst {

@@ -33,6 +33,7 @@ mod webhook;
 mod workload;
 
 pub use config::fold_string_data;
+pub use custom::json_path::JsonPath;
 pub use health::{Crashes, Health, HealthStatus, has_stale_status};
 pub use kind::{Kind, OWN_GROUP, Part};
 pub use pod::is_host_image;

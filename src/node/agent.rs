@@ -69,6 +69,7 @@ impl Agent {
             disk_reserve: DiskReserve::in_folder(&state),
             archive: Archive::in_folder(&state),
             port_conflicts: Default::default(),
+            order: Default::default(),
             state,
             shutdown: watch::Sender::new(Shutdown::NotAsked),
             folder_removals: Semaphore::new(2),

@@ -10,6 +10,7 @@ use super::archive::Archive;
 use super::disk_reserve::DiskReserve;
 use super::keeper::Keeper;
 use super::network::Network;
+use super::order::Order;
 use super::port_conflicts::PortConflicts;
 use crate::object::Str;
 use crate::proxy::Proxy;
@@ -31,6 +32,7 @@ pub struct Node {
     pub network: Network,
     pub proxy: Arc<Proxy>,
     pub port_conflicts: PortConflicts,
+    pub order: Order,
     pub disk_reserve: DiskReserve,
     pub archive: Arc<Archive>,
     pub shutdown: watch::Sender<Shutdown>,

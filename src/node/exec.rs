@@ -8,14 +8,12 @@ use std::task::{Context, Poll};
 
 use rustix::fs::MemfdFlags;
 use rustix::pipe::{PipeFlags, pipe_with};
-use rustix::pty::OpenptFlags;
-use rustix::termios::Winsize;
 use tokio::io::{AsyncRead, AsyncReadExt, Interest, ReadBuf};
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::mpsc;
 
 use super::keeper::{self, Keeper, StartError};
-use super::shim::{Launch, message};
+use super::shim::{Launch, console, message};
 use crate::handlers::{ExecSession, TerminalSize};
 
 /// The most output of a probe or hook that is kept for its message.
@@ -89,13 +87,8 @@ fn with_pipes() -> io::Result<(ExecSession, [OwnedFd; 3])> {
 
 /// The session's `exit` follows changes of size, and never ends.
 fn with_terminal() -> io::Result<(ExecSession, [OwnedFd; 3])> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let ours = rustix::pty::openpt(flags)?;
-    rustix::pty::unlockpt(&ours)?;
-    let theirs = rustix::pty::ioctl_tiocgptpeer(&ours, flags)?;
-    rustix::io::ioctl_fionbio(&ours, true)?;
-    set_size(&ours, TerminalSize { columns: 80, rows: 24 });
-    let (resize, mut sizes) = mpsc::channel(4);
+    let (ours, theirs) = console::open_terminal()?;
+    let (resize, mut sizes) = mpsc::channel::<TerminalSize>(4);
     let session = ExecSession {
         stdin: Some(Box::pin(Sender::from_owned_fd_unchecked(ours.try_clone()?)?)),
         stdout: Box::pin(TerminalOutput(Receiver::from_owned_fd_unchecked(ours.try_clone()?)?)),
@@ -103,17 +96,12 @@ fn with_terminal() -> io::Result<(ExecSession, [OwnedFd; 3])> {
         resize: Some(resize),
         exit: Box::pin(async move {
             while let Some(size) = sizes.recv().await {
-                set_size(&ours, size);
+                console::set_size(&ours, size.columns, size.rows);
             }
             std::future::pending().await
         }),
     };
     Ok((session, [theirs.try_clone()?, theirs.try_clone()?, theirs]))
-}
-
-fn set_size(terminal: &OwnedFd, size: TerminalSize) {
-    let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
-    let _ = rustix::termios::tcsetwinsize(terminal, size);
 }
 
 /// A terminal reports its end as an error.

@@ -17,6 +17,7 @@ use crate::handlers::LogRequest;
 use crate::linux::shortage;
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
+const POLL_FOR_ECHO: Duration = Duration::from_millis(10);
 
 /// A reader that has taken nothing for this long has its files closed, since an open one keeps its room on the disk.
 const HOLD_FOR: Duration = Duration::from_secs(1);
@@ -191,7 +192,9 @@ async fn send_all(mut reader: Reader, sender: mpsc::Sender<io::Result<Bytes>>) -
             }
             Ok(text) if !text.is_empty() => room.send(Ok(text.into())),
             Ok(_) if !has_opened_all => {}
-            Ok(_) if goes_on || mark.has_run_short() => tokio::time::sleep(POLL_EVERY).await,
+            Ok(_) if goes_on || mark.has_run_short() => {
+                tokio::time::sleep(if reader.request.is_interactive { POLL_FOR_ECHO } else { POLL_EVERY }).await
+            }
             Ok(_) => return None,
         }
     }

@@ -16,6 +16,7 @@ mod machine;
 mod meter;
 mod metrics;
 mod network;
+mod order;
 mod pod;
 mod port_conflicts;
 mod run;

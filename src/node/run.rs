@@ -3,7 +3,7 @@
 //! The folder is `<state>/pods/<uid>/<container>.<attempt>`. All that a later daemon needs to adopt the run is in it.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ use rustix::process::{Pid, PidfdFlags, Signal};
 use tokio::io::unix::AsyncFd;
 
 use super::keeper::{self, Keeper, StartError};
+use super::shim::console::{self, Options};
 use super::shim::record::{self, Entry, Record};
 use super::shim::{self, Launch, message};
 use crate::linux::{shortage, syscalls};
@@ -62,6 +63,10 @@ impl Run {
     /// Also gives the reason if the command could not be started, in which case the run ends at once.
     pub async fn start(keeper: &Keeper, folder: &Path, launch: &Launch) -> io::Result<(Self, Option<String>)> {
         let _permit = keeper.permit().await;
+        let options = Options { stop_signal: launch.stop_signal, terminal: launch.terminal, input: launch.input };
+        if options != Options::default() {
+            private_file(&folder.join(console::OPTIONS))?.write_all(&options.bytes())?;
+        }
         let launch = keeper::write_launch(private_file(&folder.join(LAUNCH))?, launch)?;
         let record = private_file(&folder.join(record::FILE))?;
         let _ = rustix::fs::fallocate(&record, FallocateFlags::KEEP_SIZE, 0, RECORD_BYTES);

@@ -1,16 +1,21 @@
-//! Logs, `exec` and port forwarding for the API.
+//! Logs, `exec`, input and port forwarding for the API.
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use tokio::net::TcpStream;
+use tokio::net::unix::pipe;
+use tokio::sync::mpsc;
 
 use super::logs;
 use super::pod::{Container, Pod, Pods};
-use crate::handlers::{ExecRequest, ExecSession, HandlerError, LogRequest, PodHandler};
+use super::shim::console;
+use crate::handlers::{ExecRequest, ExecSession, HandlerError, Keyboard, LogRequest, PodHandler, TerminalSize};
 use crate::object::Object;
 
 pub struct Streams(pub Arc<Pods>);
@@ -61,6 +66,24 @@ impl PodHandler for Streams {
             let (pod, container) = self.container(&object, &request.container)?;
             container.exec(&pod, request).await.map_err(|error| HandlerError::Refused(error.to_string()))
         })
+    }
+
+    fn keyboard(&self, object: &Object, name: &str) -> Result<Keyboard, HandlerError> {
+        let refused = |why: &str| HandlerError::Refused(format!("container {name:?} in pod {:?} {why}", object.name()));
+        let run = self.container(object, name)?.1.run().ok_or_else(|| refused("is not running"))?;
+        let stdin = pipe::OpenOptions::new().open_sender(run.folder.join(console::INPUT));
+        let stdin = stdin.map_err(|_| refused("takes no input; give it `stdin: true`, or its App `tty: true`"))?;
+        let terminal = File::options().read(true).custom_flags(libc::O_NOCTTY).open(run.folder.join(console::TERMINAL));
+        let follow_sizes = |terminal: File| {
+            let (resize, mut sizes) = mpsc::channel::<TerminalSize>(4);
+            tokio::spawn(async move {
+                while let Some(size) = sizes.recv().await {
+                    console::set_size(&terminal, size.columns, size.rows);
+                }
+            });
+            resize
+        };
+        Ok(Keyboard { stdin: Box::pin(stdin), resize: terminal.ok().map(follow_sizes) })
     }
 
     fn connect(&self, object: Object, port: u16) -> BoxFuture<'_, Result<TcpStream, HandlerError>> {

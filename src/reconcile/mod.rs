@@ -120,7 +120,7 @@ impl Reconciler {
         Self(Arc::new(Shared { store: store.clone(), feed, queue, declaring, sensors: OnceLock::new() }))
     }
 
-    /// Busy while a pass over an object of a custom kind is due or running. Passes that have effects don't count, since
+    /// Busy while a pass over an object of a custom kind is due or running. Passes that call servers or programs don't count, since
     /// they may wait for anything.
     pub fn declaring(&self) -> &Activity {
         &self.0.declaring.activity
@@ -147,7 +147,7 @@ impl Reconciler {
         let is_owed = |it: &Object| script.is_for(it) || script.lacks_labels(it) && parents.contains(it.uid());
         let keys = objects.filter(|(_, object)| is_owed(object)).map(|(kind, object)| object.key(kind));
         let is_custom = |kind: &_| store.kinds().by_id(*kind).is_some_and(|kind| kind.is_custom);
-        let declared = script.controls.kind.filter(|kind| is_custom(kind) && script.controls.effects.is_empty());
+        let declared = script.controls.kind.filter(|kind| is_custom(kind) && !script.controls.effects.calls_others());
         declared.into_iter().for_each(|kind| self.0.declaring.add_kind(kind));
         queue.start(script, keys, declared.is_some(), store.now());
         self.0.declaring.update(queue.is_declaring(), queue.dispatched);

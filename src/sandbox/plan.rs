@@ -74,7 +74,7 @@ pub fn plan(state: Option<Snapshot>, manifests: &Path, sources: &Sources) -> Pla
         settle(&mut sandbox);
     }
     let (refused, of_rules) = (sandbox.reconciler.refused_writes(), rules.findings(&store));
-    let refused = folder::blame(&store, manifests, &refused);
+    let refused = folder::blame(&store, manifests, &[refused, folder::invalid_apps(&store)].concat());
     let misfits = sandbox.reconciler.misfits();
     let errors = [script_set.errors(), of_rules.errors, report.errors, refused, misfits].concat();
     let warnings = [report.warnings, of_rules.warnings].concat();
@@ -92,7 +92,9 @@ pub(super) fn refused_writes(store: &Store, scripts: &[Arc<Script>], rules: &Rul
     // Only what can end in a refusal is worth the time.
     let runs_all = rules.reach_past_templates(store);
     let is_wanted = |script: &&Arc<Script>| {
-        let has_objects = script.controls.kind.is_some_and(|kind| store.count(&Query::all(kind)) > 0);
+        // A Stack's Apps are yet to be made.
+        let has_objects = script.controls.kind.is_some_and(|kind| store.count(&Query::all(kind)) > 0)
+            || script.name == "app" && store.count(&Query::all(KindId::new("setpoint.local", "Stack"))) > 0;
         runs_all
             || script.controls.definition.is_some()
                 && has_objects
@@ -101,7 +103,7 @@ pub(super) fn refused_writes(store: &Store, scripts: &[Arc<Script>], rules: &Rul
     let scripts: Vec<_> = scripts.iter().filter(is_wanted).cloned().collect();
     let mut sandbox = Sandbox::start(without_effects(store), &scripts, &[], false);
     drop(sandbox.run_until(store.now(), &|| Ok(())));
-    sandbox.reconciler.refused_writes()
+    [sandbox.reconciler.refused_writes(), folder::invalid_apps(store)].concat()
 }
 
 /// Files can be read.

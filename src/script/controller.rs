@@ -136,6 +136,7 @@ impl Script {
             return Err(unit.at_controls(message).hint("remove one or the other"));
         }
         let names = Names::new([name.into()].into_iter().chain(former.cloned()).collect());
+        let of_built_in_kind = sources.project.clone().filter(|_| controls.api_version == "setpoint.local/v1");
         let folder = std::path::absolute(sources.folder()).unwrap_or_default();
         Ok(Self {
             name: name.into(),
@@ -146,7 +147,7 @@ impl Script {
             mutate,
             validate,
             names,
-            project: folder.parent().unwrap_or(&folder).into(),
+            project: of_built_in_kind.unwrap_or_else(|| folder.parent().unwrap_or(&folder).into()),
             needs: OnceLock::new(),
             runtimes: Mutex::default(),
         })

@@ -74,6 +74,8 @@ pub enum Effect {
         mode: Option<u32>,
     },
     RemoveFile(PathBuf),
+    /// The variables of this process, for a `.env` file to use.
+    ReadEnvironment,
 }
 
 /// Without a query, arguments or contents, which may hold a key.
@@ -88,6 +90,7 @@ impl std::fmt::Display for Effect {
             Self::ListFiles(path) => write!(f, "list {}", path.display()),
             Self::FindFiles { glob, .. } => write!(f, "find {}", glob.pattern.display()),
             Self::WriteFile { path, .. } => write!(f, "write {}", path.display()),
+            Self::ReadEnvironment => f.write_str("read the environment"),
             Self::RemoveFile(path) => write!(f, "remove {}", path.display()),
         }
     }
@@ -105,7 +108,14 @@ impl Command {
 
 impl Effect {
     pub fn only_reads_files(&self) -> bool {
-        matches!(self, Self::ReadFile { .. } | Self::FileInfo(_) | Self::ListFiles(_) | Self::FindFiles { .. })
+        matches!(
+            self,
+            Self::ReadFile { .. }
+                | Self::FileInfo(_)
+                | Self::ListFiles(_)
+                | Self::FindFiles { .. }
+                | Self::ReadEnvironment
+        )
     }
 
     /// What it subscribes the pass to.
@@ -115,7 +125,9 @@ impl Effect {
             Self::ListFiles(path) => Some(Topic::Folder(path.clone())),
             Self::FindFiles { glob, .. } => Some(Topic::Glob(glob.clone())),
             Self::Follow { command, .. } => Some(command.topic(reader)),
-            Self::Http(_) | Self::Run { .. } | Self::WriteFile { .. } | Self::RemoveFile(_) => None,
+            Self::Http(_) | Self::Run { .. } | Self::WriteFile { .. } | Self::RemoveFile(_) | Self::ReadEnvironment => {
+                None
+            }
         }
     }
 }
@@ -130,6 +142,16 @@ pub fn origin_of(url: &str) -> Option<String> {
 pub fn plain(path: &str) -> Option<PathBuf> {
     let steps = Path::new(path).components().filter(|step| *step != Component::CurDir);
     steps.map(|step| (step != Component::ParentDir).then_some(step)).collect()
+}
+
+/// The same, but it may start with `..`, as a path that an object names may.
+pub fn plain_from_above(path: &str) -> Option<PathBuf> {
+    let steps: PathBuf = Path::new(path).components().filter(|step| *step != Component::CurDir).collect();
+    steps.components().skip(steps_up(&steps)).all(|step| step != Component::ParentDir).then_some(steps)
+}
+
+fn steps_up(path: &Path) -> usize {
+    path.components().take_while(|step| *step == Component::ParentDir).count()
 }
 
 impl Effects {
@@ -176,6 +198,11 @@ impl Effects {
             && self.folder_fields.is_empty()
     }
 
+    /// Whether a pass can wait for a server or a program.
+    pub fn calls_others(&self) -> bool {
+        !self.origins.is_empty() || !self.programs.is_empty() || !self.origin_fields.is_empty()
+    }
+
     /// With what this object's fields name. A field that is empty names nothing, and not the whole project.
     pub fn for_object(&self, object: &Object) -> Self {
         let mut all = self.clone();
@@ -183,17 +210,18 @@ impl Effects {
             field.for_each(object, |url| all.origins.extend(origin_of(url.str())));
         }
         for field in &self.folder_fields {
-            field.for_each(object, |path| all.folders.extend(plain(path.str()).filter(|_| !path.str().is_empty())));
+            field.for_each(object, |path| {
+                all.folders.extend(plain_from_above(path.str()).filter(|_| !path.str().is_empty()))
+            });
         }
         all
     }
 
     /// The declared folder that holds `path`.
     pub fn folder_of(&self, path: &Path) -> Option<&Path> {
-        self.folders
-            .iter()
-            .map(PathBuf::as_path)
-            .find(|folder| path.starts_with(folder) && folder.is_absolute() == path.is_absolute())
+        self.folders.iter().map(PathBuf::as_path).find(|folder| {
+            path.starts_with(folder) && (folder.is_absolute(), steps_up(folder)) == (path.is_absolute(), steps_up(path))
+        })
     }
 
     pub fn allow(&self, effect: &Effect) -> Result<(), String> {
@@ -201,6 +229,7 @@ impl Effects {
             |key: &str, what: &str| Err(format!("{what:?} is not declared; add it to `effects.{key}` in CONTROLS"));
         let within = |path: &Path, folder: &Path| match self.folder_of(path) {
             Some(_) => Ok(()),
+            None if steps_up(path) > 0 => Err(format!("{path:?} has a `..`, which could lead out of its folder")),
             None if folder == Path::new("") => refuse("folders", "."),
             None => refuse("folders", &folder.to_string_lossy()),
         };
@@ -217,6 +246,7 @@ impl Effects {
                     None => Ok(()),
                 }
             }
+            Effect::ReadEnvironment => Ok(()),
             Effect::ListFiles(path) => within(path, path),
             Effect::FindFiles { glob, .. } => within(&glob.pattern, &glob.base()),
             Effect::ReadFile { path, .. }

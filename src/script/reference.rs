@@ -47,13 +47,14 @@ const MOST_USED: [&str; 20] = [
     "write_file",
 ];
 /// It ends with these, each of which was made for one or two built-in controllers.
-const SPECIALISTS: [&str; 10] = [
+const SPECIALISTS: [&str; 11] = [
     "gather",
     "hash_number",
     "of_address_family",
     "portion_down",
     "portion_up",
     "reshape",
+    "run_selection",
     "shard",
     "template_with_defaults",
     "tolerates",

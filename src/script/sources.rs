@@ -16,8 +16,8 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/controllers");
 const LARGEST_FILE: u64 = 1 << 20;
 const DEEPEST_FOLDER: usize = 8;
 /// The built-ins that the first release lacked. A user's script may have had such a name before, and for another kind.
-const LATER_BUILT_INS: [&str; 6] =
-    ["alert", "file", "limitrange", "pod-security", "statefulset-name", "webhookrequest"];
+const LATER_BUILT_INS: [&str; 7] =
+    ["alert", "file", "limitrange", "pod-security", "stack", "statefulset-name", "webhookrequest"];
 /// After the name of a built-in that runs beside a user's script of its name.
 pub const SHADOWED: &str = ".built-in";
 
@@ -56,6 +56,8 @@ pub struct Sources {
     layout: Layout,
     /// Whether they are compiled so as to note the lines that run.
     pub is_covered: bool,
+    /// Where the paths in Apps and Files start, if that is known: above the manifests folder.
+    pub project: Option<PathBuf>,
 }
 
 impl Sources {
@@ -63,6 +65,10 @@ impl Sources {
         let here = std::env::current_dir().unwrap_or_default();
         let inside = folder.strip_prefix(here).ok().filter(|inside| inside.file_name().is_some());
         Self { folder: inside.unwrap_or(folder).into(), ..Self::default() }
+    }
+
+    pub fn for_manifests(self, manifests: &Path) -> Self {
+        Self { project: std::path::absolute(manifests).ok().and_then(|it| Some(it.parent()?.into())), ..self }
     }
 
     /// A missing folder holds no scripts; one that can't be read is an error, since it may hold any.

@@ -27,7 +27,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const MOST_OWN_WRITES: usize = 10_000;
 
 pub struct Files {
-    project: PathBuf,
+    pub project: PathBuf,
     /// A file that is watched too. Once its closing is told, so has every change before that been.
     marker: PathBuf,
     audience: Arc<dyn Audience>,

@@ -35,6 +35,16 @@ pub enum Topic {
 }
 
 impl Topic {
+    /// The same, with its path starting at `project`.
+    pub fn under(self, project: &Path) -> Self {
+        match self {
+            Self::File(path) => Self::File(project.join(path)),
+            Self::Folder(path) => Self::Folder(project.join(path)),
+            Self::Glob(glob) => Self::Glob(Glob { pattern: project.join(glob.pattern), ..glob }),
+            Self::Program(..) => self,
+        }
+    }
+
     /// Whether a write to this file could matter to it.
     pub fn covers(&self, file: &Path) -> bool {
         match self {

@@ -139,7 +139,7 @@ fn what_has_no_effect_gets_one_line_in_check_and_status() {
     let project = Project::running("simulated");
     let mut web = sleepers("web", 1, 1000);
     let container = &mut web["spec"]["template"]["spec"]["containers"][0];
-    (container["tty"], container["env"]) = (true.into(), json!([{ "name": "URL", "value": "${DATABASE}" }]));
+    (container["stdinOnce"], container["env"]) = (true.into(), json!([{ "name": "URL", "value": "${DATABASE}" }]));
     let annotations = json!({ "setpoint.local/from-env-file": "../.env" });
     let settings =
         json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "s", "annotations": annotations } });
@@ -155,7 +155,7 @@ fn what_has_no_effect_gets_one_line_in_check_and_status() {
         ("kustomization.yaml", "kubectl kustomize"),
         ("Procfile", "write an App"),
         ("compose.yaml", "write an App"),
-        ("`tty`", "no effect"),
+        ("`stdinOnce`", "no effect"),
         ("`${DATABASE}`", "`$(DATABASE)`"),
         ("`${NAME}`", ".env:2"),
         ("Role is stored", "2 more like this"),

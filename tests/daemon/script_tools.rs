@@ -176,5 +176,5 @@ fn why_and_tree_follow_ownership_down_to_the_cause() {
         &["which is owned by Deployment/web", "Written by replicaset", &format!("created {pod}")],
     );
     has(&project.run(&["tree"]), &["… Deployment/web", "└─ … ReplicaSet/web-", &format!("   └─ … {pod}")]);
-    assert_eq!([project.outcome(&["why", "deploy/none"]).0, project.outcome(&["why", "web"]).0], [1, 2]);
+    assert_eq!(["deploy/none", "none", "web"].map(|name| project.outcome(&["why", name]).0), [1, 1, 0]);
 }

@@ -274,3 +274,28 @@ def test_hazard_a_secret_in_a_command_that_podman_cannot_start_is_not_quoted(pod
     machine.start()
     assert "migrate $(URL)" in machine.finished("p")["containerStatuses"][0]["state"]["terminated"]["message"]
     assert "hunter2" not in machine.log() + machine.setpoint("get", "events") + json.dumps(machine.get("pods"))
+
+
+def test_an_imported_compose_file_runs_with_order_volumes_a_terminal_and_its_signal(podman: Podman) -> None:
+    machine = podman.machine
+    machine.write(".env", "WORD=secret\n")
+    machine.write("pages/index.html", "")
+    reader = "trap 'echo INT >/kept/end; exit' INT; test -t 1 && cat /kept/word; read line; echo got $$line; " + IDLE
+    services = {
+        "seed": {"image": BUSYBOX, "command": ["sh", "-c", "ls /pages >/kept/word; echo ${WORD} >>/kept/word"]},
+        "reader": {"image": BUSYBOX, "command": ["sh", "-c", reader], "tty": True, "stop_signal": "SIGINT"},
+    }
+    services["seed"]["volumes"] = ["./pages:/pages:ro", "kept:/kept"]
+    services["reader"] |= {
+        "volumes": ["kept:/kept"],
+        "depends_on": {"seed": {"condition": "service_completed_successfully"}},
+    }
+    machine.write("compose.yaml", json.dumps({"services": services, "volumes": {"kept": None}}))
+    machine.setpoint("import")
+    machine.start()
+    machine.setpoint("status", "--wait")
+    eventually(lambda: machine.setpoint("logs", "reader").split() == ["index.html", "secret"])
+    machine.setpoint("attach", "reader", stdin="hello\n")
+    eventually(lambda: "got hello" in machine.setpoint("logs", "reader"))
+    machine.setpoint("stop", "reader")
+    assert machine.setpoint("exec", "reader", "--", "cat", "/kept/end") == "INT\n"

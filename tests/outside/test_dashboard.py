@@ -37,8 +37,8 @@ def visit(browser, project):
     page.on("dialog", mishaps.append)
     page.on("request", lambda request: requested.append(request.url))
 
-    def open_page():
-        page.goto(serve(project))
+    def open_page(*flags):
+        page.goto(serve(project, *flags))
         return page
 
     yield open_page
@@ -48,8 +48,9 @@ def visit(browser, project):
     assert all(url.startswith(origin) for url in requested)
 
 
-def serve(project):
-    project.spawn("ui.log", "setpoint", "ui")
+def serve(project, *flags):
+    (project.root / "ui.log").unlink(missing_ok=True)
+    project.spawn("ui.log", "setpoint", "ui", *flags)
     return eventually(lambda: re.search(r"(http://\S+)\n", project.log("ui.log")))[1]
 
 
@@ -117,6 +118,28 @@ def test_it_follows_a_project_from_empty_through_a_rollout_to_failure(project, v
     project.start()
     expect(page.get_by_role("alert")).to_be_hidden()
     expect(row(page, "web-")).to_have_count(0)
+
+
+def test_only_with_its_flag_it_stops_starts_and_restarts(project, visit):
+    project.write("manifests/s.yaml", manifest("setpoint.local/v1", "App", "api", spec={"command": "exec sleep 600"}))
+    project.start()
+    address, key = serve(project).split("#")
+    stop = urllib.request.Request(f"{address}act?action=stop&kind=app&namespace=default&name=api", method="POST")
+    stop.add_header("Authorization", f"Bearer {key}")
+    with pytest.raises(urllib.error.HTTPError, match="405"):
+        urllib.request.urlopen(stop)
+
+    page = visit("--actions")
+    row(page, "api").click()
+    seen = set()
+    for action, done, count in [("Stop", "stopped", 0), ("Start", "started", 1), ("Restart", "restarted", 1)]:
+        page.get_by_role("button", name=action, exact=True).click()
+        expect(page.locator(".actions")).to_contain_text(f"app/api {done}")
+        project.setpoint("status", "--wait")
+        new = {pod["metadata"]["name"] for pod in project.get("pods")["items"]} - seen
+        assert len(new) == count
+        seen |= new
+    photograph(page, "actions")
 
 
 def test_hostile_text_stays_text_and_secrets_stay_hidden(project, visit):

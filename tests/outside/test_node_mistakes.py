@@ -14,12 +14,11 @@ def test_a_program_that_listens_on_another_port_is_told_which(machine: Machine) 
     machine.declare(
         app("fixed", fixed, f"PORT={fixed}"),
         app("other", free_port(), f"PORT={other}"),
-        app("replaced", replaced, envFrom=[{"secretRef": {"name": "s"}}]),
+        app("replaced", free_port(), envFrom=[{"secretRef": {"name": "s"}}]),
         named("Secret", "s", stringData={"PORT": str(replaced)}),
     )
     machine.start()
     for name, port, remedy in [
-        ("fixed", fixed, "$PORT"),
         ("other", other, "$PORT"),
         ("replaced", replaced, "`envFrom`"),
     ]:
@@ -27,6 +26,7 @@ def test_a_program_that_listens_on_another_port_is_told_which(machine: Machine) 
             0
         ]
         assert f"listens on port {port}" in line and remedy in line
+    machine.ready("fixed")
 
 
 def status(machine: Machine) -> list[str]:

@@ -67,23 +67,26 @@ impl Api {
         }))
     }
 
-    /// Follows the container's output from now on. Its input is not kept open, so there is none to attach to.
+    /// Follows the container's output from now on, or with Setpoint's own `tailLines` from a little earlier.
     pub(in crate::api) async fn attach(&self, target: &Target, mut request: Request) -> Result<Reply, Refusal> {
         let (pod, access) = self.reach(target)?;
-        let container = container(&pod, &request)?;
+        let (container, is_interactive) = (container(&pod, &request)?, request.flag("stdin"));
         let upgrade = Upgrade::websocket(&mut request, &[channel::V5, channel::V4])?;
-        let wanted = LogRequest { container, follow: true, tail_lines: Some(0), ..LogRequest::default() };
-        let output = match access.logs(pod, wanted).await.map_err(of_access) {
-            _ if request.flag("stdin") => {
-                stream::iter([failure(&bad_request("a container's input can't be attached to; use exec"))]).boxed()
-            }
-            Ok(log) => {
+        let keyboard = is_interactive.then(|| access.keyboard(&pod, &container)).transpose();
+        let tail_lines = request.parsed("tailLines")?.or(Some(0));
+        let log = access
+            .logs(pod, LogRequest { container, follow: true, tail_lines, is_interactive, ..LogRequest::default() });
+        let (output, keyboard) = match log.await.and_then(|log| Ok((log, keyboard?))) {
+            Ok((log, keyboard)) => {
                 let output = log.map(|piece| channel::message(channel::STDOUT, &piece.unwrap_or_default()));
-                output.chain(stream::iter([outcome(Ok(0))])).boxed()
+                (output.chain(stream::iter([outcome(Ok(0))])).boxed(), keyboard)
             }
-            Err(refusal) => stream::iter([failure(&refusal)]).boxed(),
+            Err(error) => (stream::iter([failure(&of_access(error))]).boxed(), None),
         };
-        Ok(upgrade.then(async |connection| converse(upgrade::socket(connection).await, output, None, None).await))
+        let (stdin, resize) = keyboard.map(|it| (it.stdin, it.resize)).unzip();
+        Ok(upgrade.then(async |connection| {
+            converse(upgrade::socket(connection).await, output, stdin, resize.flatten()).await
+        }))
     }
 }
 

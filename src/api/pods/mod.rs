@@ -40,6 +40,7 @@ impl Api {
             timestamps: request.flag("timestamps"),
             since,
             tail_lines: request.parsed("tailLines")?,
+            is_interactive: false,
         };
         let room = request.parsed("limitBytes")?.unwrap_or(usize::MAX);
         let log = access.logs(pod, wanted).await.map_err(of_access)?.filter_map(|piece| ready(piece.ok()));

@@ -121,7 +121,8 @@ fn local_dependencies(script: &Script) -> Vec<Diagnostic> {
     if script.controls.requests.is_some() {
         found.push(script.at_controls("its `requests` are taken only on one machine, and not on a cluster".into()));
     }
-    if !script.controls.effects.is_empty() {
+    // What the built-in App reads is named with the manifests that ask for it.
+    if !script.controls.effects.is_empty() && (!script.is_built_in() || script.controls.effects.calls_others()) {
         let message = "its effects will start in the Pod, whose files, programs and 127.0.0.1 are not this machine's";
         found.push(script.at_controls(message.into()));
     }

@@ -94,6 +94,20 @@ impl Client {
         })
     }
 
+    /// The kind of the likeliest object with this name.
+    pub fn resource_by_name(&self, namespace: &str, name: &str) -> Result<Option<Resource>, ClientError> {
+        let found = match self.get("/setpoint/v1/names", &[("namespace", namespace), ("name", name)]) {
+            // A daemon of the first release has no such route.
+            Err(error) if error.is_not_found() => return Ok(None),
+            found => found?,
+        };
+        found
+            .items()
+            .first()
+            .map(|it| self.resource(&format!("{}.{}", it["kind"].str(), it["group"].str())))
+            .transpose()
+    }
+
     /// The one kind of this name, or else the kinds in a category such as `all`.
     pub fn resources_named(&self, typed: &str) -> Result<Vec<Resource>, ClientError> {
         self.resource(typed).map(|resource| vec![resource]).or_else(|error| {

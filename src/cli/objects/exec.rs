@@ -1,25 +1,20 @@
 //! `setpoint exec`.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::time::Duration;
 
 use clap::Args;
-use futures_util::{SinkExt, StreamExt, stream};
-use rustix::termios::{self, OptionalActions, Termios};
-use rustls::pki_types::{CertificateDer, ServerName};
-use std::sync::Arc;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder, Message};
 
 use super::pods::Pods;
-use crate::api::channel;
-use crate::cli::client::{Client, ClientError, Resource, url};
-use crate::cli::output::print_bytes;
+use super::streams::Session;
+use super::waiting::{WaitState, Waiter};
+use crate::cli::client::{Client, Resource, object};
 use crate::cli::{Failure, Outcome};
-use crate::object::{Value, json};
+use crate::object::{Map, Object, Value};
+
+/// A spare Pod ends after this many seconds, even if the command that made it was killed.
+const SPARE_POD_LIFE: i64 = 86_400;
+/// Its image may have to be pulled.
+const TIME_TO_START: Duration = Duration::from_secs(300);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,7 +22,8 @@ Examples:
   setpoint exec -it deployment/web -- sh    A shell with a Pod's environment and folder
   setpoint exec -i db-0 -- redis-cli < commands.txt
 
-The command's output is passed on as it is, and its exit code is this one's.";
+The command's output is passed on as it is, and its exit code is this one's. For an App or a workload with nothing running, it
+runs in a Pod of its own, with the same variables, folder and volumes.";
 
 /// Run a command beside a Pod's container
 #[derive(Args)]
@@ -55,131 +51,102 @@ pub struct Exec {
 
 impl Exec {
     pub fn run(self, client: &Client) -> Outcome {
-        let namespace = &self.namespace;
-        let pods = Pods::named(client, namespace, &self.word)?.list(client, Some(namespace))?;
-        let best = pods.iter().min_by_key(|pod| {
-            (pod["status"]["phase"] != "Running", pod.is_terminating(), !pod.condition_is_true("Ready"))
-        });
-        let pod = best.ok_or_else(|| Failure::new(format!("{} has no Pods", self.word)))?;
+        let mut named = Pods::named(client, &self.namespace, &self.word)?;
+        let pods = named.list(client, Some(&self.namespace))?;
+        let best = likeliest(&pods, self.container.as_deref());
+        let is_usable = best.is_some_and(|pod| is_running(pod, self.container.as_deref()));
+        match (self.template(client, matches!(named, Pods::One(_)) || is_usable)?, best) {
+            (Some(template), _) => self.in_spare_pod(client, &template),
+            (None, Some(pod)) => self.in_pod(client, pod),
+            (None, None) => Err(Failure::new(format!("{} has no Pods", self.word))),
+        }
+    }
+
+    fn in_pod(&self, client: &Client, pod: &Object) -> Outcome {
         let container = self.container.as_deref().unwrap_or(pod["spec"]["containers"][0]["name"].str());
-        let mut parameters = vec![("container", container), ("stdout", "true"), ("stderr", "true")];
-        parameters
-            .extend(self.stdin.then_some(("stdin", "true")).into_iter().chain(self.tty.then_some(("tty", "true"))));
-        parameters.extend(self.command.iter().map(|word| ("command", word.as_str())));
-        let target = url(&format!("{}/exec", Resource::pods().path_of(pod)), &parameters);
-
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let status = runtime.block_on(async { self.relay_streams(connect(client, &target).await?).await })?;
-        match status["details"]["causes"].item_with("reason", "ExitCode")["message"].str().parse::<i32>() {
-            _ if status["status"] == "Success" => Ok(()),
-            Ok(code) => Err(Failure::Exit(u8::try_from(code).unwrap_or(1))),
-            Err(_) => Err(Failure::new(status["message"].str())),
-        }
+        Session { pod, container, stdin: self.stdin, tty: self.tty, command: Some(&self.command) }.run(client)
     }
 
-    /// Carries the streams until the Status that ends them.
-    async fn relay_streams(
-        &self,
-        socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>,
-    ) -> Result<Value, Failure> {
-        let _raw = (self.tty && self.stdin && io::stdin().is_terminal()).then(RawMode::enter).transpose()?;
-        let (mut sink, mut source) = socket.split();
-        let (outbox, mut outgoing) = mpsc::channel(8);
-        if self.tty {
-            let (outbox, mut resized) = (outbox.clone(), signal(SignalKind::window_change())?);
-            if let Some(size) = terminal_size() {
-                sink.send(size).await?;
+    /// The Pod for the workload that is named, as a spare. An App's workload has the App's name.
+    fn template(&self, client: &Client, has_pod: bool) -> Result<Option<Value>, Failure> {
+        let (kind, name) = self.word.split_once('/').unwrap_or(("", &self.word));
+        let kind =
+            Some(kind).filter(|kind| !kind.is_empty() && !has_pod).map(|kind| client.resource(kind)).transpose()?;
+        let all = [("apps/v1", "Deployment"), ("batch/v1", "CronJob"), ("batch/v1", "Job")]
+            .map(|(api, kind)| Resource::known(api, kind));
+        let is_meant =
+            |it: &&Resource| !has_pod && kind.as_ref().is_none_or(|kind| kind.kind == "App" || kind.kind == it.kind);
+        for resource in all.iter().filter(is_meant) {
+            if let Some(workload) = client.find(resource, &self.namespace, name)? {
+                return Ok(Some(spare_pod(&workload, self.container.as_deref())));
             }
-            tokio::spawn(async move {
-                while let Some(size) = resized.recv().await.and_then(|()| terminal_size()) {
-                    let _ = outbox.send(size).await;
-                }
-            });
         }
-        if self.stdin {
-            std::thread::spawn(move || forward_stdin(&outbox));
-        }
-        let sending = async {
-            let _ = sink.send_all(&mut stream::poll_fn(|context| outgoing.poll_recv(context)).map(Ok)).await;
-            std::future::pending().await
-        };
-        let receiving = async {
-            while let Some(message) = source.next().await {
-                match channel::open(&message.map_err(ClientError::lost)?) {
-                    Some((channel::STDOUT, bytes)) => print_bytes(bytes),
-                    Some((channel::STDERR, bytes)) => io::stderr().write_all(bytes)?,
-                    Some((channel::OUTCOME, bytes)) => return Ok(json::parse(bytes)?),
-                    _ => {}
-                }
+        Ok(None)
+    }
+
+    fn in_spare_pod(&self, client: &Client, template: &Value) -> Outcome {
+        let pods = Resource::pods();
+        let pod = object(&client.post(&pods.path(Some(&self.namespace), None), &[], template)?);
+        let state_of = |pod: Option<&Object>| {
+            let Some(pod) = pod else { return WaitState::Failed("it was deleted".into()) };
+            let state = &pod["status"]["containerStatuses"][0]["state"];
+            let (waiting, ended) = (&state["waiting"], &state["terminated"]);
+            match waiting["reason"].str() {
+                _ if is_running(pod, None) => WaitState::Done,
+                _ if !ended.is_null() => WaitState::Failed(format!("it can't run `sleep`: {}", ended["message"].str())),
+                reason if reason.contains("Err") => WaitState::Failed(waiting["message"].str().into()),
+                _ => WaitState::Waiting("starting".into(), None),
             }
-            Err(ClientError::lost("it ended before the command did").into())
         };
-        let mut terminate = signal(SignalKind::terminate())?;
-        tokio::select! {
-            status = receiving => status,
-            status = sending => status,
-            // Return rather than die of the signal, so that `RawMode` restores the terminal's settings.
-            _ = terminate.recv() => Err(Failure::Exit(128 + libc::SIGTERM as u8)),
-        }
+        let started =
+            Waiter::new(client, Some(TIME_TO_START)).quiet().until(&pods, (&self.namespace, pod.name()), state_of);
+        let outcome = started.and_then(|_| self.in_pod(client, &pod));
+        client.delete(&pods.path_of(&pod), &value!({ "gracePeriodSeconds": 1 }))?;
+        outcome
     }
 }
 
-async fn connect(
-    client: &Client,
-    target: &str,
-) -> Result<WebSocketStream<impl AsyncRead + AsyncWrite + Unpin + use<>>, Failure> {
-    let mut roots = rustls::RootCertStore::empty();
-    client.authority.iter().try_for_each(|authority| roots.add(CertificateDer::from(authority.der())))?;
-    let config = rustls::ClientConfig::builder_with_provider(crate::tls::provider())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    let stream = TcpStream::connect(&client.address).await?;
-    stream.set_nodelay(true)?;
-    let stream =
-        tokio_rustls::TlsConnector::from(Arc::new(config)).connect(ServerName::try_from("localhost")?, stream).await?;
-    let request = ClientRequestBuilder::new(format!("wss://{}{target}", client.address).parse()?)
-        .with_header("authorization", format!("Bearer {}", client.token))
-        .with_sub_protocol(channel::V5);
-    match tokio_tungstenite::client_async(request, stream).await {
-        Ok((socket, _)) => Ok(socket),
-        Err(tungstenite::Error::Http(refusal)) => {
-            let status = json::parse(refusal.body().as_deref().unwrap_or_default()).unwrap_or_default();
-            Err(Failure::new(status["message"].as_str().unwrap_or(refusal.status().as_str())))
-        }
-        Err(error) => Err(ClientError::lost(error).into()),
+/// The Pod that is best to run a command in, or to attach to.
+pub fn likeliest<'a>(pods: &'a [Object], container: Option<&str>) -> Option<&'a Object> {
+    let age = |pod: &Object| std::cmp::Reverse(pod.metadata()["creationTimestamp"].text());
+    pods.iter().min_by_key(|pod| {
+        (!is_running(pod, container), pod.is_terminating(), !pod.condition_is_true("Ready"), age(pod))
+    })
+}
+
+fn is_running(pod: &Object, container: Option<&str>) -> bool {
+    let name = container.unwrap_or(pod["spec"]["containers"][0]["name"].str());
+    let lists = ["containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"];
+    lists.iter().any(|list| !pod["status"][*list].item_with("name", name)["state"]["running"].is_null())
+}
+
+/// It has one container that only sleeps, and no label by which a Service or a workload would take it for its own.
+fn spare_pod(workload: &Object, container: Option<&str>) -> Value {
+    let spec = Some(&workload["spec"]["jobTemplate"]["spec"]).filter(|it| !it.is_null()).unwrap_or(&workload["spec"]);
+    let (mut metadata, mut pod_spec) = (spec["template"]["metadata"].clone(), spec["template"]["spec"].clone());
+    let all = &pod_spec["containers"];
+    let mut own =
+        container.map(|name| all.item_with("name", name)).filter(|it| !it.is_null()).unwrap_or(&all[0]).clone();
+    for field in ["args", "readinessProbe", "livenessProbe", "startupProbe", "lifecycle", "tty", "stdin"] {
+        own.map_mut().remove(field);
     }
-}
+    own.map_mut().set("command", value!(["sleep", SPARE_POD_LIFE.to_string()]));
+    pod_spec.map_mut().set("containers", vec![own]);
+    pod_spec.map_mut().set("restartPolicy", "Never");
+    pod_spec.map_mut().remove("initContainers");
 
-fn forward_stdin(outbox: &mpsc::Sender<Message>) {
-    let mut buffer = [0; 16 << 10];
-    while let Ok(length @ 1..) = io::stdin().read(&mut buffer)
-        && outbox.blocking_send(channel::message(channel::STDIN, &buffer[..length])).is_ok()
-    {}
-    let _ = outbox.blocking_send(channel::message(channel::CLOSE, &[channel::STDIN]));
-}
-
-fn terminal_size() -> Option<Message> {
-    let size = termios::tcgetwinsize(io::stdout()).or_else(|_| termios::tcgetwinsize(io::stdin())).ok()?;
-    let size = value!({ "Width": i64::from(size.ws_col), "Height": i64::from(size.ws_row) });
-    Some(channel::message(channel::RESIZE, json::to_string(&size).as_bytes()))
-}
-
-/// While it lasts, keys go to the command as they are pressed, Ctrl-C included.
-struct RawMode(Termios);
-
-impl RawMode {
-    fn enter() -> io::Result<Self> {
-        let before = termios::tcgetattr(io::stdin())?;
-        let mut raw = before.clone();
-        raw.make_raw();
-        termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
-        Ok(Self(before))
-    }
-}
-
-impl Drop for RawMode {
-    fn drop(&mut self) {
-        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Drain, &self.0);
-    }
+    let selects = |key: &str| {
+        key == "app"
+            || key.ends_with("job-name")
+            || key.ends_with("controller-uid")
+            || !spec["selector"]["matchLabels"][key].is_null()
+    };
+    let labels: Map = metadata["labels"].entries().iter().filter(|(key, _)| !selects(key)).cloned().collect();
+    let owner = map! { "apiVersion": &workload["apiVersion"], "kind": &workload["kind"], "name": workload.name(), "uid": workload.uid() };
+    let fields = metadata.map_mut();
+    fields.set("labels", labels);
+    fields.set("generateName", format!("{}-exec-", workload.name()));
+    fields.set("ownerReferences", vec![owner]);
+    fields.child("annotations").remove("setpoint.local/after");
+    value!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec })
 }

@@ -1,10 +1,13 @@
 //! `setpoint get`.
 
-use clap::{Args, ValueEnum};
+use std::io::IsTerminal;
 
+use clap::Args;
+
+use super::json_template::Template;
 use super::selection::{Scope, Subject};
 use crate::cli::client::{Client, JSON, TABLE};
-use crate::cli::output::{Style, Table, clean, plain, print_json, print_line, print_yaml};
+use crate::cli::output::{Style, Table, clean, clean_lines, plain, print_bytes, print_json, print_line, print_yaml};
 use crate::cli::{Failure, Outcome};
 use crate::object::{Object, Value};
 
@@ -14,13 +17,14 @@ Examples:
   setpoint get apps                      Each App, with the URL to open
   setpoint get deploy,svc -A             Two kinds, in every namespace
   setpoint get deployment web -o yaml    One object in full
+  setpoint get web -o jsonpath='{.status.url}'
   setpoint get pods -l app=web -w        Follow changes";
 
 /// List objects, or show them in full
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Get {
-    /// `KIND [NAME…]` or `KIND/NAME…`; `all` stands for the workloads and Services
+    /// `NAME…`, `KIND [NAME…]` or `KIND/NAME…`; `all` stands for the workloads and Services
     #[arg(required = true, value_name = "WHAT")]
     words: Vec<String>,
     #[command(flatten)]
@@ -28,20 +32,36 @@ pub struct Get {
     /// Only objects with these fields, such as `status.phase=Running`
     #[arg(long, value_name = "FIELDS")]
     field_selector: Option<String>,
-    /// How to show them [default: a table]
-    #[arg(short, long, value_name = "FORMAT")]
+    /// How to show them: wide, json, yaml, name or jsonpath=TEMPLATE [default: a table]
+    #[arg(short, long, value_name = "FORMAT", value_parser = Format::parse)]
     output: Option<Format>,
     /// Go on to print each change
     #[arg(short, long)]
     watch: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone)]
 enum Format {
     Json,
     Yaml,
     Wide,
     Name,
+    JsonPath(Template),
+}
+
+impl Format {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text {
+            "json" => Ok(Self::Json),
+            "yaml" => Ok(Self::Yaml),
+            "wide" => Ok(Self::Wide),
+            "name" => Ok(Self::Name),
+            _ => Template::parse(
+                text.strip_prefix("jsonpath=").ok_or("give wide, json, yaml, name or jsonpath=TEMPLATE")?,
+            )
+            .map(Self::JsonPath),
+        }
+    }
 }
 
 impl Get {
@@ -80,7 +100,7 @@ impl Get {
             }
         }
         match (subjects, &items[..]) {
-            _ if self.output == Some(Format::Name) => {}
+            _ if matches!(self.output, Some(Format::Name)) => {}
             ([subject], [object]) if subject.name.is_some() => self.print_object(subject, object),
             _ => self.print_object(&subjects[0], &value!({ "apiVersion": "v1", "kind": "List", "items": items })),
         }
@@ -88,7 +108,15 @@ impl Get {
     }
 
     fn print_object(&self, subject: &Subject, object: &Value) {
-        match self.output {
+        match &self.output {
+            Some(Format::JsonPath(template)) => {
+                let text = template.render(object);
+                // What a program reads is exact. A prompt starts a line of its own.
+                match std::io::stdout().is_terminal() {
+                    true => print_line(clean_lines(text.strip_suffix('\n').unwrap_or(&text))),
+                    false => print_bytes(text.as_bytes()),
+                }
+            }
             Some(Format::Json) => print_json(object),
             Some(Format::Yaml) => print_yaml(object),
             _ => print_line(clean(&subject.resource.label(object["metadata"]["name"].str()))),
@@ -133,7 +161,7 @@ impl Get {
                 listing.table.print();
             }
             None => {
-                if self.output == Some(Format::Yaml) {
+                if matches!(self.output, Some(Format::Yaml)) {
                     print_line("---");
                 }
                 self.print_object(subject, &without_bookkeeping(read));
@@ -154,8 +182,8 @@ impl Get {
 
     fn listing(&self, subject: &Subject, read: &Value, names_kind: bool) -> Listing {
         let definitions = read["columnDefinitions"].items().iter().enumerate();
-        let shown =
-            definitions.filter(|(_, column)| column["priority"].int() == 0 || self.output == Some(Format::Wide));
+        let shown = definitions
+            .filter(|(_, column)| column["priority"].int() == 0 || matches!(self.output, Some(Format::Wide)));
         let columns: Vec<(usize, String)> = shown.map(|(place, column)| (place, column["name"].str().into())).collect();
         let names_namespace = self.scope.all_namespaces && subject.resource.namespaced;
         let headings = columns.iter().map(|(_, name)| name.as_str());

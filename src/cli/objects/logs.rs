@@ -5,6 +5,7 @@ use std::io::{BufRead, Read};
 use std::time::Duration;
 
 use clap::Args;
+use jiff::Timestamp;
 
 use super::history::{self, Whose};
 use super::pods::Pods;
@@ -56,6 +57,9 @@ pub struct Logs {
     /// The bytes as they were written, control characters included
     #[arg(long, conflicts_with = "output")]
     raw: bool,
+    /// For `run`: follow every Pod from this time on, under its App's name, until the daemon ends
+    #[arg(long, hide = true, value_name = "TIME")]
+    for_run: Option<Timestamp>,
     #[command(flatten)]
     scope: Scope,
     #[command(flatten)]
@@ -116,9 +120,13 @@ impl Logs {
         let titles = present.iter().flat_map(|pod| self.runs(pod).map(|(name, _)| self.title(pod, name)));
         let mut prefixes =
             Prefixes { width: titles.map(|title| title.len()).max().unwrap_or(0), ..Prefixes::default() };
+        if self.for_run.is_some() {
+            let apps = client.list(&Resource::known("setpoint.local/v1", "App"), None, &[]).unwrap_or_default();
+            prefixes.width = apps.iter().map(|app| app.name().len()).fold(prefixes.width, usize::max);
+        }
         self.print_ended(client, &ended, &mut prefixes)?;
         if self.follow {
-            return self.follow_all(client, pods, &present, prefixes);
+            return self.follow_all(client, pods, &present, prefixes).or_else(|end| self.for_run.map(drop).ok_or(end));
         }
         if has_no_log && ended.is_empty() {
             return Err(Failure::new(match &present[..] {
@@ -198,11 +206,13 @@ impl Logs {
 
     fn title(&self, pod: &Object, container: &str) -> String {
         let is_alone = pod["spec"]["containers"].items().len() + pod["spec"]["initContainers"].items().len() == 1;
-        self.title_of(pod.namespace(), pod.name(), (!is_alone).then_some(container))
+        let name = pod.labels()["app"].as_str().filter(|_| self.for_run.is_some()).unwrap_or(pod.name());
+        self.title_of(pod.namespace(), name, (!is_alone).then_some(container))
     }
 
     fn title_of(&self, namespace: &str, pod: &str, container: Option<&str>) -> String {
-        let parts = [self.scope.all_namespaces.then_some(namespace), Some(pod), container];
+        let names_namespace = self.scope.all_namespaces && (self.for_run.is_none() || namespace != "default");
+        let parts = [names_namespace.then_some(namespace), Some(pod), container];
         parts.into_iter().flatten().collect::<Vec<_>>().join("/")
     }
 
@@ -248,6 +258,7 @@ impl Logs {
             ("timestamps", (self.timestamps || self.output.is_json()).to_string()),
             ("tailLines", self.tail.map_or(String::new(), |lines| lines.to_string())),
             ("sinceSeconds", self.since.map_or(String::new(), |since| since.as_secs().max(1).to_string())),
+            ("sinceTime", self.for_run.map_or(String::new(), |since| since.to_string())),
         ];
         let parameters = parameters.each_ref().map(|(name, value)| (*name, value.as_str()));
         let path = Resource::pods().path(Some(&source.namespace), Some(&source.pod));

@@ -1,16 +1,20 @@
 //! The commands that look at and act on objects, as kubectl's of the same names do.
 
+mod attach;
 mod delete;
 mod describe;
 mod description;
 mod exec;
 mod get;
 pub mod history;
+mod json_template;
+pub mod lifecycle;
 mod logs;
 mod pods;
 mod rollout;
 mod scale;
 mod selection;
+mod streams;
 mod top;
 mod wait;
 mod waiting;
@@ -30,6 +34,16 @@ pub enum Command {
     Describe(describe::Describe),
     Logs(logs::Logs),
     Exec(exec::Exec),
+    Attach(attach::Attach),
+    /// Stop Apps or workloads, until `start`
+    #[command(after_help = lifecycle::EXAMPLES)]
+    Stop(lifecycle::Names),
+    /// Start what was stopped, with what it comes after
+    #[command(after_help = lifecycle::EXAMPLES)]
+    Start(lifecycle::Names),
+    /// Restart Apps or workloads, or run a one-off or scheduled one now
+    #[command(after_help = lifecycle::EXAMPLES)]
+    Restart(lifecycle::Names),
     Top(top::Top),
     Scale(scale::Scale),
     Rollout(rollout::Rollout),
@@ -45,6 +59,10 @@ impl Command {
             Self::Describe(command) => command.run(client),
             Self::Logs(command) => command.run(client),
             Self::Exec(command) => command.run(client),
+            Self::Attach(command) => command.run(client),
+            Self::Stop(names) => names.run(client, lifecycle::Action::Stop),
+            Self::Start(names) => names.run(client, lifecycle::Action::Start),
+            Self::Restart(names) => names.run(client, lifecycle::Action::Restart),
             Self::Top(command) => command.run(client),
             Self::Scale(command) => command.run(client),
             Self::Rollout(command) => command.run(client),

@@ -6,7 +6,7 @@ use crate::cli::Failure;
 use crate::cli::client::{Client, Resource};
 use crate::object::{Object, Selector, Str};
 
-/// What a name with no kind may mean, in order. An App has a Deployment of its name.
+/// What a name with no kind may mean, in order. An App or a Stack comes second.
 const USUAL_KINDS: [(&str, &str); 6] = [
     ("v1", "Pod"),
     ("apps/v1", "Deployment"),
@@ -76,7 +76,9 @@ impl Pods {
 }
 
 fn by_name_alone(client: &Client, namespace: &str, name: &str) -> Result<(Resource, Object), Failure> {
-    for resource in USUAL_KINDS.map(|(api_version, kind)| Resource::known(api_version, kind)) {
+    let [pod, others @ ..] = USUAL_KINDS.map(|(api_version, kind)| Resource::known(api_version, kind));
+    let owner = client.resource_by_name(namespace, name)?.filter(|resource| resource.group() == "setpoint.local");
+    for resource in [pod].into_iter().chain(owner).chain(others) {
         if let Some(object) = client.find(&resource, namespace, name)? {
             return Ok((resource, object));
         }

@@ -1,11 +1,11 @@
-//! How commands name objects: `KIND`, `KIND NAME…` or `KIND/NAME…`, within a namespace and a label selector.
+//! How commands name objects: `NAME…`, `KIND`, `KIND NAME…` or `KIND/NAME…`, within a namespace and a label selector.
 
 use clap::Args;
 
 use crate::cli::Failure;
 use crate::cli::client::{Client, Resource};
 use crate::cli::output::warn;
-use crate::object::Object;
+use crate::object::{Object, nearest};
 
 #[derive(Args, Clone)]
 pub struct Scope {
@@ -32,9 +32,39 @@ impl Scope {
         (!self.all_namespaces).then_some(&self.namespace)
     }
 
+    fn by_name(&self, client: &Client, name: &str) -> Result<Option<Subject>, Failure> {
+        Ok(client
+            .resource_by_name(&self.namespace, name)?
+            .map(|resource| Subject { resource, name: Some(name.into()) }))
+    }
+
+    /// `NAME` or `KIND/NAME`.
+    pub fn one(&self, client: &Client, word: &str) -> Result<Subject, Failure> {
+        if let Some((kind, name)) = word.split_once('/') {
+            return Ok(Subject { resource: client.resource(kind)?, name: Some(name.into()) });
+        }
+        self.by_name(client, word)?.ok_or_else(|| {
+            let known = client.get("/setpoint/v1/names", &[("namespace", &self.namespace)]).unwrap_or_default();
+            let meant = nearest(word, known.items().iter().map(|it| it["name"].str()))
+                .map(|it| format!("; did you mean {it}?"));
+            let message =
+                format!("nothing in namespace {} is named {word:?}{}", self.namespace, meant.unwrap_or_default());
+            if client.resource(word).is_ok() {
+                Failure::Usage(format!("{word:?} is a kind; name each object as NAME or KIND/NAME"))
+            } else {
+                Failure::new(message)
+            }
+        })
+    }
+
     pub fn subjects(&self, client: &Client, words: &[String]) -> Result<Vec<Subject>, Failure> {
-        let mut subjects = Vec::new();
+        let (mut subjects, is_kind) =
+            (Vec::new(), |word: &str| word.contains(',') || client.resources_named(word).is_ok());
+        let is_name = |word: &str| !word.is_empty() && !word.contains('/');
         match words {
+            [first, ..] if is_name(first) && !is_kind(first) && self.by_name(client, first)?.is_some() => {
+                subjects = words.iter().map(|word| self.one(client, word)).collect::<Result<_, _>>()?;
+            }
             [kinds, names @ ..] if !words.iter().any(|word| word.contains('/')) => {
                 for kind in kinds.split(',') {
                     for resource in client.resources_named(kind)? {
@@ -43,14 +73,7 @@ impl Scope {
                     }
                 }
             }
-            _ => {
-                for word in words {
-                    let misfit =
-                        || Failure::Usage(format!("{word:?} is not KIND/NAME; name all objects in the same way"));
-                    let (kind, name) = word.split_once('/').ok_or_else(misfit)?;
-                    subjects.push(Subject { resource: client.resource(kind)?, name: Some(name.into()) });
-                }
-            }
+            _ => subjects = words.iter().map(|word| self.one(client, word)).collect::<Result<_, _>>()?,
         }
         // An unset shell variable must not turn one object into all of them.
         if subjects.iter().any(|subject| subject.name.as_deref() == Some("")) {
@@ -85,8 +108,18 @@ impl Scope {
 
     /// As `resolve`, for a command that needs something to act on and must not take a bare kind for all of it.
     pub fn chosen(&self, client: &Client, words: &[String]) -> Result<Vec<(Resource, Object)>, Failure> {
-        if matches!(words, [kind] if !kind.contains('/')) && self.selector.trim().is_empty() {
-            return Err(Failure::Usage("name an object, as in deployment/web, or give a kind and --selector".into()));
+        if let [word] = words
+            && !word.contains('/')
+            && self.selector.trim().is_empty()
+        {
+            let is_kind = word.is_empty() || word.contains(',') || client.resources_named(word).is_ok();
+            if is_kind || self.all_namespaces {
+                return Err(Failure::Usage(
+                    "name an object, as in deployment/web, or give a kind and --selector".into(),
+                ));
+            }
+            let subject = self.one(client, word)?;
+            return Ok(vec![(subject.resource.clone(), client.fetch(&subject.resource, &self.namespace, word)?)]);
         }
         let found = self.resolve(client, words)?;
         if found.is_empty() { Err(Failure::new(self.nothing_found("such objects", true))) } else { Ok(found) }

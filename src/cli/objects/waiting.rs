@@ -25,6 +25,7 @@ pub enum WaitState {
 pub struct Waiter<'a> {
     client: &'a Client,
     deadline: Instant,
+    shows_progress: bool,
 }
 
 /// `90`, `30s`, `5m` or `1h30m`.
@@ -35,7 +36,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 impl<'a> Waiter<'a> {
     pub fn new(client: &'a Client, timeout: Option<Duration>) -> Self {
-        Self { client, deadline: Instant::now() + timeout.unwrap_or(LONGEST_TIMEOUT).min(LONGEST_TIMEOUT) }
+        Self {
+            client,
+            deadline: Instant::now() + timeout.unwrap_or(LONGEST_TIMEOUT).min(LONGEST_TIMEOUT),
+            shows_progress: true,
+        }
+    }
+
+    /// For a wait that is usually over at once.
+    pub fn quiet(self) -> Self {
+        Self { shows_progress: false, ..self }
     }
 
     /// The object as it was when `state_of` said `Done`. That gets `None` while there is no such object.
@@ -55,6 +65,7 @@ impl<'a> Waiter<'a> {
             WaitState::Waiting(what, share) => {
                 let line = format!("{label}: {what}");
                 match share {
+                    _ if !self.shows_progress => {}
                     Some((done, total)) => progress.show_share(done.max(0) as u64, total.max(0) as u64, &line),
                     None => progress.show(&line),
                 }

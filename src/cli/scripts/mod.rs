@@ -97,11 +97,11 @@ fn ask<T: serde::de::DeserializeOwned>(client: &Client, path: &str, query: &[(&s
     answer.map_err(|error| Failure::new(format!("the daemon is of another release, so restart it: {error}")))
 }
 
-/// One object, as `KIND/NAME` or `KIND NAME`.
+/// One object, as `NAME`, `KIND/NAME` or `KIND NAME`.
 #[derive(Args)]
 struct ObjectArgs {
-    /// The object, such as deployment/web
-    #[arg(value_name = "KIND/NAME", num_args = 1..=2)]
+    /// The object, such as web or deployment/web
+    #[arg(value_name = "[KIND/]NAME", num_args = 1..=2)]
     words: Vec<String>,
     /// The namespace to look in
     #[arg(short, long, default_value = "default")]
@@ -112,11 +112,12 @@ impl ObjectArgs {
     fn query(&self) -> Result<[(&str, &str); 3], Failure> {
         let parts = match &self.words[..] {
             [kind, name] => Some((kind.as_str(), name.as_str())),
+            [name] if !name.contains('/') => Some(("", name.as_str())),
             [both] => both.split_once('/'),
             _ => None,
         };
         let (kind, name) = parts
-            .filter(|(kind, name)| !kind.is_empty() && !name.is_empty())
+            .filter(|(kind, name)| !name.is_empty() && (!kind.is_empty() || self.words == [*name]))
             .ok_or_else(|| Failure::Usage("name one object, as in deployment/web".into()))?;
         Ok([("kind", kind), ("name", name), ("namespace", &self.namespace)])
     }

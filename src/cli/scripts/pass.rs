@@ -50,8 +50,7 @@ impl Pass {
         if let Some(error) = bench.scripts.errors().into_iter().next() {
             return Err(Failure::Located(error.into()));
         }
-        let kind = bench.store.kinds().typed(kind).map_err(Failure::new)?;
-        let key = ObjectKey::new(kind.id, if kind.namespaced { namespace } else { "" }, name);
+        let key = bench.store.key_typed(kind, namespace, name).map_err(Failure::new)?;
         let missing =
             || Failure::new(format!("there is no {key}; `setpoint plan` shows what new manifests would lead to"));
         let (object, mut scripts) = (bench.store.get(&key).ok_or_else(missing)?, bench.scripts.scripts());

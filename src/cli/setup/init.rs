@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use clap::Args;
 
 use crate::cli::output::{Output, clean, print_json, print_line, warn};
-use crate::cli::{Failure, Folders, Outcome};
+use crate::cli::{Failure, Folders, Outcome, import};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,6 +33,7 @@ impl Init {
     pub fn run(self, folders: &Folders) -> Outcome {
         let root = self.folder.clone().unwrap_or_default();
         let (manifests, controllers) = (root.join(&folders.manifests), root.join(&folders.controllers));
+        let importable = import::usual_files(&root).into_iter().next();
         let (mut created, mut kept) = (Vec::new(), Vec::new());
         let mut note = |path: &Path, made: io::Result<()>| {
             let shown = path.display().to_string();
@@ -48,7 +49,7 @@ impl Init {
         // A daemon may be following this folder, and would start the demo beside the real services.
         if fs::read_dir(&manifests)?.flatten().any(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
             note(&manifests, Err(io::ErrorKind::AlreadyExists.into()))?;
-        } else {
+        } else if importable.is_none() {
             let demo = manifests.join("hello.yaml");
             note(&demo, create(&demo, DEMO))?;
         }
@@ -66,12 +67,19 @@ impl Init {
             }
         }
         if self.output.is_json() {
-            print_json(&value!({ "created": created, "kept": kept }));
+            print_json(&value!({ "created": created, "kept": kept, "importable": importable }));
             return Ok(());
         }
         created.iter().for_each(|path| print_line(format_args!("created {}", clean(path))));
         kept.iter().for_each(|path| print_line(format_args!("kept {} as it is", clean(path))));
         let place = self.folder.map_or(String::new(), |folder| format!(" in {}", folder.display()));
+        if let Some(file) = importable {
+            eprintln!(
+                "\nNext{}: `setpoint import` turns your {file} into a Stack, and `setpoint run` runs that.",
+                clean(&place)
+            );
+            return Ok(());
+        }
         eprintln!(
             "\nNext{}: `setpoint run`, and in another terminal `setpoint status --wait` or `setpoint ui`.",
             clean(&place)

@@ -1,21 +1,15 @@
 //! The commands around the daemon: starting a project, running it as a service, stopping it, and looking at it.
 
+mod completions;
 mod down;
 mod init;
 mod schema;
 mod service;
 mod ui;
 
-use clap::{Args, CommandFactory, Subcommand};
+use clap::Subcommand;
 
-use super::output::print_bytes;
-use super::{Cli, Folders, Outcome};
-
-const COMPLETION_EXAMPLES: &str = "\
-Examples:
-  setpoint completions bash > ~/.local/share/bash-completion/completions/setpoint
-  setpoint completions zsh > ~/.zfunc/_setpoint
-  setpoint completions fish > ~/.config/fish/completions/setpoint.fish";
+use super::{Folders, Outcome};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -24,14 +18,7 @@ pub enum Command {
     Down(down::Down),
     Service(service::Service),
     Schema(schema::Schema),
-    Completions(Completions),
-}
-
-/// Print a script that completes commands and flags in a shell
-#[derive(Args)]
-#[command(after_help = COMPLETION_EXAMPLES)]
-pub struct Completions {
-    shell: clap_complete::Shell,
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -42,12 +29,7 @@ impl Command {
             Self::Down(command) => command.run(folders),
             Self::Service(command) => command.run(folders),
             Self::Schema(command) => command.run(folders),
-            Self::Completions(Completions { shell }) => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "setpoint", &mut script);
-                print_bytes(&script);
-                Ok(())
-            }
+            Self::Completions(command) => command.run(folders),
         }
     }
 }

@@ -23,11 +23,12 @@ use crate::object::printable;
 /// An entry is cut after this many bytes.
 const LONGEST_ENTRY: usize = 64 << 10;
 
-pub fn start(verbose: bool) {
+/// `own_file` is the file behind standard error, if the daemon is to keep that from growing for ever.
+pub fn start(verbose: bool, own_file: Option<std::path::PathBuf>) {
     let coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
     let layer = tracing_subscriber::fmt::layer().event_format(Plain { coloured }).log_internal_errors(false);
     let ours = Targets::new().with_target("setpoint", if verbose { Level::DEBUG } else { Level::INFO });
-    tracing_subscriber::registry().with(layer.with_writer(output::start())).with(ours).init();
+    tracing_subscriber::registry().with(layer.with_writer(output::start(own_file))).with(ours).init();
 }
 
 /// `12:00:01 warning: message`. Messages quote users' text, so control characters are spelt out.

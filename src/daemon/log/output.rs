@@ -1,6 +1,7 @@
 //! Takes the log to standard error on a thread of its own, so that a reader who pauses stops nothing.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -11,6 +12,9 @@ use tracing_subscriber::fmt::writer::BoxMakeWriter;
 const MOST_WAITING: usize = 1 << 20;
 /// How long a daemon that is ending waits for the reader.
 const LONGEST_FLUSH: Duration = Duration::from_secs(1);
+
+/// A file of the daemon's own starts again at this size, and what it held is kept beside it until the next time.
+const LARGEST_FILE: i64 = 5 << 20;
 
 struct Queue {
     waiting: Vec<u8>,
@@ -43,7 +47,15 @@ impl Write for Queued {
     }
 }
 
-pub fn start() -> BoxMakeWriter {
+pub fn start(own_file: Option<PathBuf>) -> BoxMakeWriter {
+    if let Some(path) = own_file {
+        return BoxMakeWriter::new(move || {
+            if fstat(io::stderr()).is_ok_and(|about| about.st_size > LARGEST_FILE) {
+                _ = (std::fs::copy(&path, path.with_extension("log.1")), rustix::fs::ftruncate(io::stderr(), 0));
+            }
+            io::stderr()
+        });
+    }
     // A file has no reader to wait for, and so gets even the last line before a crash.
     let is_file = fstat(io::stderr()).is_ok_and(|about| FileType::from_raw_mode(about.st_mode).is_file());
     if is_file || std::thread::Builder::new().name("stderr".into()).spawn(write_for_ever).is_err() {

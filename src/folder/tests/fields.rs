@@ -109,7 +109,7 @@ fn settings_follow_their_files_which_are_no_manifests() {
         fixture.get(KindId::CONFIG_MAP, "a").unwrap()["data"],
         value!({ "key": "2", "template.yaml": template })
     );
-    assert_says(&only_error(&fixture.save(".env", "hunter2")), &["z.yaml:6:5", ".env, line 1"]);
+    assert_says(&only_error(&fixture.save(".env", "hunter2!")), &["z.yaml:6:5", ".env, line 1"]);
     only_error(&fixture.save("z.yaml", "{"));
     assert_eq!((fixture.value("a").unwrap(), fixture.value("template")), ("2".into(), None));
 }

@@ -1,14 +1,19 @@
-//! The JSONPath of printer columns: fields, indexes, wildcards and filters. A column shows the first match.
+//! The JSONPath of printer columns and of `get`: fields, indexes, slices, wildcards, `..` and filters.
 
 use crate::kinds::columns::plain;
 use crate::object::Value;
 
+#[derive(Clone)]
 pub struct JsonPath(Vec<Step>);
 
+#[derive(Clone)]
 enum Step {
     Field(String),
     Index(i64),
+    Slice(Option<i64>, Option<i64>),
     Each,
+    /// The value and all that is in it, at any depth.
+    Descend,
     /// The items where the path leads to this text (or to another, if the flag is false), or just to something.
     Where(JsonPath, Option<(bool, String)>),
 }
@@ -32,9 +37,13 @@ impl JsonPath {
                 rest = after;
             } else if let Some(inside) = rest.strip_prefix('[') {
                 let (index, after) = inside.split_once(']')?;
-                steps.push(match index.split(':').next()? {
+                let bound = |text: &str| Some(text).filter(|it| !it.is_empty()).map(str::parse).transpose().ok();
+                let slice = index
+                    .split_once(':')
+                    .and_then(|(from, to)| Some(Step::Slice(bound(from)?, bound(to.split(':').next()?)?)));
+                steps.push(match index {
                     "*" | "" => Step::Each,
-                    first => first.parse().map_or_else(|_| Step::Field(unquoted(index)), Step::Index),
+                    _ => slice.or(index.parse().ok().map(Step::Index)).unwrap_or_else(|| Step::Field(unquoted(index))),
                 });
                 rest = after;
             } else {
@@ -42,6 +51,7 @@ impl JsonPath {
                 let ends = |(at, c): &(usize, char)| matches!(c, '.' | '[') && !name[..*at].ends_with('\\');
                 let (name, after) = name.split_at(name.char_indices().find(ends).map_or(name.len(), |(at, _)| at));
                 match name {
+                    "" if after.starts_with('.') => steps.push(Step::Descend),
                     "" => {}
                     "*" => steps.push(Step::Each),
                     _ => steps.push(Step::Field(name.replace('\\', ""))),
@@ -53,26 +63,43 @@ impl JsonPath {
     }
 
     pub fn first<'a>(&self, root: &'a Value) -> &'a Value {
-        follow(&self.0, root).unwrap_or(&Value::Null)
+        self.all(root).first().copied().unwrap_or(&Value::Null)
+    }
+
+    pub fn all<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
+        let mut found = Vec::new();
+        follow(&self.0, root, &mut found);
+        found
     }
 }
 
-fn follow<'a>(steps: &[Step], value: &'a Value) -> Option<&'a Value> {
-    if value.is_null() {
-        return None;
-    }
-    let Some((step, rest)) = steps.split_first() else { return Some(value) };
-    let children = value.items().iter().chain(value.entries().iter().map(|(_, child)| child));
+fn follow<'a>(steps: &[Step], value: &'a Value, found: &mut Vec<&'a Value>) {
+    let Some((step, rest)) = steps.split_first().filter(|_| !value.is_null()) else {
+        return found.extend(Some(value).filter(|value| !value.is_null()));
+    };
+    let (items, count) = (value.items(), value.items().len() as i64);
+    let children = items.iter().chain(value.entries().iter().map(|(_, child)| child));
+    let from_start = |index: i64| if index < 0 { index + count } else { index };
     match step {
-        Step::Field(name) => follow(rest, &value[name.as_str()]),
+        Step::Field(name) => follow(rest, &value[name.as_str()], found),
         Step::Index(index) => {
-            let from_start = if *index < 0 { index + value.items().len() as i64 } else { *index };
-            follow(rest, &value[usize::try_from(from_start).ok()?])
+            usize::try_from(from_start(*index)).into_iter().for_each(|at| follow(rest, &value[at], found))
         }
-        Step::Each => children.into_iter().find_map(|child| follow(rest, child)),
+        Step::Slice(from, to) => {
+            let [from, to] =
+                [from.unwrap_or(0), to.unwrap_or(count)].map(|bound| from_start(bound).clamp(0, count) as usize);
+            items[from..to.max(from)].iter().for_each(|item| follow(rest, item, found));
+        }
+        Step::Each => children.into_iter().for_each(|child| follow(rest, child, found)),
+        Step::Descend => {
+            follow(rest, value, found);
+            children.into_iter().for_each(|child| follow(steps, child, found));
+        }
         Step::Where(path, wanted) => {
-            let passes = |found: &Value| wanted.as_ref().is_none_or(|(equal, text)| (plain(found) == *text) == *equal);
-            children.filter(|child| follow(&path.0, child).is_some_and(passes)).find_map(|child| follow(rest, child))
+            let passes = |it: &Value| {
+                !it.is_null() && wanted.as_ref().is_none_or(|(equal, text)| (plain(it) == *text) == *equal)
+            };
+            children.filter(|child| passes(path.first(child))).for_each(|child| follow(rest, child, found));
         }
     }
 }

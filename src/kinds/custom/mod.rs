@@ -1,7 +1,7 @@
 //! The kinds that CustomResourceDefinitions define.
 
 mod definition;
-mod json_path;
+pub mod json_path;
 mod structural;
 
 use std::cmp::Reverse;

@@ -39,9 +39,9 @@ pub fn ignored_fields(pod: &Value, container: &Value) -> Vec<String> {
                 any("ports", &|port| !port["hostPort"].is_null() && port["hostPort"] != port["containerPort"]),
             ),
             ("readOnly", any("volumeMounts", &guards_volume)),
-            ("lifecycle.stopSignal", is_set(&container["lifecycle"]["stopSignal"])),
             ("dnsConfig", is_set(&pod["dnsConfig"])),
         ]
+        .to_vec()
     } else {
         let propagates = |mount: &Value| !mount["mountPropagation"].is_null() && mount["mountPropagation"] != "None";
         [
@@ -50,8 +50,9 @@ pub fn ignored_fields(pod: &Value, container: &Value) -> Vec<String> {
             ("hostIPC", pod["hostIPC"].is_true()),
             ("dnsConfig.options", is_set(&pod["dnsConfig"]["options"])),
         ]
+        .to_vec()
     };
-    let of_all = ["stdin", "tty", "restartPolicyRules", "targetContainerName"].map(|it| (it, is_set(&container[it])));
+    let of_all = ["stdinOnce", "restartPolicyRules", "targetContainerName"].map(|it| (it, is_set(&container[it])));
     fields.extend(of_runtime.into_iter().chain(of_all).filter(|(_, is_set)| *is_set).map(|(field, _)| field.into()));
     fields
 }

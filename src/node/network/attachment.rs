@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -25,6 +26,8 @@ pub struct Attachment {
     /// The free port that the Pod was given in place of `first_port`, if it asked for one.
     assigned_port: OnceLock<u16>,
     first_port: Option<u16>,
+    /// Its program has passed over the assigned port, and listens on `first_port`.
+    has_fixed_port: AtomicBool,
     /// It has a network namespace, because it runs an image.
     pub has_own_network: bool,
     hosts: Mutex<Option<Arc<HostsFile>>>,
@@ -45,7 +48,8 @@ impl Attachment {
     }
 
     pub fn ports(&self) -> PortMap {
-        PortMap { first: self.first_port, assigned: self.assigned_port.get().copied() }
+        let fixed = self.first_port.filter(|_| self.has_fixed_port.load(Ordering::Relaxed));
+        PortMap { first: self.first_port, assigned: fixed.or(self.assigned_port.get().copied()) }
     }
 
     pub fn hosts_file(&self) -> Option<PathBuf> {
@@ -71,6 +75,7 @@ impl Network {
             address: OnceLock::new(),
             assigned_port: OnceLock::new(),
             first_port: ports.first,
+            has_fixed_port: false.into(),
             has_own_network: proxy::has_own_network(pod),
             hosts: Mutex::default(),
             connections: self.proxy.connections_to(&pod.metadata()["uid"].text()),
@@ -137,15 +142,26 @@ impl Network {
         let mut candidates = std::iter::repeat_with(|| fastrand::u16(ASSIGNABLE)).take(ASSIGNABLE.len());
         let is_free = |port: &u16| !leases.ports.contains(port) && listening_on(Protocol::Tcp, *port).is_empty();
         let port = candidates.find(is_free).ok_or("there is no free port to assign")?;
+        self.note_port(pod, port)?;
+        leases.ports.insert(port);
+        Ok(port)
+    }
+
+    fn note_port(&self, pod: &Object, port: u16) -> Result<(), String> {
         let annotate = |stored: &mut Object| {
             if stored.uid() == pod.uid() {
                 stored.metadata_mut().child("annotations").set(ASSIGNED_PORT, port.to_string());
             }
         };
         let outcome = self.store.update(&pod.key(KindId::POD), Subresource::None, WRITER, annotate);
-        outcome.map_err(|refusal| refusal.to_string())?;
-        leases.ports.insert(port);
-        Ok(port)
+        outcome.map(drop).map_err(|refusal| refusal.to_string())
+    }
+
+    /// From now on the port that the Pod declares is its real one.
+    pub fn accept_fixed_port(&self, attachment: &Attachment, pod: &Object) {
+        if attachment.first_port.is_some_and(|port| self.note_port(pod, port).is_ok()) {
+            attachment.has_fixed_port.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Frees all that `attach` gave.

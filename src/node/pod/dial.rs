@@ -41,8 +41,18 @@ impl Pod {
         binding
     }
 
+    /// A program that ignores `PORT`, and listens on the port that its Pod declares, is reached there.
+    pub(super) fn look_for_fixed_port(&self) {
+        let ports = self.network.ports();
+        let listens = |port| self.binding(Protocol::Tcp, port).is_found();
+        if ports.first.zip(ports.assigned).is_some_and(|(first, own)| first != own && !listens(own) && listens(first)) {
+            self.node.network.accept_fixed_port(&self.network, &self.object());
+        }
+    }
+
     /// Where to send what is meant for `port`, and a socket inside the Pod's network if it has its own.
     async fn destination(&self, protocol: Protocol, port: u16) -> io::Result<(SocketAddr, Option<OwnedFd>)> {
+        self.look_for_fixed_port();
         let (own, port) = (IpAddr::from(self.network.address()), self.network.ports().real(port));
         if !self.is_running() {
             return Err(io::Error::new(io::ErrorKind::ConnectionRefused, "the Pod is not running"));

@@ -13,6 +13,8 @@ use crate::object::{KindId, Object, Str, Value};
 use crate::proxy::cluster_address;
 use crate::store::Query;
 
+/// On a Pod with `enableServiceLinks: false`: `true` keeps `NAME_SERVICE_HOST` and `NAME_SERVICE_PORT`.
+const ADDRESSES_ANNOTATION: &str = "setpoint.local/service-addresses";
 /// A script that is always busy must not keep Pods from starting.
 const WAIT_FOR_NEXT_SERVICE: Duration = Duration::from_secs(2);
 const WAIT_FOR_ALL_SERVICES: Duration = Duration::from_secs(30);
@@ -99,7 +101,8 @@ pub async fn wait_for_services(pod: &Pod) {
 fn services(pod: &Pod) -> Variables {
     let store = &pod.node.store;
     let mut services: Vec<Object> = Vec::new();
-    if pod.object()["spec"]["enableServiceLinks"].as_bool() != Some(false) {
+    let has_links = pod.object()["spec"]["enableServiceLinks"].as_bool() != Some(false);
+    if has_links || pod.object().annotation(ADDRESSES_ANNOTATION) == Some("true") {
         services.extend(store.list(&Query::all(KindId::SERVICE).in_namespace(&pod.key.namespace)));
     }
     let mut variables = Variables::default();
@@ -117,10 +120,13 @@ fn services(pod: &Pod) -> Variables {
             let url = format!("{}://{address}:{number}", protocol.to_lowercase());
             if index == 0 {
                 variables.set(format!("{prefix}_SERVICE_PORT"), number);
-                variables.set(format!("{prefix}_PORT"), &url);
+                variables.0.extend(has_links.then(|| (format!("{prefix}_PORT"), url.clone())));
             }
             if let Some(name) = port["name"].as_str().filter(|name| !name.is_empty()) {
                 variables.set(format!("{prefix}_SERVICE_PORT_{}", Variables::spell(name)), number);
+            }
+            if !has_links {
+                continue;
             }
             let link = format!("{prefix}_PORT_{}_{protocol}", port["port"]);
             variables.set(format!("{link}_PROTO"), protocol.to_lowercase());

@@ -80,7 +80,7 @@ pub fn behind_closed_port(of: Supervisor<'_>, run: &Run, port: u16) -> Option<St
     }
     let (name, wanted) = (&of.container.name, of.pod.network.ports().real(port));
     let open = sockets::tcp_ports_of(&sockets::inodes(of.container.runtime().processes(run))?);
-    if open.is_empty() || open.contains(&wanted) {
+    if open.is_empty() || open.contains(&wanted) || open.contains(&port) {
         return None;
     }
     let told = run.launch().ok()?.env.into_iter().find(|(name, _)| name == "PORT").and_then(|(_, it)| it.parse().ok());
@@ -89,7 +89,7 @@ pub fn behind_closed_port(of: Supervisor<'_>, run: &Run, port: u16) -> Option<St
         Some(told) if is_assigned && open.contains(&told) => {
             "a PORT in its `env` or `envFrom` has replaced the one that it was assigned; remove it there"
         }
-        _ if !open.contains(&port) && run.age() < TIME_FOR_MAIN_PORT => return None,
+        _ if run.age() < TIME_FOR_MAIN_PORT => return None,
         _ if is_assigned => "have it listen on $PORT, which is a free port for each Pod",
         _ => "have it listen on $PORT, or declare and probe the port that it uses",
     };

@@ -26,15 +26,27 @@ fn listeners(protocol: Protocol, port: u16) -> (Vec<Listener>, Vec<Listener>) {
 /// Looks for a conflict behind the failure of a host process. `bound` has the ports that it was seen to listen on.
 pub async fn explain(pod: &Pod, container: &Value, run: &Run, bound: &[(Protocol, u16)]) {
     let (mut is_suspected, mut confirmed) = (false, Vec::new());
-    for port in container["ports"].items() {
-        let number = pod.network.ports().real(port["containerPort"].int() as u16);
+    // A program may ignore an assigned port, and want the declared one, unless it has been seen to take the first.
+    let numbers = |port: &Value| {
+        let declared = port["containerPort"].int() as u16;
+        let real = pod.network.ports().real(declared);
+        [real].into_iter().chain((real != declared && bound.is_empty()).then_some(declared))
+    };
+    for (port, number) in container["ports"]
+        .items()
+        .iter()
+        .flat_map(|port| numbers(port).map(move |number| (port, number)))
+        .collect::<Vec<_>>()
+    {
+        let is_guess = number != pod.network.ports().real(number);
         let Some(protocol) = protocol_of(port).filter(|protocol| !bound.contains(&(*protocol, number))) else {
             continue;
         };
         let ((ours, others), record) = shortage::outlast(|| (listeners(protocol, number), run.record())).await;
         let wants_every_address = record.wildcard_ports.contains(&number);
         let is_in_the_way = |other: &Listener| {
-            wants_every_address || other.address.ip().is_unspecified() || other.address.ip() == Ipv4Addr::LOCALHOST
+            wants_every_address
+                || !is_guess && (other.address.ip().is_unspecified() || other.address.ip() == Ipv4Addr::LOCALHOST)
         };
         if others.iter().any(is_in_the_way) {
             let Some(holder) = pod.node.proxy.holder_of(protocol, number) else { continue };

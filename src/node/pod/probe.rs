@@ -126,7 +126,10 @@ impl<'a> Probe<'a> {
                 self.streak.1 >= self.spec[if passed { "successThreshold" } else { "failureThreshold" }].int();
             match outcome {
                 Err(failure) => self.report(&failure, is_decided),
-                Ok(()) if !self.has_passed => self.say_of_port(None),
+                Ok(()) if !self.has_passed => {
+                    self.of.pod.look_for_fixed_port();
+                    self.say_of_port(None);
+                }
                 Ok(()) => {}
             }
             (self.awaits_port, self.has_passed) = (self.awaits_port && !passed, self.has_passed || passed);
@@ -160,11 +163,19 @@ impl<'a> Probe<'a> {
 
     async fn attempt(&self) -> Result<(), Failure> {
         let allowed = seconds(self.spec["timeoutSeconds"].int().max(1));
+        let is_first_readiness = self.name == "Readiness" && self.awaits_port && self.run.age() < TIME_TO_START;
+        let is_eager = is_first_readiness && self.spec["periodSeconds"].int() == 1 && !self.spec["exec"].is_null();
         let mut pause = Duration::from_millis(20);
         loop {
             match timeout(allowed, action::perform(self.of, self.spec)).await {
                 Ok(Err(Failure::Closed { .. })) if self.awaits_port && Instant::now() + pause < self.due => {
                     sleep(pause).await
+                }
+                // Whoever probes a command each second is in a hurry, and each try costs a process.
+                Ok(Err(Failure::Other(_))) if is_eager && Instant::now() + pause < self.due => {
+                    sleep(pause).await;
+                    pause *= 2;
+                    continue;
                 }
                 Ok(outcome) => return outcome,
                 Err(_) => return Err(Failure::Other(format!("timed out after {}s", allowed.as_secs()))),

@@ -10,6 +10,7 @@ use super::supervisor::{Supervisor, delay};
 use super::{env, mistakes, mounts, port_conflict, secrets};
 use crate::kinds::pod::is_host_image;
 use crate::node::meter::Meter;
+use crate::node::order::Member;
 use crate::node::run::Run;
 use crate::node::runtime::{self, ContainerConfig, Image, ImageRequest, Waiting};
 use crate::node::shim::{Launch, START_FAILED};
@@ -66,6 +67,7 @@ impl Supervisor<'_> {
         let secret = |name: &str| self.pod.read(KindId::SECRET, name);
         let request = ImageRequest { pod: &self.pod.config(), spec, secret: &secret, progress: &progress };
         let image = runtime::for_image(spec["image"].str()).fetch(request).await?;
+        self.wait_for_turn().await;
         env::wait_for_services(self.pod).await;
         let State { attempts, image: last_image, .. } = self.container.state.lock().clone();
         match self.pod.node.store.durable().await {
@@ -74,6 +76,16 @@ impl Supervisor<'_> {
                 Err(Waiting::new("CreateContainerError", refusal))
             }
             _ => Ok(image),
+        }
+    }
+
+    async fn wait_for_turn(self) {
+        let (member, mut members) = (Member::of(&self.pod.object()), self.pod.node.order.subscribe());
+        loop {
+            let Some(app) = members.borrow_and_update().awaited_by(&member) else { return };
+            let waiting = Waiting::new("ContainerCreating", format!("it waits for {app} to be ready"));
+            self.change(|state| state.waiting = Some(waiting));
+            _ = members.changed().await;
         }
     }
 

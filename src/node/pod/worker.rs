@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -14,6 +15,7 @@ use super::{Pod, Pods, leftovers, volumes};
 use crate::kinds::pod::is_finished;
 use crate::node::context::Shutdown;
 use crate::node::events::WRITER;
+use crate::node::order::{Member, Members};
 use crate::node::runtime;
 use crate::object::{Object, time};
 use crate::store::{DeleteOptions, Reason};
@@ -73,26 +75,41 @@ struct Worker {
     stopping_since: Option<Instant>,
     /// It has had its address and volumes, so containers may start.
     is_set_up: bool,
+    /// What the Node's `Order` was last told of it. Its labels and annotations count as they were at first.
+    member: Member,
+    /// It is to stop, and waits for the Pods that come after it to end.
+    is_held: bool,
 }
 
 impl Worker {
     fn new(pod: Arc<Pod>) -> Self {
         let started = time::parse(&pod.object()["status"]["startTime"]).unwrap_or_else(Timestamp::now);
         let report = WorkerStatus { started, is_initialized: false, setup_error: None, failure: None, is_over: false };
-        Self { pod, report, supervisors: JoinSet::new(), stop: None, stopping_since: None, is_set_up: false }
+        Self {
+            member: Member::of(&pod.object()),
+            is_held: false,
+            pod,
+            report,
+            supervisors: JoinSet::new(),
+            stop: None,
+            stopping_since: None,
+            is_set_up: false,
+        }
     }
 
     async fn run(mut self) {
         let pod = self.pod.clone();
         let (mut object, mut shutdown) = (pod.object.subscribe(), pod.node.shutdown.subscribe());
+        let mut members = pod.node.order.subscribe();
         self.resume();
+        self.update_order();
         Box::pin(async { runtime::reattach(&pod.config()).await }).await;
         for container in pod.containers() {
             self.supervisors.spawn(supervise(pod.clone(), container));
         }
         let mut must_set_up = true;
         loop {
-            self.decide_to_stop().await;
+            self.decide_to_stop(&mut members).await;
             if must_set_up && self.stop.is_none() {
                 self.set_up();
             }
@@ -102,6 +119,7 @@ impl Worker {
                 all_done && (self.report.failure.is_some() || self.stop.is_some_and(|stop| !stop.interrupts));
             // The Pod's address must be on record before any process has it.
             let is_reported = status::write(&pod, &self.report);
+            self.update_order();
             if is_reported && self.is_set_up {
                 pod.startable.send_if_modified(|count| std::mem::replace(count, startable.max(*count)) < startable);
             }
@@ -114,9 +132,20 @@ impl Worker {
                 () = pod.progress.notified() => false,
                 _ = object.changed() => true,
                 _ = shutdown.changed() => false,
+                _ = members.changed(), if self.is_held => false,
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => true,
             };
         }
+    }
+
+    fn update_order(&mut self) {
+        let containers = self.pod.containers();
+        let mut main = containers.iter().filter(|it| it.role == Role::Main);
+        self.member.is_leaving = self.pod.object().is_terminating() || self.pod.is_gone();
+        self.member.is_ready =
+            !self.member.is_leaving && self.stop.is_none() && main.all(|it| it.state.lock().is_ready);
+        self.member.is_running = self.pod.is_running();
+        self.pod.node.order.update(&self.pod.uid, &self.member);
     }
 
     /// A Pod that the daemon or the machine stopped starts over, init containers included. Any other carries on.
@@ -173,7 +202,7 @@ impl Worker {
         Some(super::seconds(allowed).saturating_sub(used))
     }
 
-    async fn decide_to_stop(&mut self) {
+    async fn decide_to_stop(&mut self, members: &mut watch::Receiver<Members>) {
         let (object, shutdown) = (self.pod.object(), *self.pod.node.shutdown.borrow());
         let containers = self.pod.containers();
         let states = |role| containers.iter().filter(move |it| it.role == role).map(|it| it.state.lock().clone());
@@ -191,6 +220,12 @@ impl Worker {
         let is_deleted = object.is_terminating() || self.pod.is_gone();
         let is_over = is_deleted || has_completed || is_finished(&object) || self.report.failure.is_some();
         if !is_over && shutdown == Shutdown::NotAsked && self.stop.is_none() {
+            return;
+        }
+        let may_wait =
+            self.stop.is_none() && shutdown != Shutdown::Immediate && self.pod.is_running() && (is_deleted || !is_over);
+        self.is_held = may_wait && members.borrow_and_update().is_needed(&self.member, shutdown == Shutdown::Graceful);
+        if self.is_held {
             return;
         }
         if self.stop.is_none() && is_deleted {

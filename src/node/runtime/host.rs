@@ -111,6 +111,9 @@ fn variables(pod: &PodConfig, spec: &Value, run_folder: &Path, mounts: &[Mount])
         let (name, _, home) = account(uid).unwrap_or_else(|| (uid.to_string(), 0, "/".into()));
         variables.0.extend([("USER".into(), name), ("HOME".into(), home)]);
     }
+    // Its output is a pipe, for which Python would hold back all that it prints.
+    variables.set("PYTHONUNBUFFERED", 1);
+    variables.0.extend(spec["tty"].is_true().then(|| ("TERM".into(), "xterm".into())));
     variables.set("HOSTNAME", &pod.host_name);
     variables.set("POD_IP", pod.address);
     variables.set("HOST", pod.address);
@@ -189,9 +192,37 @@ async fn create(host: &Host, mut config: ContainerConfig<'_>) -> Result<Launch, 
         cgroup: make_cgroup(host, &config).map_err(failed)?,
         no_new_privileges: config.security("allowPrivilegeEscalation").as_bool() == Some(false),
         open_files: pod.keeper.open_files,
-        terminal: false,
+        terminal: spec["tty"].is_true(),
+        input: spec["stdin"].is_true(),
+        stop_signal: stop_signal(spec).map_err(Waiting::config)?,
         watches_binds: false,
         env: config.env.0.into_iter().collect(),
+    })
+}
+
+fn stop_signal(spec: &Value) -> Result<u8, String> {
+    use libc::{
+        SIGABRT, SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGPWR, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH,
+    };
+    const SIGNALS: [(&str, i32); 13] = [
+        ("SIGTERM", 0),
+        ("SIGINT", SIGINT),
+        ("SIGQUIT", SIGQUIT),
+        ("SIGHUP", SIGHUP),
+        ("SIGUSR1", SIGUSR1),
+        ("SIGUSR2", SIGUSR2),
+        ("SIGWINCH", SIGWINCH),
+        ("SIGKILL", SIGKILL),
+        ("SIGABRT", SIGABRT),
+        ("SIGALRM", SIGALRM),
+        ("SIGCONT", SIGCONT),
+        ("SIGPIPE", SIGPIPE),
+        ("SIGPWR", SIGPWR),
+    ];
+    let name = spec["lifecycle"]["stopSignal"].as_str().unwrap_or("SIGTERM");
+    let found = SIGNALS.iter().find(|(known, _)| *known == name).map(|(_, number)| *number as u8);
+    found.ok_or_else(|| {
+        format!("lifecycle.stopSignal is {name:?}; a process takes {}", SIGNALS.map(|it| it.0).join(", "))
     })
 }
 

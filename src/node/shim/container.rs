@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::Signal;
 
 use super::binds::Watcher;
+use super::console::{Console, Options};
 use super::descendants::Descendants;
 use super::keeper::Inherited;
 use super::launch;
@@ -19,9 +19,9 @@ use super::output::{self, Writer};
 use super::record::{self, Entry};
 use crate::linux::syscalls;
 
-/// Tells a shim to send SIGTERM to its command, and to what is left once the command has ended.
+/// Tells a shim to send the stop signal to its command, and to what is left once the command has ended.
 pub const TERMINATE: Signal = Signal::USR1;
-/// Tells a shim to send SIGTERM to the processes for which it has put that off.
+/// Tells a shim to send it to the processes for which it has put that off.
 pub const TERMINATE_ALL: Signal = Signal::ALARM;
 /// Tells a shim to kill every descendant.
 pub const KILL: Signal = Signal::USR2;
@@ -36,28 +36,31 @@ const POLL_EVERY: Duration = Duration::from_millis(100);
 pub fn hold(mut request: Message, inherited: &Inherited, buffer: &mut Vec<u8>) -> io::Result<()> {
     let (launch, errors, folder, record) = (request.take()?, request.take()?, request.take()?, request.take()?);
     let mut log = Writer::create(&folder)?;
-    let (output, output_end) = pipe_with(PipeFlags::CLOEXEC)?;
-    rustix::io::ioctl_fionbio(&output, true)?;
+    let options = Options::read(&folder);
+    let mut console = Console::open(&folder, options)?;
     let _ = syscalls::signal_removals(folder.as_fd());
     record::append(&record, Entry::Started { shim: rustix::process::getpid(), at: output::now() })?;
 
-    let stdio = [rustix::stdio::stdin(), output_end.as_fd(), output_end.as_fd()];
     let (mut binds, their_end) = Watcher::new()?;
-    let mut descendants = Descendants::of(launch::spawn(inherited, launch, errors, stdio, Some(their_end))?);
-    // `output_end` stays open here, so that a command which closes its output doesn't make `poll` spin.
+    let command = launch::spawn(inherited, launch, errors, console.stdio(), Some(their_end))?;
+    let mut descendants = Descendants::of(command, options.signal());
 
     let (mut stopping, mut has_pipelines) = (false, false);
     let mut kill_at: Option<Instant> = None;
     loop {
         let timeout = kill_at.map(|at| at.checked_duration_since(Instant::now()).unwrap_or(KILL_AGAIN));
-        let timeout = timeout.into_iter().chain(has_pipelines.then_some(POLL_EVERY)).min();
+        let timeout = timeout.into_iter().chain((has_pipelines || console.has_backlog()).then_some(POLL_EVERY)).min();
         let timeout = timeout.and_then(|left| Timespec::try_from(left).ok());
-        let watched = [inherited.signals.fd(), &output, binds.descriptor().unwrap_or(&output)];
+        let (optional, output) = ([binds.descriptor(), console.keyboard()], &console.output);
+        let watched = [inherited.signals.fd(), output, optional[0].unwrap_or(output), optional[1].unwrap_or(output)];
         let mut waits = watched.map(|descriptor| PollFd::new(descriptor, PollFlags::IN));
-        let _ = poll(&mut waits[..2 + usize::from(binds.descriptor().is_some())], timeout.as_ref());
-        let [signals, _, bind_calls] = waits.map(|wait| wait.revents());
+        let _ = poll(&mut waits, timeout.as_ref());
+        let [bind_calls, typing] =
+            [0, 1].map(|at| optional[at].map_or(PollFlags::empty(), |_| waits[2 + at].revents()));
+        let signals = waits[0].revents();
         binds.step(bind_calls, &record);
-        copy(&output, buffer, &mut log);
+        console.pass_typing_on(!typing.is_empty());
+        copy(&console.output, buffer, &mut log);
         if signals.is_empty() && kill_at.is_none() && !has_pipelines {
             continue;
         }
@@ -94,7 +97,7 @@ pub fn hold(mut request: Message, inherited: &Inherited, buffer: &mut Vec<u8>) -
         has_pipelines = descendants.tend_pipelines();
     }
 
-    while copy(&output, buffer, &mut log) {}
+    while copy(&console.output, buffer, &mut log) {}
     let code = descendants.exit_code().unwrap_or(launch::START_FAILED);
     let exited = Entry::Exited { code, at: output::now() };
     // A run that ended without this line would count as killed.

@@ -21,6 +21,8 @@ const AFTER_INPUT: Duration = Duration::from_millis(500);
 
 pub struct Descendants {
     command: Pid,
+    /// Takes the place of SIGTERM.
+    stop_signal: Signal,
     exit_code: Option<i32>,
     /// The processes that have had SIGTERM, or are in `deferred`.
     handled: Vec<Pid>,
@@ -42,8 +44,8 @@ enum Until {
 }
 
 impl Descendants {
-    pub fn of(command: Pid) -> Self {
-        Self { command, exit_code: None, handled: Vec::new(), deferred: Vec::new() }
+    pub fn of(command: Pid, stop_signal: Signal) -> Self {
+        Self { command, stop_signal, exit_code: None, handled: Vec::new(), deferred: Vec::new() }
     }
 
     /// The command's exit code as a shell would give it, once it has ended.
@@ -87,16 +89,21 @@ impl Descendants {
     /// A child's id can't be reused before the shim collects it, so it needs no pidfd.
     fn terminate_child(&mut self, child: Pid) {
         self.handled.push(child);
+        // A shell has its background jobs ignore SIGINT and SIGQUIT.
+        let is_deaf =
+            child != self.command && self.stop_signal != Signal::TERM && procfs::ignores(child, self.stop_signal);
+        let signal = if is_deaf { Signal::TERM } else { self.stop_signal };
         // They are listed first, so that the commands which the trap itself runs are not among them.
-        let has_trap = shells::is_shell(child) && procfs::catches(child, Signal::TERM);
+        let has_trap = shells::is_shell(child) && procfs::catches(child, signal);
         let commands = if has_trap { foreground_commands(child) } else { Vec::new() };
-        let _ = kill_process(child, Signal::TERM);
+        let _ = kill_process(child, signal);
         for (id, process) in commands {
             if let Some(pipe) = shells::input_pipe(id) {
                 self.defer(id, process, Until::EndOfInput(pipe, None));
-            } else if procfs::catches(id, Signal::TERM) {
+            } else if procfs::catches(id, signal) || signal == Signal::INT {
+                // Shells catch SIGINT with no trap, and count on a terminal to send it to their commands too.
                 self.handled.push(id);
-                let _ = pidfd_send_signal(&process, Signal::TERM);
+                let _ = pidfd_send_signal(&process, signal);
             } else {
                 // The signal would cut it short, and the trap may be there to let it finish. If the shell ends first,
                 // it becomes a child like any other.
@@ -126,7 +133,7 @@ impl Descendants {
             *ended = (!has_writer).then(|| ended.unwrap_or(now));
             let is_due = ended.is_some_and(|ended| ended + AFTER_INPUT <= now);
             if is_due {
-                let _ = pidfd_send_signal(&deferred.process, Signal::TERM);
+                let _ = pidfd_send_signal(&deferred.process, self.stop_signal);
             }
             !is_due
         });
@@ -135,7 +142,7 @@ impl Descendants {
 
     pub fn terminate_deferred(&mut self) {
         for deferred in self.deferred.drain(..) {
-            let _ = pidfd_send_signal(&deferred.process, Signal::TERM);
+            let _ = pidfd_send_signal(&deferred.process, self.stop_signal);
         }
     }
 

@@ -7,6 +7,7 @@ use std::io;
 use std::os::fd::AsFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::Signal;
 
 use super::descendants::Descendants;
 use super::keeper::Inherited;
@@ -19,8 +20,10 @@ pub fn hold(mut request: Message, inherited: &Inherited) -> io::Result<()> {
     let (launch, errors) = (request.take()?, request.take()?);
     let stdio = [request.take()?, request.take()?, request.take()?];
     let (channel, container) = (request.take()?, request.take()?);
-    let mut descendants =
-        Descendants::of(launch::spawn(inherited, launch, errors, stdio.each_ref().map(AsFd::as_fd), None)?);
+    let mut descendants = Descendants::of(
+        launch::spawn(inherited, launch, errors, stdio.each_ref().map(AsFd::as_fd), None)?,
+        Signal::TERM,
+    );
     drop(stdio);
 
     let mut reported = false;

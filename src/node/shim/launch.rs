@@ -37,6 +37,10 @@ pub struct Launch {
     pub open_files: Option<u64>,
     /// Standard input is a terminal, which becomes the controlling one.
     pub terminal: bool,
+    /// Standard input stays open for whoever attaches. It has no effect on an `exec`, and nor has the next.
+    pub input: bool,
+    /// The number of the signal that asks it to stop. 0 for SIGTERM.
+    pub stop_signal: u8,
     /// The shim is to note which ports the command binds on every address. It has no effect on an `exec`.
     pub watches_binds: bool,
 }

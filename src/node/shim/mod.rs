@@ -8,6 +8,7 @@
 //! the heap on their usual paths, and leave it to the command's own process to read the [`Launch`].
 
 mod binds;
+pub mod console;
 mod container;
 mod descendants;
 mod exec;

@@ -77,6 +77,7 @@ impl TestRun {
                 None => Value::Null,
             },
             Effect::FileInfo(path) => files.borrow().entry(path).map(|entry| entry.described(path)).unwrap_or_default(),
+            Effect::ReadEnvironment => Map::new().into(),
             Effect::ListFiles(folder) => files.borrow().names_in(folder),
             Effect::FindFiles { glob, .. } => files.borrow().find(glob)?,
             Effect::WriteFile { path, content, mode } => {

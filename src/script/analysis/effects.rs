@@ -41,7 +41,7 @@ impl Flow<'_> {
                 )
             }
             ("read_file", 1 | 2) => ("folders", 0, text),
-            ("read_bytes", 1 | 2) => ("folders", 0, Shape::unknown()),
+            ("read_bytes", 1 | 2) | ("read_env", 2) => ("folders", 0, Shape::unknown()),
             ("file_info", 1 | 2) => ("folders", 0, file),
             ("list_files", 1 | 2) => ("folders", 0, Shape::list(text)),
             ("find_files", 1 | 2) => ("folders", 0, Shape::list(file)),

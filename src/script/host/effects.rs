@@ -43,6 +43,12 @@ pub(super) fn perform(effect: Effect, wakes: bool) -> ScriptResult<Value> {
     })?;
     permit.iter().try_for_each(|permit| permit.effects.allow(&effect))?;
     let topic = permit.as_ref().and_then(|permit| effect.topic(&permit.reader)).filter(|_| wakes);
+    // The controllers folder need not be beside the manifests, and the sensors know only one project.
+    let elsewhere = permit
+        .as_ref()
+        .map(|it| &it.project)
+        .filter(|own| sensors.as_ref().is_some_and(|it| it.files.project != **own));
+    let topic = topic.map(|topic| elsewhere.map_or(topic.clone(), |project| topic.under(project)));
     if let Some(topic) = &topic {
         // What has changed so far is about to be seen, and need not wake the pass again.
         sensors.iter().for_each(|sensors| sensors.files.catch_up());

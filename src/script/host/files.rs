@@ -7,13 +7,14 @@ use rhai::plugin::*;
 
 use super::effects::perform;
 use crate::object::{Map, Value};
-use crate::script::effect::{Effect, plain};
+use crate::script::effect::{Effect, plain_from_above};
 use crate::script::options::{self, Type};
-use crate::script::value::{ScriptResult, to_bytes, to_dynamic};
+use crate::script::value::{ScriptResult, to_bytes, to_dynamic, to_map};
 use crate::sensors::Glob;
+use crate::textfile::{self, dotenv};
 
 fn path(given: &str) -> ScriptResult<PathBuf> {
-    plain(given).ok_or_else(|| format!("{given:?} has a `..`, which could lead out of its folder").into())
+    plain_from_above(given).ok_or_else(|| format!("{given:?} has a `..`, which could lead out of its folder").into())
 }
 
 fn wakes(options: &Map) -> bool {
@@ -57,6 +58,21 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn read_bytes(path: &str) -> ScriptResult<Dynamic> {
         read_bytes_with(path, Dynamic::UNIT)
+    }
+
+    /// Reads a [`.env` file](stacks.md#env-files) as `read_file` would, and returns `#{ values, warnings }`, or `()` if there is
+    /// none. `${NAME}` is filled in from the file, from the map `known`, or from the daemon's environment, of which a test
+    /// has none.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn read_env(path: &str, known: Dynamic) -> ScriptResult<Dynamic> {
+        let (known, Ok(bytes)) = (to_map(&known)?, read_bytes(path)?.into_blob()) else { return Ok(Dynamic::UNIT) };
+        let environment = perform(Effect::ReadEnvironment, false)?;
+        let outside = |name: &str| known[name].as_str().or(environment[name].as_str()).map(String::from);
+        let text = textfile::decode(&bytes).map_err(|error| format!("in {path}, {error}"))?.text;
+        let expanded = dotenv::parse(&text).and_then(|settings| dotenv::expand(&settings, &outside));
+        let dotenv::Expanded { values, warnings } = expanded.map_err(|error| format!("in {path}, {error}"))?;
+        let warnings: Vec<String> = warnings.iter().map(|warning| format!("{path}, {warning}")).collect();
+        Ok(to_dynamic(&value!({ "values": values.into_iter().collect::<Map>(), "warnings": warnings })))
     }
 
     /// What is at a path, as `#{ path, name, type, size, modified, mode }`, or `()`. The type is `"file"`, `"folder"` or

@@ -7,6 +7,8 @@ use crate::object::size;
 use crate::script::pass::{self, Pass};
 use crate::script::value::{ScriptResult, to_duration, to_dynamic, to_time, to_value};
 
+/// The table and the name of the note that `run_selection` gives.
+pub const SELECTION_NOTE: (&str, &str) = ("daemon", "selection");
 const LARGEST_SCRATCH: usize = 256 << 10;
 
 impl Pass {
@@ -24,6 +26,13 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn now() -> ScriptResult<i64> {
         pass::with(|pass| Ok(pass.store.now().as_second()))
+    }
+
+    /// How the daemon was started, as `#{ since, names }`: a timestamp with microseconds, and the names after `setpoint run`.
+    /// It is `()` if there were no names.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn run_selection() -> ScriptResult<Dynamic> {
+        pass::with(|pass| Ok(to_dynamic(&pass.store.note(SELECTION_NOTE.0, SELECTION_NOTE.1).unwrap_or_default())))
     }
 
     /// Runs the pass again after this many seconds, or after a time such as `"5m"` or `"250ms"`, unless something wakes

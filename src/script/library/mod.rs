@@ -39,7 +39,7 @@ pub fn modules() -> Vec<(&'static str, Module)> {
         ("Quantities and numbers", amounts),
         ("Times and schedules", exported_module!(clock::functions)),
         ("Encodings, hashes and secrets", exported_module!(text::functions)),
-        ("Regular expressions", exported_module!(patterns::functions)),
+        ("Matching texts", exported_module!(patterns::functions)),
         ("Templates, URLs, versions and formats", exported_module!(formats::functions)),
         ("Text sets", text_sets),
         ("Index sets", index_sets),

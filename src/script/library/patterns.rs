@@ -1,4 +1,4 @@
-//! Regular expressions.
+//! Matching texts: regular expressions, and near misses.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use rhai::Array;
 use rhai::plugin::*;
 
 use crate::script::limits;
-use crate::script::value::ScriptResult;
+use crate::script::value::{ScriptResult, to_value};
 
 const LONGEST_PATTERN: usize = 10_000;
 const LARGEST_COMPILED: usize = 10 << 20;
@@ -71,6 +71,13 @@ pub mod functions {
             names.map(|name| (name.into(), text_or_unit(found.name(name)))).collect::<rhai::Map>().into()
         };
         Ok(regex.captures(text).map_or(Dynamic::UNIT, named))
+    }
+
+    /// The one of `names` that a mistyped text most likely means, or `()` if none is close.
+    #[rhai_fn(return_raw)]
+    pub fn nearest(text: &str, names: Array) -> ScriptResult<Dynamic> {
+        let names = to_value(&names.into())?;
+        Ok(crate::object::nearest(text, names.items().iter().map(|name| name.str())).map_or(Dynamic::UNIT, Into::into))
     }
 
     /// The text of each match.

@@ -31,6 +31,43 @@ impl Store {
         std::iter::successors(owner_of(object), |(_, owner)| owner_of(owner)).take(MOST_OWNERS).collect()
     }
 
+    /// What a name alone may mean in a namespace, the likeliest first. With no name, all that has one worth offering.
+    pub fn named(&self, namespace: &str, name: Option<&str>) -> Vec<ObjectKey> {
+        const USUAL: [&str; 9] =
+            ["App", "Stack", "Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "Pod", "Service"];
+        let mut kinds = Vec::from_iter(self.kinds_in_use().into_iter().filter_map(|kind| self.kinds().by_id(kind)));
+        kinds.retain(|kind| {
+            kind.id != KindId::EVENT && (name.is_some() || kind.is_custom || USUAL.contains(&kind.id.name()))
+        });
+        let mut found = Vec::new();
+        for kind in kinds {
+            let query = Query {
+                namespace: kind.namespaced.then(|| namespace.into()),
+                name: name.map(Into::into),
+                ..Query::all(kind.id)
+            };
+            let place = USUAL.iter().position(|usual| kind.name == *usual).unwrap_or(if kind.is_custom {
+                1
+            } else {
+                USUAL.len()
+            });
+            found.extend(self.list(&query).iter().map(|object| (place, !kind.gives_way(), object.key(kind.id))));
+        }
+        found.sort();
+        found.into_iter().map(|(.., key)| key).collect()
+    }
+
+    /// The object that a command means by a kind in any spelling and a name, or by a name alone.
+    pub fn key_typed(&self, kind: &str, namespace: &str, name: &str) -> Result<ObjectKey, String> {
+        if kind.is_empty() {
+            let missing = || {
+                format!("nothing in namespace {namespace} is named {name:?}; `setpoint get all` lists the workloads")
+            };
+            return self.named(namespace, Some(name)).into_iter().next().ok_or_else(missing);
+        }
+        self.kinds().typed(kind).map(|kind| ObjectKey::new(kind.id, if kind.namespaced { namespace } else { "" }, name))
+    }
+
     pub fn provide(&self, kind: KindId, provider: Arc<dyn Provider>) {
         self.0.providers.insert(kind, provider);
         self.kinds().serve_computed(kind);

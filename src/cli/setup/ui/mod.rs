@@ -1,7 +1,7 @@
 //! `setpoint ui`: a page on loopback, and the few questions that it may put to the daemon.
 //!
 //! The browser never gets the daemon's token. It gets a key that lasts as long as this command and opens only the
-//! reads in `data`.
+//! reads in `data`, and with `--actions` what `stop`, `start` and `restart` do.
 
 mod data;
 
@@ -24,6 +24,7 @@ use tokio::net::TcpListener;
 use crate::api::reply::{self, Reply};
 use crate::api::{random_token, same_secret};
 use crate::cli::client::{Client, ClientError};
+use crate::cli::objects::lifecycle::{self, Action};
 use crate::cli::output::print_line;
 use crate::cli::{Failure, Folders, Outcome};
 use crate::object::Map;
@@ -41,6 +42,7 @@ const FILES: &[(&str, &str, &str)] = &[
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
     ("/main.js", SCRIPT, include_str!("page/main.js")),
+    ("/actions.js", SCRIPT, include_str!("page/actions.js")),
     ("/address.js", SCRIPT, include_str!("page/address.js")),
     ("/daemon.js", SCRIPT, include_str!("page/daemon.js")),
     ("/details.js", SCRIPT, include_str!("page/details.js")),
@@ -62,7 +64,7 @@ const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
-/// Open a live, read-only dashboard in the browser
+/// Open a live dashboard in the browser
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Ui {
@@ -72,12 +74,16 @@ pub struct Ui {
     /// Only print the address
     #[arg(long)]
     no_open: bool,
+    /// Let the page restart, stop and start Apps and workloads [default: it only reads]
+    #[arg(long)]
+    actions: bool,
 }
 
 struct Dashboard {
     state: PathBuf,
     client: Mutex<Client>,
     key: String,
+    has_actions: bool,
     /// Can be traded for the key once. It is what a browser is started with, since any user can read a command line.
     ticket: Mutex<Option<String>>,
 }
@@ -92,6 +98,7 @@ impl Ui {
             state: folders.state.clone(),
             client: client.into(),
             key: secret()?,
+            has_actions: self.actions,
             ticket: None.into(),
         });
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -139,8 +146,12 @@ fn refusal(code: StatusCode, message: &str) -> Reply {
 impl Dashboard {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Reply {
         let path = request.uri().path().to_owned();
-        if request.method() != Method::GET {
-            return refusal(StatusCode::METHOD_NOT_ALLOWED, "the dashboard changes nothing");
+        let acts = path == "/act";
+        if request.method() != (if acts { Method::POST } else { Method::GET }) || acts && !self.has_actions {
+            return refusal(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "the dashboard changes nothing, but for what `--actions` allows",
+            );
         }
         if let Some((_, content_type, content)) = FILES.iter().find(|(name, ..)| *name == path) {
             return reply::whole(content_type, *content);
@@ -154,9 +165,30 @@ impl Dashboard {
         if path == "/key" {
             return reply::json(&self.key);
         }
+        if path == "/actions" {
+            return reply::json(&self.has_actions);
+        }
         let query: Map = form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes()).into_owned().collect();
-        let answered = tokio::task::spawn_blocking(move || self.ask(&path, &query)).await;
+        let answered =
+            tokio::task::spawn_blocking(move || if acts { self.act(&query) } else { self.ask(&path, &query) }).await;
         answered.unwrap_or_else(|error| refusal(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()))
+    }
+
+    fn act(&self, query: &Map) -> Reply {
+        let action = match query["action"].str() {
+            "stop" => Action::Stop,
+            "start" => Action::Start,
+            "restart" => Action::Restart,
+            _ => return refusal(StatusCode::BAD_REQUEST, "the actions are restart, stop and start"),
+        };
+        let (client, told) = (self.client.lock().clone(), Mutex::new(Vec::new()));
+        let word = format!("{}/{}", query["kind"].str(), query["name"].str());
+        match lifecycle::act(&client, action, query["namespace"].str(), &[word], |_, label, what| {
+            told.lock().push(format!("{label} {what}"))
+        }) {
+            Ok(()) => reply::json(&told.into_inner().join("; ")),
+            Err(failure) => refusal(StatusCode::BAD_REQUEST, &failure.message()),
+        }
     }
 
     fn ask(&self, path: &str, query: &Map) -> Reply {

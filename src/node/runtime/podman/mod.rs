@@ -160,10 +160,13 @@ async fn create(config: ContainerConfig<'_>) -> Result<Launch, Waiting> {
         command(["create", "--replace", "--pull=never", "--name", &name, "--pod", &pod_name(config.pod.folder)]);
     let created = output(create.args(options.arguments).envs(options.long_variables)).await;
     created.map_err(|error| Waiting::new("CreateContainerError", error))?;
+    let (terminal, input) = (config.spec["tty"].is_true(), config.spec["stdin"].is_true());
+    let for_input = ["--interactive", "--detach-keys="].into_iter().filter(|_| input);
+    let words = [PROGRAM, "--log-level=error", "start", "--attach", "--sig-proxy=true"].into_iter().chain(for_input);
     Ok(Launch {
-        command: [PROGRAM, "--log-level=error", "start", "--attach", "--sig-proxy=true", &name]
-            .map(String::from)
-            .into(),
+        command: words.chain([name.as_str()]).map(String::from).collect(),
+        terminal,
+        input,
         env: Variables::of_the_daemon(|name| name != "NOTIFY_SOCKET").0.into_iter().collect(),
         folder: config.folder.to_owned(),
         ..Launch::default()

@@ -112,6 +112,8 @@ pub fn of_container(config: &ContainerConfig) -> Result<Options, Waiting> {
     if let Some(folder) = spec["workingDir"].as_str() {
         options.add("workdir", folder);
     }
+    options.add("tty", spec["tty"].is_true());
+    options.add("interactive", spec["stdin"].is_true());
     if let Some(signal) = spec["lifecycle"]["stopSignal"].as_str() {
         options.add("stop-signal", signal);
     }

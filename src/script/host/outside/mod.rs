@@ -4,6 +4,7 @@ mod files;
 mod http;
 mod programs;
 
+use std::ffi::OsString;
 use std::io::{self, Read};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -36,6 +37,10 @@ pub fn perform(effect: &Effect, permit: &Permit, sensors: Option<&Sensors>) -> R
         Effect::FindFiles { glob, .. } => {
             return check(effect, permit).and_then(|()| sensors::scan(&permit.project, glob));
         }
+        Effect::ReadEnvironment => {
+            let as_text = |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
+            return Ok(std::env::vars_os().filter_map(as_text).collect::<Map>().into());
+        }
         Effect::ReadFile { path, as_bytes } => (path, files.read(path, *as_bytes)),
         Effect::FileInfo(path) => (path, files.info(path)),
         Effect::ListFiles(path) => (path, files.names_in(path)),
@@ -48,8 +53,7 @@ pub fn perform(effect: &Effect, permit: &Permit, sensors: Option<&Sensors>) -> R
 /// Fails if a link leads a search out of its declared folder.
 pub fn check(effect: &Effect, permit: &Permit) -> Result<(), String> {
     let Effect::FindFiles { glob, .. } = effect else { return Ok(()) };
-    let first = glob.pattern.iter().take(glob.base().iter().count() + 1).collect::<std::path::PathBuf>();
-    files::confined(&first, permit).map(drop).map_err(|error| format!("{}: {error}", glob.pattern.display()))
+    files::confined(&glob.pattern, permit).map(drop).map_err(|error| format!("{}: {error}", glob.pattern.display()))
 }
 
 fn text_of(value: &Value) -> String {

@@ -17,9 +17,9 @@ export async function signIn() {
   localStorage.setItem("key", key);
 }
 
-export async function ask(topic, parameters = {}) {
+export async function ask(topic, parameters = {}, method = "GET") {
   const headers = { authorization: `Bearer ${encodeURIComponent(key)}` };
-  const reply = await fetch(`${topic}?${new URLSearchParams(parameters)}`, { headers }).catch(() => {
+  const reply = await fetch(`${topic}?${new URLSearchParams(parameters)}`, { headers, method }).catch(() => {
     throw new Refusal(0, "`setpoint ui` has ended; run it again for a new address");
   });
   const body = await reply.json();

@@ -1,5 +1,6 @@
 // The side panel: the latest Events, or all about the selected object.
 
+import { actionsFor, isAction, perform } from "./actions.js";
 import { recall, remember } from "./address.js";
 import { button, byId, eventList, fill, link, make, meter, refresh } from "./elements.js";
 import { TABS } from "./tabs.js";
@@ -35,6 +36,8 @@ export class Details {
       this.#tab = action;
       remember("tab", action !== NAMES[0] && action);
       this.show();
+    } else if (isAction(action)) {
+      perform(action, this.#tree.selected, () => this.drawHead());
     } else if (action) {
       remember("crashed", action === "crashed");
       this.update(this.#events);
@@ -70,6 +73,7 @@ export class Details {
       make("h2", node && make(`span.dot.${node.health}`), name.join("/")),
       node ? [node.counts && meter(node.counts), node.line.url && make("p", link(node.line.url))] : [],
       node ? make(`p.text.${node.health}`, node.text) : make("p.text.failed", "It has been deleted. What is below is the last that was known."),
+      node ? actionsFor(selected) : [],
     );
   }
 

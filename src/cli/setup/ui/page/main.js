@@ -1,5 +1,6 @@
 // Keeps the page in step with the daemon.
 
+import { learnActions } from "./actions.js";
 import { Overview, repeat, signIn } from "./daemon.js";
 import { Details } from "./details.js";
 import { byId, make, printable, refresh } from "./elements.js";
@@ -54,6 +55,7 @@ async function follow() {
 addEventListener("hashchange", () => location.reload());
 try {
   await signIn();
+  await learnActions();
   await follow();
   repeat(500, follow);
   repeat(1000, () => details.update(overview.events));

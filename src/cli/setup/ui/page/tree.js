@@ -10,7 +10,7 @@ const SPARE_ROWS = 10;
 const MOST_OPEN = 200;
 const SEVERITY = ["good", "progressing", "failed"];
 const WORKLOADS = ["Deployment", "StatefulSet", "DaemonSet"];
-const FIRST_KINDS = ["App", ...WORKLOADS, "CronJob", "Job", "ReplicaSet", "Pod", "Service"];
+const FIRST_KINDS = ["Stack", "App", ...WORKLOADS, "CronJob", "Job", "ReplicaSet", "Pod", "Service"];
 const ABBREVIATIONS = { ReplicaSet: "rs", Deployment: "deploy", StatefulSet: "sts", DaemonSet: "ds", Service: "svc", ConfigMap: "cm", CronJob: "cj", PersistentVolumeClaim: "pvc", PersistentVolume: "pv" };
 const collator = new Intl.Collator("en", { numeric: true });
 

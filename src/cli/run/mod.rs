@@ -1,6 +1,10 @@
 //! `setpoint run`.
 
+mod companions;
+mod detach;
+
 use std::collections::BTreeSet;
+use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -8,6 +12,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use http::Uri;
 
+use self::companions::Companions;
 use super::output::clean;
 use super::{Failure, Folders, Outcome};
 use crate::daemon::{self, Choice, Runtime, Settings, cluster};
@@ -22,14 +27,32 @@ const WORKERS_ON_A_CLUSTER: usize = 16;
 const EXAMPLES: &str = "\
 Examples:
   setpoint run                      Run ./manifests on this machine until Ctrl-C
+  setpoint run -d                   The same in the background, until `setpoint down`
+  setpoint run api                  Of the Apps, only this one and those that it comes after
+  setpoint run --until 'npm test'   Run that once all is healthy, stop, and exit with its code
   setpoint run --runtime simulated  Pods become Ready on paper, and no process starts
   setpoint run --keep-pods          Pods outlive the daemon, and the next one adopts them
   setpoint run --cluster            Run ./controllers against the cluster in $KUBECONFIG";
 
-/// Run the daemon in the foreground
+/// Run the project
 #[derive(Args)]
 #[command(after_help = EXAMPLES, mut_group("ClusterScope", |group| group.requires("cluster")))]
 pub struct Run {
+    /// Only these Apps or Stacks, with the Apps that they come after
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Go into the background, with the log in the state folder
+    #[arg(short, long, conflicts_with_all = ["until", "logs"])]
+    detach: bool,
+    /// Once all is healthy, run this through `sh`, stop everything, and exit with its code
+    #[arg(long, value_name = "COMMAND", conflicts_with = "keep_pods")]
+    until: Option<String>,
+    /// Print the programs' output, also in a pipe [default: on a terminal]
+    #[arg(long, overrides_with = "no_logs")]
+    logs: bool,
+    /// Don't, even on a terminal
+    #[arg(long)]
+    no_logs: bool,
     /// The API's address, or with --cluster that of /healthz and /metrics [default: a free loopback port, kept for next time]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
@@ -52,7 +75,7 @@ pub struct Run {
     #[arg(short, long)]
     verbose: bool,
     /// Run only controllers, against the cluster of $KUBECONFIG or of the Pod that this is in
-    #[arg(long, help_heading = "On a cluster", conflicts_with_all = ["runtime", "keep_pods", "requests"])]
+    #[arg(long, help_heading = "On a cluster", conflicts_with_all = ["runtime", "keep_pods", "requests", "names", "detach", "until", "logs"])]
     cluster: bool,
     /// The Lease by which replicas choose their leader, in the kubeconfig's namespace
     #[arg(long, help_heading = "On a cluster", value_name = "NAME", requires = "cluster")]
@@ -106,13 +129,20 @@ fn enter_project(folders: &Folders) -> std::io::Result<[PathBuf; 3]> {
 
 impl Run {
     pub fn run(self, folders: &Folders) -> Outcome {
+        if self.detach && !detach::is_detached()? {
+            return detach::start(&folders.state);
+        }
         let [manifests, controllers, state] = enter_project(folders)?;
+        let is_watched =
+            std::io::stdout().is_terminal() && self.runtime == Runtime::Local && !self.no_logs && !self.cluster;
+        let (has_follower, paths) = (self.logs || is_watched, [&manifests, &controllers, &state].map(PathBuf::clone));
+        let mut companions = Companions::new(paths, has_follower, self.until);
         let (listen, workers) = (self.listen, self.workers.map(NonZeroUsize::get));
         let choice = Choice { enabled: self.cluster.then_some(self.scope.enable), disabled: self.disable };
         // The daemon tells of a folder that can't be read, and runs all the same.
         let sources = Sources::read(&controllers).unwrap_or_default();
         choice.check(&sources).map_err(Failure::Usage)?;
-        daemon::log::start(self.verbose);
+        daemon::log::start(self.verbose, self.detach.then(|| state.join(detach::LOG)));
         choice.remarks(&sources).iter().for_each(|remark| tracing::warn!("{remark}"));
         drop(sources);
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("io").enable_all().build()?;
@@ -126,13 +156,25 @@ impl Run {
             runtime.block_on(cluster::run(settings))
         } else {
             let workers = workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
-            let Self { runtime: pods, keep_pods, requests, .. } = self;
-            let settings =
-                Settings { manifests, controllers, state, listen, requests, runtime: pods, choice, keep_pods, workers };
-            runtime.block_on(daemon::run(settings))
+            let Self { runtime: pods, keep_pods, requests, names, .. } = self;
+            let settings = Settings {
+                manifests,
+                controllers,
+                state,
+                listen,
+                requests,
+                runtime: pods,
+                choice,
+                keep_pods,
+                names,
+                has_follower,
+                workers,
+            };
+            runtime.block_on(daemon::run(settings, |done| companions.start(done)))
         };
         runtime.shutdown_background();
         daemon::log::flush();
-        Ok(outcome?)
+        outcome?;
+        companions.finish()
     }
 }

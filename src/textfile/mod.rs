@@ -1,7 +1,10 @@
-//! A file's bytes as text, in whatever encoding and with whatever line ends its editor chose.
+//! A file's bytes as text, in whatever encoding and with whatever line ends its editor chose. Depends on no other module.
 //!
 //! No crate detects all that is promised here: `encoding_rs` has no UTF-32 and finds UTF-16 only by a byte order mark,
 //! and `chardetng` detects neither. So `decode` tells them apart by YAML's own rule. Add no more encodings to it.
+
+pub mod dotenv;
+pub mod interpolation;
 
 use std::fs::File;
 use std::io::{self, Read};
