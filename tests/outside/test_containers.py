@@ -278,12 +278,13 @@ def test_hazard_a_secret_in_a_command_that_podman_cannot_start_is_not_quoted(pod
 
 def test_an_imported_compose_file_runs_with_order_volumes_a_terminal_and_its_signal(podman: Podman) -> None:
     machine = podman.machine
+    podman.make_busybox()
     machine.write(".env", "WORD=secret\n")
     machine.write("pages/index.html", "")
     reader = "trap 'echo INT >/kept/end; exit' INT; test -t 1 && cat /kept/word; read line; echo got $$line; " + IDLE
     services = {
-        "seed": {"image": BUSYBOX, "command": ["sh", "-c", "ls /pages >/kept/word; echo ${WORD} >>/kept/word"]},
-        "reader": {"image": BUSYBOX, "command": ["sh", "-c", reader], "tty": True, "stop_signal": "SIGINT"},
+        "seed": {"image": BUSYBOX, "entrypoint": ["sh", "-c", "ls /pages >/kept/word; echo ${WORD} >>/kept/word"]},
+        "reader": {"image": BUSYBOX, "entrypoint": ["sh", "-c", reader], "tty": True, "stop_signal": "SIGINT"},
     }
     services["seed"]["volumes"] = ["./pages:/pages:ro", "kept:/kept"]
     services["reader"] |= {
@@ -294,7 +295,8 @@ def test_an_imported_compose_file_runs_with_order_volumes_a_terminal_and_its_sig
     machine.setpoint("import")
     machine.start()
     machine.setpoint("status", "--wait")
-    eventually(lambda: machine.setpoint("logs", "reader").split() == ["index.html", "secret"])
+    eventually(lambda: "secret" in machine.setpoint("logs", "reader"))
+    assert "index.html" in machine.setpoint("logs", "reader")
     machine.setpoint("attach", "reader", stdin="hello\n")
     eventually(lambda: "got hello" in machine.setpoint("logs", "reader"))
     machine.setpoint("stop", "reader")

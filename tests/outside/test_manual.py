@@ -101,6 +101,7 @@ def test_the_page_on_installing(project, shell):
             shell(line.split(" | sudo ")[0], folder if folder.exists() else project.root)
     eventually(lambda: shell("setpoint logs", folder).count("Hello from") >= 2)
     assert f"--manifests {folder}/manifests" in project.log("home/.config/systemd/user/setpoint.service")
+    shell(re.search(r"`(setpoint schema .*?)`", (ROOT / "docs/editors.md").read_text())[1], folder)
     assert "Deployment" in project.log("shop/setpoint.schema.json")
 
 

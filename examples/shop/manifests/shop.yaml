@@ -14,5 +14,5 @@ spec:
     migrate: {command: python3 api/migrate.py, once: true, after: [db], watch: [migrations]}
     api: {command: python3 api/main.py, port: 8000, health: /api/health, after: [migrate, redis], watch: ["api/*.py"]}
     worker: {command: python3 api/worker.py, after: [migrate, redis], watch: ["api/*.py"]}
-    web: {command: npx --no vite --host $HOST --port $PORT, workingDir: web, port: 5173, strategy: Recreate}
+    web: {command: node_modules/.bin/vite --host $HOST --port $PORT, workingDir: web, port: 5173, strategy: Recreate}
     report: {command: python3 api/report.py, schedule: "0 3 * * *", after: [migrate]}
