@@ -7,7 +7,7 @@ from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "setpoint-benches"
 KUBERNETES, PM2, SUPERVISOR, KOPF, OPA = "1.34.3", "6.0.13", "4.3.0", "1.45.2", "1.17.0"
-WATCHEXEC = "2.5.1"
+CADDY, WATCHEXEC = "2.11.2", "2.5.1"
 
 
 def install(proof: Path, *command: str | Path) -> Path:
@@ -38,6 +38,12 @@ def watchexec() -> Path:
     prefix = CACHE / f"watchexec-{WATCHEXEC}"
     packages = ("-c", "conda-forge", f"watchexec={WATCHEXEC}")
     return install(prefix / "bin/watchexec", "micromamba", "create", "-yq", "-p", prefix, *packages)
+
+
+def caddy() -> Path:
+    prefix = CACHE / f"caddy-{CADDY}"
+    packages = ("-c", "conda-forge", f"caddy={CADDY}")
+    return install(prefix / "bin/caddy", "micromamba", "create", "-yq", "-p", prefix, *packages)
 
 
 def pm2() -> Path:

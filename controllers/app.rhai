@@ -2,9 +2,12 @@
 // It runs anew when anything changes that it takes its variables from, or that it watches.
 
 import "lib/app-inputs" as inputs;
+import "lib/app-network" as network;
 import "lib/app-order" as order;
+import "lib/app-source" as source;
 import "lib/app-spec" as fields;
 import "lib/app-workloads" as workloads;
+import "lib/git" as git;
 
 const CONTROLS = #{
     apiVersion: "setpoint.local/v1", kind: "App", scale: true, rules: "enforce", schema: fields::SCHEMA,
@@ -24,29 +27,42 @@ fn reconcile(app) {
         return report(app, #{ phase: "Failed", reason: given.reason, message: given.fault });
     }
     let metadata = #{ name: app.metadata.name, labels: (app.metadata.labels ?? #{}) + #{ app: app.metadata.name } };
-    let url = if app.spec.port != () { url_of(service(app, metadata)) };
-    let template = template(app, given);
+    let code = if app.spec.source != () { code_for(app, given) } else { #{} };
+    let url = if app.spec.port != () { network::service(app, metadata) };
+    if app.spec.host != () { url = network::ingress(app, metadata, code.webhook); }
+    // Until a commit is built, the App runs on as it was.
+    if code.state != () && !is_stopped { return report(app, code.state + #{ status: #{ url: url } }); }
+    if code.latest != () { given.versions[`git ${git::identity(app.spec.source)}`] = code.latest; }
+    let place = code.place ?? if code.state != () { app.status?.source };
+    let template = if place == () { template(app, given) } else { source::placed(app, template(app, given), place) };
     let revision = if !is_stopped { short_hash(template) };
 
     let obstacle = if revision !in [(), app.status?.revision] { order::obstacle(app, given.versions) };
     if obstacle != () { return report(app, #{ phase: "Waiting", message: obstacle, status: #{ url: url } }); }
 
-    if !fields::env_files(app.spec).is_empty() {
-        ensure(#{ apiVersion: "v1", kind: "Secret", metadata: #{ name: env_secret(app) }, stringData: given.env });
-    }
-    if !is_stopped && !app.is_terminating() { workloads::make_claims(app); }
-    let state = switch [app.spec.once == true, app.spec.schedule != ()] {
-        [true, false] => workloads::once(app, metadata, template, is_stopped),
-        [false, true] => workloads::scheduled(app, metadata, template, is_stopped),
-        _ => workloads::server(app, metadata, template, is_stopped),
-    };
+    keep_env(app, given);
+    let state = workloads::run_as_declared(app, metadata, template, is_stopped, place?.commit);
+    if app.status?.source != () { source::keep_those_in_use(app); }
     prune();
-    if is_stopped {
-        let phase = if workloads::pods_of(app, #{}).is_empty() { "Stopped" } else { "Stopping" };
-        state += #{ phase: phase, is_ready: false, message: "`setpoint start` starts it" };
-    }
-    let status = #{ ready: (), replicas: (), strategy: (), url: url, revision: revision, versions: given.versions.or_unset() };
+    let status = #{
+        ready: (), replicas: (), strategy: (), url: url, revision: revision, versions: given.versions.or_unset(), source: place,
+    };
     report(app, state + #{ status: status + (state.status ?? #{}) });
+}
+
+// The build has the App's image, folder and variables, and none of its ports, data or limits.
+fn code_for(app, given) {
+    if app.spec.source.build == () { return source::prepare(app, ()); }
+    keep_env(app, given);
+    let spec = app.spec.only(["image", "workingDir", "env", "envFile", "envFrom", "enableServiceLinks"]) + #{ command: app.spec.source.build };
+    let builder = template(app + #{ spec: spec }, given + #{ servers: [], watched: #{} });
+    builder.spec.containers[0].name = "build";
+    source::prepare(app, builder.merged(#{ metadata: #{ labels: () } }))
+}
+
+fn keep_env(app, given) {
+    if fields::env_files(app.spec).is_empty() { return; }
+    ensure(#{ apiVersion: "v1", kind: "Secret", metadata: #{ name: env_secret(app) }, stringData: given.env });
 }
 
 fn faults(app) { fields::faults(app.metadata.name, app.spec) }
@@ -68,12 +84,6 @@ fn observe(app) {
         return given;
     }
     given + #{ versions: inputs::versions(app.spec) + given.watched }
-}
-
-fn service(app, metadata) {
-    let ports = [#{ name: "http", port: app.spec.port, targetPort: "http" }]
-        + (app.spec.ports ?? []).except([app.spec.port]).distinct().map(|port| #{ name: `port-${port}`, port: port });
-    ensure(#{ apiVersion: "v1", kind: "Service", metadata: metadata, spec: #{ selector: #{ app: metadata.name }, ports: ports } })
 }
 
 // A change to any of these annotations is a new revision.
@@ -161,12 +171,4 @@ fn report(app, state) {
     if state.phase == "Failed" { set_condition("Failed", true, reason, state.message); } else { remove_condition("Failed"); }
     if state.phase == "Stopped" { set_condition("Healthy", true, reason, state.message); } else { remove_condition("Healthy"); }
     if reason == "InvalidSpec" { warn(reason, state.message); }
-}
-
-// Where this user may not open the Service's port, the Node names the one that it opened instead, as in "80=30080".
-fn url_of(service) {
-    let port = service.spec.ports[0].port;
-    let moves = service.metadata.annotations?["setpoint.local/ports"] ?? "";
-    let moved = moves.split(",").find(|pair| pair.starts_with(`${port}=`))?.split("=")?.get(1);
-    `http://${service.spec.clusterIP}:${moved ?? port}`
 }

@@ -14,6 +14,9 @@ const CONTROLS = #{
     columns: [#{ name: "Ready", path: "status.ready" }],
 };
 
+const ENTRY_HASH = "setpoint.local/entry";
+const RESTORED = "setpoint.local/restored";
+
 fn validate(stack) {
     let definition = lookup("CustomResourceDefinition", "apps.setpoint.local");
     let known = (definition.get_path("spec.versions[0].schema.openAPIV3Schema.properties.spec.properties") ?? fields::SCHEMA).keys();
@@ -40,19 +43,35 @@ fn reconcile(stack) {
     let ready = 0;
     // In the order of starting, so that no App acts on a change before those that it comes after have had theirs.
     for name in inputs::ordered(needs) {
-        let metadata = #{ name: name, labels: stack.metadata.labels };
-        let app = ensure(#{ apiVersion: "setpoint.local/v1", kind: "App", metadata: metadata, spec: spec_of(stack, name) });
+        let app = keep_app(stack, name);
         ready += [app].count(#{ "status.conditions[type=Ready].status": "True" });
     }
     prune();
     set_status(#{ ready: `${ready}/${entries.len()}` });
 }
 
+// An App that `setpoint rollout undo` has restored stays so until its entry changes.
+fn keep_app(stack, name) {
+    let spec = spec_of(stack, name);
+    let metadata = #{ name: name, labels: stack.metadata.labels, annotations: #{}.plus(ENTRY_HASH, short_hash(spec)) };
+    let held = children("App", #{ fields: #{ "metadata.name": name } }).get(0);
+    if held?.metadata?.annotations?[RESTORED] != () {
+        if held.metadata.annotations[ENTRY_HASH] == short_hash(spec) {
+            spec = held.spec;
+        } else {
+            // In one write, so that no field of the restored spec is left over.
+            patch(held, #{ metadata: #{ annotations: metadata.annotations.plus(RESTORED, ()) }, spec: changes(held.spec, spec) });
+        }
+    }
+    ensure(#{ apiVersion: "setpoint.local/v1", kind: "App", metadata: metadata, spec: spec })
+}
+
 fn spec_of(stack, name) {
     let entry = stack.spec.apps[name];
     let keeps_running = entry.once != true && entry.schedule == ();
-    #{ enableServiceLinks: false, strategy: if keeps_running && !fields::keeps_data(entry) { stack.spec.strategy } } + entry + #{
+    let spec = #{ enableServiceLinks: false, strategy: if keeps_running && !fields::keeps_data(entry) { stack.spec.strategy } } + entry + #{
         env: ((stack.spec.env ?? #{}) + (entry.env ?? #{})).or_unset(),
         envFile: (fields::env_files(stack.spec) + fields::env_files(entry)).or_unset(),
-    }
+    };
+    spec.without_unset()
 }

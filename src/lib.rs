@@ -29,5 +29,6 @@ mod tls;
 /// Runs the `setpoint` program with this process's arguments.
 pub fn main() -> std::process::ExitCode {
     node::run_as_shim_if_asked();
+    proxy::run_as_holder_if_asked();
     cli::main()
 }

@@ -1,5 +1,7 @@
 // The fields of an App, which are also those of each entry of a Stack, and what can be wrong with them.
 
+import "lib/git" as git;
+
 const NAMES = #{ type: "array", items: "string", maxItems: 100 };
 const ANY = #{ "x-kubernetes-preserve-unknown-fields": true };
 const SIGNALS = "^(SIG)?(TERM|INT|QUIT|HUP|USR1|USR2|WINCH|KILL|ABRT|ALRM|CONT|PIPE|PWR)$";
@@ -12,6 +14,9 @@ export const SCHEMA = #{
     port: #{ type: "integer", minimum: 1, maximum: 65535, description: "The Service's port. Listen on $PORT." },
     ports: #{ type: "array", items: #{ type: "integer", minimum: 1, maximum: 65535 }, maxItems: 100, description: "Further ports." },
     health: ANY + #{ description: "An HTTP path, or {command: LINE}, that must succeed before it counts as ready." },
+    host: ANY + #{ description: "Its name at the front door, or a list of names." },
+    tls: ANY + #{ description: "True for names under .localhost; or {acme: URL, email: ADDRESS}; or {secret: NAME}." },
+    source: #{ properties: git::SCHEMA + #{ build: #{ type: "string", minLength: 1, description: "A line for `sh -c`, run once for each commit." } } },
     env: #{ type: "object", additionalProperties: #{ type: "string" } },
     envFrom: #{ type: "array", items: ANY + #{ type: "object" } },
     envFile: ANY + #{ description: "`.env` files: paths, or {path: PATH, required: false}." },
@@ -46,6 +51,14 @@ fn faults(name, spec) {
             "Give a path that starts with /, or {command: LINE}"],
         [is_path(health) && spec.port == (), "spec.health", "A health path needs a port"],
         [spec.ports != () && spec.port == (), "spec.ports", "Give the first of them as `port`"],
+        [spec.host != () && spec.port == (), "spec.host", "A host needs a port"],
+        [spec.host != () && (hosts(spec).len() !in 1..=100 || !hosts(spec).all(|host| is_host(host))), "spec.host",
+            "Give a name in lower case such as shop.localhost, with no scheme or port, or a list of up to 100"],
+        [spec.tls !in [(), false] && spec.host == (), "spec.tls", "TLS needs a host"],
+        [spec.tls !in [(), true, false] && !is_tls(spec.tls), "spec.tls",
+            "Give true; or {acme: URL} with email and ca if need be; or {secret: NAME}. The last two also take redirect: false"],
+        [spec.tls == true && !hosts(spec).all(|host| `.${host}`.ends_with(".localhost")), "spec.tls",
+            "Only names under .localhost get a local certificate; give {acme: URL} or {secret: NAME}"],
         [name.len() > 63, "metadata.name", "An App's name becomes a label, so it may have at most 63 characters"],
         [spec.port != () && (name[0] in "0123456789" || "." in name), "metadata.name",
             "An App with a port becomes a Service, whose name must start with a letter and have no dot"],
@@ -67,6 +80,16 @@ fn faults(name, spec) {
 
 // The image `host`, with or without a tag. In `host:5000/app`, `host:5000` is a registry.
 fn is_on_host(spec) { (spec.image ?? "host").matches("^host(:[^/@]*)?$") }
+
+fn hosts(spec) { if type_of(spec.host) == "array" { spec.host } else { [spec.host].except([()]) } }
+
+private fn is_host(value) { type_of(value) == "string" && value.matches(`^(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*$`) }
+
+private fn is_tls(value) {
+    if type_of(value) != "map" { return false; }
+    let known = if value.secret != () { ["secret"] } else { ["acme", "email", "ca"] };
+    type_of(value[known[0]]) == "string" && value.keys().except(known + ["redirect"]).is_empty()
+}
 
 fn is_path(value) { type_of(value) == "string" && value.starts_with("/") }
 

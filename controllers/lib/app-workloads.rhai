@@ -7,15 +7,31 @@ import "lib/pods" as pods;
 
 const REVISION = "setpoint.local/revision";
 
-fn server(app, metadata, template, is_stopped) {
+// `commit` is that of the App's source, if it has one.
+fn run_as_declared(app, metadata, template, is_stopped, commit) {
+    if !is_stopped && !app.is_terminating() { make_claims(app); }
+    let state = switch [app.spec.once == true, app.spec.schedule != ()] {
+        [true, false] => once(app, metadata, template, is_stopped),
+        [false, true] => scheduled(app, metadata, template, is_stopped),
+        _ => server(app, metadata, template, is_stopped, commit),
+    };
+    if !is_stopped { return state; }
+    let phase = if pods_of(app, #{}).is_empty() { "Stopped" } else { "Stopping" };
+    state + #{ phase: phase, is_ready: false, message: "`setpoint start` starts it" }
+}
+
+fn server(app, metadata, template, is_stopped, commit) {
     let strategy = strategy_of(app);
     let held = children("Deployment").get(0);
     if held != () && strategy != app.status?.strategy {
         // The defaults of the other strategy have to go in the same write.
         patch(held, #{ spec: #{ strategy: #{ type: strategy ?? "RollingUpdate", rollingUpdate: () } } });
     }
-    // Each revision keeps this note, and `setpoint rollout undo` restores the App from it.
-    metadata.annotations = #{ "setpoint.local/owner-spec": app.spec.merged(#{ replicas: () }).to_json() };
+    // Each revision keeps these notes, and `setpoint rollout undo` restores the App from them.
+    metadata.annotations = #{
+        "setpoint.local/owner-spec": app.spec.merged(#{ replicas: () }).to_json(), "setpoint.local/owner-state": commit,
+        "kubernetes.io/change-cause": if commit != () { `commit ${commit.sub_string(0, 10)}` },
+    };
     let deployment = ensure(#{
         apiVersion: "apps/v1", kind: "Deployment", metadata: metadata,
         spec: #{
@@ -23,6 +39,8 @@ fn server(app, metadata, template, is_stopped) {
             selector: #{ matchLabels: template.metadata.labels }, strategy: if strategy != () { #{ type: strategy } },
             // A program that exits at once is ready for an instant, and that must not cost an old Pod its place.
             minReadySeconds: if app.spec.health == () { 2 },
+            // Each has a checkout on disk.
+            revisionHistoryLimit: if commit != () { 5 },
         },
     });
     let count = health(deployment).rollout;
@@ -73,7 +91,7 @@ fn scheduled(app, metadata, template, is_stopped) {
 }
 
 // A run that fails is not repeated, unless it was the machine that cut it short.
-private fn job_spec(template) {
+fn job_spec(template) {
     template.spec.restartPolicy = "Never";
     let cut_short = #{ action: "Ignore", onPodConditions: [#{ type: "DisruptionTarget", status: "True" }] };
     #{ template: template, backoffLimit: 0, podFailurePolicy: #{ rules: [cut_short] } }

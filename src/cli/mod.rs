@@ -65,7 +65,7 @@ impl Folders {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(run::Run),
+    Run(Box<run::Run>),
     #[command(flatten)]
     State(state::Command),
     #[command(flatten)]

@@ -17,7 +17,7 @@ pub use table::Table;
 use crate::object::{Value, is_command, time, yaml};
 
 /// The `-o json` of a command whose usual output is for people.
-#[derive(clap::Args, Clone)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Output {
     /// Print the result for programs
     #[arg(short, long, value_name = "FORMAT", value_parser = ["json"])]

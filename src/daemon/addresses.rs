@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
-use super::{NOTES, Runtime, Settings, StartError};
+use super::{Runtime, Settings, StartError};
 use crate::api::forget_credentials;
 use crate::node::running_pods;
+use crate::script::STATE_FOLDER_NOTE;
 use crate::store::disk::{self, Snapshot};
 use crate::store::{Environment, Network, Store};
 
-/// The note that says where the state folder was when a daemon last used it.
-const STATE_FOLDER: &str = "state-folder";
 /// There are about 500 ranges.
 const MOST_TRIES: usize = 2000;
 /// A daemon that has been killed may give up its state folder a moment before its range.
@@ -53,14 +52,14 @@ pub fn open_store(settings: &Settings) -> Result<(Store, Option<Claim>), StartEr
     let store = Store::open(&settings.state, Environment::default(), |state| choose(state, settings, &mut claim));
     let store = store.map_err(StartError::new)?;
     let here = fs::canonicalize(&settings.state).map_err(StartError::new)?;
-    store.set_note(NOTES, STATE_FOLDER, here.to_str().map(Into::into));
+    store.set_note(STATE_FOLDER_NOTE.0, STATE_FOLDER_NOTE.1, here.to_str().map(Into::into));
     Ok((store, claim))
 }
 
 /// The state folder that this one is a copy of. One that was moved has left none behind, and only that can have
 /// running Pods.
 fn original_of(state: &Snapshot, folder: &Path) -> Option<PathBuf> {
-    let last = fs::canonicalize(state.note(NOTES, STATE_FOLDER)?.str()).ok()?;
+    let last = fs::canonicalize(state.note(STATE_FOLDER_NOTE.0, STATE_FOLDER_NOTE.1)?.str()).ok()?;
     let inode = |folder: &Path| rustix::fs::stat(folder).map(|about| (about.st_dev, about.st_ino)).ok();
     (inode(&last) != inode(folder) && disk::is_state_folder(&last) && running_pods(folder) == 0).then_some(last)
 }

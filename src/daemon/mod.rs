@@ -58,6 +58,7 @@ pub struct Settings {
     pub listen: Option<SocketAddr>,
     /// Where scripts' webhooks are taken.
     pub requests: Option<SocketAddr>,
+    pub door: crate::node::DoorSettings,
     pub runtime: Runtime,
     pub choice: Choice,
     pub keep_pods: bool,

@@ -9,6 +9,8 @@ pub fn start(daemon: &mut Daemon) -> Result<Stop, StartError> {
         state: daemon.settings.state.clone(),
         project: manifests.parent().unwrap_or(manifests).to_owned(),
         declaring: daemon.declaring.clone(),
+        door: daemon.settings.door.clone(),
+        keeps_pods: daemon.settings.keep_pods,
     };
     let agent = Agent::start(&daemon.store, settings).map_err(StartError::new)?;
     daemon.pods = Some(agent.pod_handler());

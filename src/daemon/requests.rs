@@ -1,4 +1,5 @@
-//! Takes webhooks for scripts, in plain HTTP. It listens only once a script or `--requests` asks for that.
+//! Takes webhooks for scripts, in plain HTTP. It listens only once `--requests`, a user's script, or an object of a
+//! built-in one asks for that.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -41,6 +42,8 @@ pub struct Requests {
     /// Those that take requests.
     scripts: Mutex<Vec<Arc<Script>>>,
     serving: Mutex<Option<JoinHandle<()>>>,
+    /// The task that waits for such an object.
+    waiting: Mutex<Option<JoinHandle<()>>>,
     /// By an object's uid, when all of its burst will be free again.
     rested_at: Mutex<HashMap<Str, Instant>>,
 }
@@ -48,9 +51,16 @@ pub struct Requests {
 impl Requests {
     /// An address that is asked for is bound at once, so that a bad one stops the start.
     pub fn new(store: &Store, asked: Option<SocketAddr>) -> Result<Arc<Self>, StartError> {
-        let (scripts, serving, rested_at) = Default::default();
-        let requests =
-            Arc::new(Self { store: store.clone(), runtime: Handle::current(), asked, scripts, serving, rested_at });
+        let (scripts, serving, waiting, rested_at) = Default::default();
+        let requests = Arc::new(Self {
+            store: store.clone(),
+            runtime: Handle::current(),
+            asked,
+            scripts,
+            serving,
+            waiting,
+            rested_at,
+        });
         if let Some(address) = asked {
             let failed =
                 |error| StartError::new(format!("cannot listen on {address}: {error}; choose another with --requests"));
@@ -61,15 +71,31 @@ impl Requests {
 
     pub fn set_scripts(self: &Arc<Self>, mut scripts: Vec<Arc<Script>>) {
         scripts.retain(|script| script.controls.requests.is_some());
-        let is_wanted = !scripts.is_empty();
-        *self.scripts.lock() = scripts;
-        if is_wanted && let Err(error) = self.listen() {
-            tracing::error!("cannot listen for scripts' requests: {error}");
+        let is_wanted = scripts.iter().any(|script| !script.is_built_in());
+        *self.scripts.lock() = scripts.clone();
+        if is_wanted {
+            return self.listen_or_complain();
         }
+        let kinds: Vec<_> = scripts.iter().filter_map(|script| script.controls.kind).collect();
+        let (own, feed) = (self.clone(), self.store.feed(&kinds));
+        let waiting = self.runtime.spawn(async move {
+            let controls = || scripts.iter().filter_map(|script| script.controls.requests.as_ref());
+            while !feed.drain().iter().any(|change| controls().any(|it| !it.secret_of(change.object()).is_empty())) {
+                feed.ready().await;
+            }
+            own.listen_or_complain();
+        });
+        self.waiting.lock().replace(waiting).iter().for_each(JoinHandle::abort);
     }
 
     pub fn stop(&self) {
-        self.serving.lock().iter().for_each(JoinHandle::abort);
+        [&self.waiting, &self.serving].iter().for_each(|task| task.lock().iter().for_each(JoinHandle::abort));
+    }
+
+    fn listen_or_complain(self: &Arc<Self>) {
+        if let Err(error) = self.listen() {
+            tracing::error!("cannot listen for scripts' requests: {error}");
+        }
     }
 
     fn listen(self: &Arc<Self>) -> std::io::Result<()> {

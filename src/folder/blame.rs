@@ -14,17 +14,21 @@ use crate::store::{Fault, Query, RefusedWrite, Store};
 /// Stands for a rule's name in what `invalid_apps` gives.
 const FAILED: &str = "its controller";
 
-/// The Apps that their controller has given up on for one field, which the reason names, as in `InvalidAfter`. Such a fault
+/// The Apps and Sources that their controller has given up on for one field, which the reason names, as in `InvalidAfter`. Such a fault
 /// depends on other objects or on files, so no rule can refuse it.
 pub fn invalid_apps(store: &Store) -> Vec<RefusedWrite> {
-    let kind = KindId::new("setpoint.local", "App");
-    let fault_of = |app: Object| {
+    let fault_of = |(kind, app): (KindId, Object)| {
         let failed = Some(app.condition("Failed")).filter(|failed| failed["status"] == "True")?;
         let (first, rest) = failed["reason"].str().strip_prefix("Invalid")?.split_at_checked(1)?;
         let fault = Fault::new(&FAILED.into(), format!("spec.{}{rest}", first.to_lowercase()), failed["message"].str());
         Some(RefusedWrite { subject: app.key(kind), kind, faults: vec![fault] })
     };
-    store.list(&Query::all(kind)).into_iter().filter_map(fault_of).collect()
+    let kinds = ["App", "Source"].map(|name| KindId::new("setpoint.local", name));
+    kinds
+        .into_iter()
+        .flat_map(|kind| store.list(&Query::all(kind)).into_iter().map(move |it| (kind, it)))
+        .filter_map(fault_of)
+        .collect()
 }
 
 /// An error for each fault, in the file that defines the topmost owner. There is none for what no file is behind.

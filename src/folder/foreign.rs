@@ -60,11 +60,11 @@ impl Foreign {
         let (message, way) = match self {
             Self::Kustomization => (
                 "this kustomization is skipped, so its `resources`, `namespace`, `images` and patches have no effect",
-                "keep its sources outside this folder and save the output of `kubectl kustomize` here",
+                "move its folder out of this one, and name it in a `kind: Source`, which runs `kubectl kustomize`",
             ),
             Self::Chart => (
                 "this folder is a Helm chart, which is not rendered",
-                "keep it outside this folder and save the output of `helm template` here, or use `helm install`",
+                "move it out of this folder, and name it in a `kind: Source`, which runs `helm template`",
             ),
             Self::Procfile => {
                 ("a Procfile is not read", "write an App for each of its lines, as `setpoint import` does")

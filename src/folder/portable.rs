@@ -60,7 +60,7 @@ fn faults(document: &Document, kinds: &Registry) -> Vec<(String, String)> {
             apps.iter().cloned().chain((document.kind == "Stack").then(|| ("spec".into(), &object["spec"])))
         {
             faults.extend(host_process(spec, &path));
-            let of_files = ["watch", "envFile"].into_iter().filter(|field| !spec[*field].is_empty());
+            let of_files = ["watch", "envFile", "source"].into_iter().filter(|field| !spec[*field].is_empty());
             faults.extend(
                 of_files.map(|field| (format!("{path}.{field}"), format!("`{field}` reads files of this machine"))),
             );

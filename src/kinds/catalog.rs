@@ -74,8 +74,8 @@ static GROUPS: &[(&str, &[Row])] = &[
         ("VolumeAttributesClass volumeattributesclasses vac", GLOBAL | INERT, &DEFAULT_RULES),
     ]),
     ("networking.k8s.io/v1", &[
-        ("IngressClass ingressclasses", GLOBAL | INERT, &ingress::CLASS),
-        ("Ingress ingresses ing", INERT, &ingress::INGRESS),
+        ("IngressClass ingressclasses", GLOBAL, &ingress::CLASS),
+        ("Ingress ingresses ing", 0, &ingress::INGRESS),
         ("NetworkPolicy networkpolicies netpol", INERT, &ingress::NETWORK_POLICY),
     ]),
     ("rbac.authorization.k8s.io/v1", &[

@@ -1,4 +1,4 @@
-//! Ingresses and NetworkPolicies: stored for the charts that carry them, and never enforced.
+//! Ingresses and their classes, and NetworkPolicies, which are stored and never enforced.
 
 use ipnet::IpNet;
 

@@ -2,6 +2,7 @@
 
 pub mod binds;
 pub mod cgroup;
+pub mod descriptors;
 pub mod namespaces;
 pub mod procfs;
 pub mod shortage;

@@ -21,7 +21,7 @@ use super::{history, machine, metrics};
 use crate::handlers::{Endpoint, PodHandler};
 use crate::linux::{shortage, system};
 use crate::object::KindId;
-use crate::proxy::Proxy;
+use crate::proxy::{DoorSettings, KeptSockets, Proxy};
 use crate::store::{Activity, Change, Feed, Store};
 
 /// The kinds that a Pod's variables and volumes refer to.
@@ -39,6 +39,9 @@ pub struct Settings {
     pub project: PathBuf,
     /// Busy while files or scripts may be about to make Services, which a starting Pod should be told of.
     pub declaring: Activity,
+    pub door: DoorSettings,
+    /// Whether the Pods, and the sockets that lead to them, are to outlive the daemon.
+    pub keeps_pods: bool,
 }
 
 pub struct Agent {
@@ -56,14 +59,17 @@ impl Agent {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(state.join(part))?;
         }
         let (name, address, pods) = (machine::name(store), system::address(), Arc::new(Pods::default()));
-        let proxy = Proxy::new(store, name.clone(), address, pods.clone());
+        // It raises the limit on open files, which the sockets may need.
+        let keeper = Keeper::new();
+        let sockets = KeptSockets::take_over(&state, settings.keeps_pods);
+        let proxy = Proxy::new(store, name.clone(), address, pods.clone(), settings.door, sockets)?;
         let node = Arc::new(Node {
             store: store.clone(),
             name,
             address,
             project: std::path::absolute(settings.project)?,
             declaring: settings.declaring,
-            keeper: Keeper::new(),
+            keeper,
             network: Network::new(store, state.join("names"), proxy.clone()),
             proxy,
             disk_reserve: DiskReserve::in_folder(&state),
@@ -132,11 +138,13 @@ impl Agent {
                 let _ = self.dispatcher.await;
             }
         }
+        self.node.proxy.flush_access_log();
         self.node.keeper.dismiss().await;
     }
 
     /// Lets go of the Pods, which run on until a later agent adopts them.
     pub async fn leave_pods(self) {
+        self.node.proxy.leave().await;
         self.dispatcher.abort();
         let _ = self.dispatcher.await;
     }

@@ -25,6 +25,7 @@ mod shim;
 pub mod simulated;
 mod streams;
 
+pub use crate::proxy::{DoorSettings, close_kept_sockets};
 pub use agent::{Agent, Settings};
 pub use history::EndedRun;
 pub use pod::{running_pods, stop_pods};

@@ -44,6 +44,8 @@ known_kinds! {
     PRIORITY_CLASS = "PriorityClass.scheduling.k8s.io",
     REPLICA_SET = "ReplicaSet.apps",
     RESOURCE_QUOTA = "ResourceQuota",
+    INGRESS = "Ingress.networking.k8s.io",
+    INGRESS_CLASS = "IngressClass.networking.k8s.io",
     SECRET = "Secret",
     SERVICE = "Service",
     SERVICE_ACCOUNT = "ServiceAccount",

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 /// A connection that has been silent for this long, and awaits no reply, is not waited for.
@@ -17,6 +18,7 @@ const POLL_EVERY: Duration = Duration::from_millis(10);
 pub struct Connections {
     /// The Pod is stopping, and gets no new connections.
     is_closed: AtomicBool,
+    closing: Notify,
     /// Entries of connections that have ended are cleared out when the list is full.
     open: Mutex<Vec<Weak<Connection>>>,
 }
@@ -41,6 +43,7 @@ impl Connections {
     /// No new connections go to the Pod from now on.
     pub fn close(&self) {
         self.is_closed.store(true, Ordering::SeqCst);
+        self.closing.notify_waiters();
     }
 
     pub fn is_closed(&self) -> bool {
@@ -80,5 +83,19 @@ impl Connections {
 impl Connection {
     pub fn is_draining(&self) -> bool {
         self.of.is_closed()
+    }
+
+    /// Returns once `is_draining`.
+    pub async fn draining(&self) {
+        let closing = self.of.closing.notified();
+        if !self.is_draining() {
+            closing.await;
+        }
+    }
+
+    /// For one request of the front door: it is waited for until it is dropped.
+    pub fn await_reply(&self) {
+        let mut traffic = self.traffic.lock();
+        (traffic.is_http, traffic.awaits_reply) = (true, true);
     }
 }

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tokio::net::{TcpSocket, UdpSocket};
+use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::door::{Ingresses, concerns_the_door};
 use super::pods::PodView;
 use super::route::Route;
 use super::routes::{Frontend, LocalPod, LocalPods, RoutingTable, poll_interval};
-use super::slots::Share;
 use super::{Proxy, tcp, threads, udp};
 use crate::linux::shortage;
 use crate::linux::sockets::Protocol;
@@ -39,18 +39,19 @@ struct Listeners<'a> {
     failing: BTreeMap<Frontend, Instant>,
     /// The Pods whose listeners are polled for, each with the time at which that began.
     awaited: HashMap<Uid, Instant>,
+    ingresses: Ingresses,
 }
 
 pub async fn follow(proxy: &Proxy) {
     let node = proxy.node_name.clone();
     let feed = proxy.store.feed_where(move |change| match change.key.kind {
         KindId::POD => change.object()["spec"]["nodeName"] == node.as_str(),
-        kind => kind == KindId::SERVICE || kind == KindId::ENDPOINT_SLICE,
+        kind => kind == KindId::SERVICE || kind == KindId::ENDPOINT_SLICE || concerns_the_door(change),
     });
-    let (pods, open, failing, awaited) = Default::default();
-    let mut listeners = Listeners { proxy, pods, open, failing, awaited };
+    let (pods, open, failing, awaited, ingresses) = Default::default();
+    let mut listeners = Listeners { proxy, pods, open, failing, awaited, ingresses };
     let (mut due, mut is_stale) = (None, true);
-    loop {
+    while !*proxy.is_leaving.borrow() {
         let began = Instant::now();
         for change in feed.drain() {
             is_stale |= listeners.observe(&change);
@@ -92,8 +93,9 @@ impl Listeners<'_> {
     /// Opens, updates and closes listeners. Says when to do so again if nothing changes.
     async fn sync(&mut self) -> Option<Duration> {
         // Without descriptors every Pod would seem not to listen, and its Service's listener would be closed.
-        let RoutingTable { mut routes, mut awaited, .. } =
-            shortage::outlast(|| RoutingTable::build(self.proxy, &self.pods)).await;
+        let routing = shortage::outlast(|| RoutingTable::build(self.proxy, &self.pods)).await;
+        self.ingresses.sync(self.proxy, &routing);
+        let RoutingTable { mut routes, mut awaited, .. } = routing;
         let yielded = self.proxy.yielded_ports();
         routes.retain(|frontend, _| !yielded.contains_key(&frontend.address.port()));
 
@@ -109,9 +111,10 @@ impl Listeners<'_> {
                 listener.route.send_replace(Arc::default());
             }
         }
-        for listener in expired.iter().filter_map(|frontend| self.open.remove(frontend)) {
+        for (frontend, listener) in expired.iter().filter_map(|frontend| self.open.remove_entry(frontend)) {
             listener.task.abort();
             let _ = listener.task.await;
+            self.proxy.sockets.close(frontend);
         }
 
         self.failing.retain(|frontend, _| routes.contains_key(frontend));
@@ -124,18 +127,19 @@ impl Listeners<'_> {
                 None => self.open(frontend, Arc::new(route)),
             }
         }
+        let unclaimed = self.proxy.sockets.close_unclaimed(|port| yielded.contains_key(&port));
         awaited.extend(yielded.into_values());
         let since = |pod: &Uid| self.awaited.get(pod).copied().unwrap_or(now);
         self.awaited = awaited.iter().map(|pod| (pod.clone(), since(pod))).collect();
 
         let closings = self.open.values().filter_map(|listener| Some(listener.closes_at? - now));
         let polls = self.awaited.values().copied().map(poll_interval);
-        closings.chain(polls).chain((!self.failing.is_empty()).then_some(TRY_AGAIN)).min()
+        closings.chain(polls).chain(unclaimed).chain((!self.failing.is_empty()).then_some(TRY_AGAIN)).min()
     }
 
     fn open(&mut self, frontend: Frontend, route: Arc<Route>) {
         let (sender, receiver) = watch::channel(route.clone());
-        let error = match listen(frontend, receiver, self.proxy.slots.share()) {
+        let error = match listen(self.proxy, frontend, receiver) {
             Ok(task) => {
                 self.failing.remove(&frontend);
                 return drop(self.open.insert(frontend, Listener { route: sender, task, closes_at: None }));
@@ -175,17 +179,13 @@ fn warn_of_unsupported_fields(proxy: &Proxy, service: &Object) {
     }
 }
 
-fn listen(frontend: Frontend, route: watch::Receiver<Arc<Route>>, share: Arc<Share>) -> io::Result<JoinHandle<()>> {
+fn listen(proxy: &Proxy, frontend: Frontend, route: watch::Receiver<Arc<Route>>) -> io::Result<JoinHandle<()>> {
+    let (runtime, socket, share) = (threads::runtime()?, proxy.sockets.listen(frontend)?, proxy.slots.share());
     // A socket is polled by the runtime in which it was made.
-    let runtime = threads::runtime()?;
     let _inside = runtime.enter();
     if frontend.protocol == Protocol::Udp {
-        let socket = std::net::UdpSocket::bind(frontend.address)?;
-        socket.set_nonblocking(true)?;
-        return Ok(runtime.spawn(udp::serve(UdpSocket::from_std(socket)?, route, share)));
+        return Ok(runtime.spawn(udp::serve(UdpSocket::from_std(socket.into())?, route, share)));
     }
-    let socket = TcpSocket::new_v4()?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(frontend.address)?;
-    Ok(runtime.spawn(tcp::accept(socket.listen(4096)?, route, share)))
+    let handover = tcp::Handover { is_due: proxy.is_leaving.subscribe(), to: proxy.sockets.clone() };
+    Ok(runtime.spawn(tcp::accept(TcpListener::from_std(socket.into())?, route, share, handover)))
 }

@@ -1,11 +1,14 @@
-//! The Service proxy: carries TCP and UDP from the addresses of Services to their Pods. Depends on `store` and `linux`.
+//! The Service proxy: carries TCP and UDP from the addresses of Services to their Pods, and HTTP from the front `door`.
+//! Depends on `store`, `linux`, `tls` and `textfile`.
 //!
 //! It learns of Services, EndpointSlices and Pods from the store. What no object says, such as where a process really
 //! listens, it asks of the [`PodNetwork`] that it is given. One task works out the `routes` and opens `listeners` for
 //! them. Traffic runs on `threads` of its own, so that neither that task nor the rest of the daemon can hold it up.
 
 mod binding;
+mod door;
 mod drain;
+mod kept;
 mod listeners;
 mod pods;
 mod ports;
@@ -17,8 +20,10 @@ mod tcp;
 mod threads;
 mod udp;
 
+use std::io;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
@@ -26,7 +31,9 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 pub use self::binding::Binding;
+pub use self::door::DoorSettings;
 pub use self::drain::Connections;
+pub use self::kept::{KeptSockets, close_kept_sockets, run_as_holder_if_asked};
 pub use self::pods::{ASSIGNED_PORT, PodNetwork, PortMap, first_port, has_own_network};
 pub use self::services::{cluster_address, protocol_of, ready_endpoints, slices_of};
 pub use self::udp::connect as connect_udp;
@@ -35,6 +42,8 @@ use crate::store::{Event, Store};
 
 /// The name under which the proxy writes and reports. It is the node agent's, which owns the annotations in stored state.
 const WRITER: &str = "kubelet";
+/// For Services' connections to reach a point at which they can be handed over.
+const TIME_TO_HAND_OVER: Duration = Duration::from_secs(5);
 
 pub struct Proxy {
     store: Store,
@@ -55,11 +64,22 @@ pub struct Proxy {
     sync_wanted: Notify,
     /// Marked as changed each time that the listeners have been brought up to date.
     synced: watch::Sender<()>,
+    door: Arc<door::Door>,
+    sockets: Arc<KeptSockets>,
+    /// The daemon is leaving its Pods to the next. Each TCP listener and connection of a Service holds a receiver.
+    is_leaving: watch::Sender<bool>,
 }
 
 impl Proxy {
-    pub fn new(store: &Store, node_name: Str, node_address: Ipv4Addr, network: Arc<dyn PodNetwork>) -> Arc<Self> {
-        Arc::new(Self {
+    pub fn new(
+        store: &Store,
+        node_name: Str,
+        node_address: Ipv4Addr,
+        network: Arc<dyn PodNetwork>,
+        door: DoorSettings,
+        sockets: KeptSockets,
+    ) -> io::Result<Arc<Self>> {
+        let proxy = Arc::new(Self {
             store: store.clone(),
             node_name,
             node_address,
@@ -70,7 +90,23 @@ impl Proxy {
             slots: slots::Slots::within_open_file_limit(),
             sync_wanted: Notify::new(),
             synced: watch::Sender::new(()),
-        })
+            door: door::Door::new(store, door)?,
+            sockets: Arc::new(sockets),
+            is_leaving: watch::Sender::new(false),
+        });
+        proxy.door.open_as_asked(&proxy).map(|()| proxy)
+    }
+
+    pub fn flush_access_log(&self) {
+        self.door.flush_log();
+    }
+
+    /// Stops accepting, and leaves the sockets and Services' connections to the process that outlives this one.
+    pub async fn leave(&self) {
+        // The door goes first, since its requests may need Services.
+        self.door.finish().await;
+        self.is_leaving.send_replace(true);
+        _ = tokio::time::timeout(TIME_TO_HAND_OVER, self.is_leaving.closed()).await;
     }
 
     /// Keeps the listeners in step with the store, and never returns.

@@ -150,7 +150,7 @@ impl<'a> RoutingTable<'a> {
         Backend::Pod(PodBackend { uid, connections, network: self.proxy.network.clone() }, port)
     }
 
-    fn backends(&self, slices: &[Object], port: &Value) -> Vec<Backend> {
+    pub fn backends(&self, slices: &[Object], port: &Value) -> Vec<Backend> {
         let mut backends = Vec::new();
         for slice in slices {
             let listed = slice["ports"].items().iter().find(|listed| listed["name"].str() == port["name"].str());

@@ -5,6 +5,8 @@
 
 use std::io;
 use std::net::IpAddr;
+use std::os::fd::AsFd;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +17,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::drain::Connection;
+use super::kept::KeptSockets;
 use super::route::Route;
 use super::slots::Share;
 
@@ -23,15 +26,30 @@ pub const WAIT_FOR_BACKEND: Duration = Duration::from_secs(1);
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const BUFFER: usize = 32 * 1024;
 
-pub async fn accept(listener: TcpListener, route: watch::Receiver<Arc<Route>>, share: Arc<Share>) {
+/// What becomes of connections when the daemon stops and its Pods don't.
+#[derive(Clone)]
+pub struct Handover {
+    pub is_due: watch::Receiver<bool>,
+    pub to: Arc<KeptSockets>,
+}
+
+impl Handover {
+    async fn due(&self) {
+        _ = self.is_due.clone().wait_for(|is_due| *is_due).await;
+    }
+}
+
+pub async fn accept(listener: TcpListener, route: watch::Receiver<Arc<Route>>, share: Arc<Share>, handover: Handover) {
     loop {
-        match listener.accept().await {
+        let accepted =
+            tokio::select! { biased; () = handover.due() => return, accepted = listener.accept() => accepted };
+        match accepted {
             Ok((client, from)) if route.borrow().admits(from.ip()) => {
                 // While this waits, further clients wait in the kernel's queue, where they take no descriptor.
-                let (slot, route) = (share.take().await, route.clone());
+                let (slot, route, handover) = (share.take().await, route.clone(), handover.clone());
                 tokio::spawn(async move {
                     let _slot = slot;
-                    relay(client, from.ip(), route).await
+                    relay(client, from.ip(), route, handover).await
                 });
             }
             Ok(_) => {}
@@ -41,17 +59,28 @@ pub async fn accept(listener: TcpListener, route: watch::Receiver<Arc<Route>>, s
     }
 }
 
-async fn relay(mut client: TcpStream, from: IpAddr, mut route: watch::Receiver<Arc<Route>>) -> io::Result<()> {
+async fn relay(
+    mut client: TcpStream,
+    from: IpAddr,
+    mut route: watch::Receiver<Arc<Route>>,
+    handover: Handover,
+) -> io::Result<()> {
     client.set_nodelay(true)?;
     let (mut from_client, mut to_client) = client.split();
     let mut request = Vec::new();
     loop {
         let (mut server, connection) = connect(&mut route, from).await?;
         let (mut from_server, mut to_server) = server.split();
-        let up = upstream(request, &mut from_client, &mut to_server, &connection, &route);
-        let down = async { downstream(&mut from_server, &mut to_client, &connection).await.map_err(Break::Failed) };
+        let up = upstream(request, &mut from_client, &mut to_server, &connection, &route, &handover);
+        let down =
+            async { downstream(&mut from_server, &mut to_client, &connection, &handover).await.map_err(Break::Failed) };
         match tokio::try_join!(up, down) {
-            Ok(_) => return Ok(()),
+            Ok(_) => {
+                if *handover.is_due.borrow() {
+                    handover.to.hand_over(from_client.as_ref().as_fd(), from_server.as_ref().as_fd());
+                }
+                return Ok(());
+            }
             Err(Break::Failed(error)) => return Err(error),
             Err(Break::Moved(next)) => request = next,
         }
@@ -81,12 +110,16 @@ async fn connect(route: &mut watch::Receiver<Arc<Route>>, from: IpAddr) -> io::R
     }
 }
 
-/// An idle connection holds no buffer. The result is empty at the end.
-async fn read(from: &mut ReadHalf<'_>) -> io::Result<Vec<u8>> {
+/// An idle connection holds no buffer. The result is empty at the end, and `None` once `handover` has come: at that
+/// point every byte that was read has been passed on.
+async fn read(from: &mut ReadHalf<'_>, mut handover: Pin<&mut impl Future>) -> io::Result<Option<Vec<u8>>> {
     use tokio::io::AsyncReadExt;
-    from.readable().await?;
-    let mut bytes = Vec::with_capacity(BUFFER);
-    from.read_buf(&mut bytes).await.map(|_| bytes)
+    let read = async {
+        from.readable().await?;
+        let mut bytes = Vec::with_capacity(BUFFER);
+        from.read_buf(&mut bytes).await.map(|_| Some(bytes))
+    };
+    tokio::select! { biased; _ = &mut handover => Ok(None), read = read => read }
 }
 
 async fn upstream(
@@ -95,11 +128,13 @@ async fn upstream(
     server: &mut WriteHalf<'_>,
     connection: &Connection,
     route: &watch::Receiver<Arc<Route>>,
+    handover: &Handover,
 ) -> Result<(), Break> {
-    let mut is_first = true;
+    let (mut is_first, mut due) = (true, pin!(handover.due()));
     loop {
         if bytes.is_empty() {
-            bytes = read(client).await.map_err(Break::Failed)?;
+            let Some(next) = read(client, due.as_mut()).await.map_err(Break::Failed)? else { return Ok(()) };
+            bytes = next;
         }
         if bytes.is_empty() {
             return server.shutdown().await.map_err(Break::Failed);
@@ -121,9 +156,15 @@ async fn upstream(
     }
 }
 
-async fn downstream(server: &mut ReadHalf<'_>, client: &mut WriteHalf<'_>, connection: &Connection) -> io::Result<()> {
+async fn downstream(
+    server: &mut ReadHalf<'_>,
+    client: &mut WriteHalf<'_>,
+    connection: &Connection,
+    handover: &Handover,
+) -> io::Result<()> {
+    let mut due = pin!(handover.due());
     loop {
-        let bytes = read(server).await?;
+        let Some(bytes) = read(server, due.as_mut()).await? else { return Ok(()) };
         {
             let mut traffic = connection.traffic.lock();
             // "100 Continue" is not the reply yet, and after "101 Switching Protocols" it is no longer HTTP.

@@ -92,9 +92,10 @@ pub(super) fn refused_writes(store: &Store, scripts: &[Arc<Script>], rules: &Rul
     // Only what can end in a refusal is worth the time.
     let runs_all = rules.reach_past_templates(store);
     let is_wanted = |script: &&Arc<Script>| {
-        // A Stack's Apps are yet to be made.
+        // The Apps of a Stack or a Source are yet to be made.
+        let has_any = |kind| store.count(&Query::all(KindId::new("setpoint.local", kind))) > 0;
         let has_objects = script.controls.kind.is_some_and(|kind| store.count(&Query::all(kind)) > 0)
-            || script.name == "app" && store.count(&Query::all(KindId::new("setpoint.local", "Stack"))) > 0;
+            || ["app", "stack"].contains(&script.name.as_str()) && (has_any("Stack") || has_any("Source"));
         runs_all
             || script.controls.definition.is_some()
                 && has_objects
@@ -106,10 +107,12 @@ pub(super) fn refused_writes(store: &Store, scripts: &[Arc<Script>], rules: &Rul
     [sandbox.reconciler.refused_writes(), folder::invalid_apps(store)].concat()
 }
 
-/// Files can be read.
+/// Files can be read, and manifests rendered.
 fn without_effects(store: &Store) -> Rc<FaultInjector> {
     Rc::new(FaultInjector::new(store, |effect, permit| match permit {
-        Some(permit) if effect.only_reads_files() => Ok(script::perform(effect, permit, None)?),
+        Some(permit) if effect.only_reads_files() || effect.only_renders() => {
+            Ok(script::perform(effect, permit, None)?)
+        }
         _ => Err(format!("it would {effect}, which a plan doesn't do").into()),
     }))
 }

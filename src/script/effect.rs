@@ -45,7 +45,23 @@ pub struct Command {
     pub env: Map,
 }
 
+#[derive(Clone, Copy)]
+pub enum AcmeStep {
+    Account,
+    Order,
+    Finish,
+}
+
+impl AcmeStep {
+    /// The function that takes it.
+    pub fn name(self) -> &'static str {
+        ["acme_account", "acme_order", "acme_finish"][self as usize]
+    }
+}
+
 pub enum Effect {
+    /// With the function's options, of which `directory` is the authority's URL.
+    Acme(AcmeStep, Map),
     Http(HttpRequest),
     Run {
         command: Command,
@@ -82,6 +98,7 @@ pub enum Effect {
 impl std::fmt::Display for Effect {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
+            Self::Acme(step, options) => write!(f, "call {} at {}", step.name(), options["directory"].str()),
             Self::Http(it) => write!(f, "send {} {}", it.method, it.url.split('?').next().unwrap_or_default()),
             Self::Run { command, .. } => write!(f, "run {}", command.program),
             Self::Follow { command, .. } => write!(f, "follow {}", command.program),
@@ -118,6 +135,16 @@ impl Effect {
         )
     }
 
+    /// Whether it runs kustomize or helm in a way that only prints manifests. Their other flags can run any program.
+    pub fn only_renders(&self) -> bool {
+        const FLAGS: [&str; 5] = ["-", "--include-crds", "--namespace", "--skip-tests", "--values"];
+        let Self::Run { command: Command { program, args, env }, .. } = self else { return false };
+        let verb = (program.as_str(), args.first().map_or("", |verb| verb.as_str()));
+        matches!(verb, ("kustomize", "build") | ("kubectl", "kustomize") | ("helm", "template"))
+            && env.is_empty()
+            && args.iter().all(|arg| !arg.starts_with('-') || FLAGS.contains(&arg.as_str()))
+    }
+
     /// What it subscribes the pass to.
     pub fn topic(&self, reader: &Reader) -> Option<Topic> {
         match self {
@@ -125,9 +152,12 @@ impl Effect {
             Self::ListFiles(path) => Some(Topic::Folder(path.clone())),
             Self::FindFiles { glob, .. } => Some(Topic::Glob(glob.clone())),
             Self::Follow { command, .. } => Some(command.topic(reader)),
-            Self::Http(_) | Self::Run { .. } | Self::WriteFile { .. } | Self::RemoveFile(_) | Self::ReadEnvironment => {
-                None
-            }
+            Self::Acme(..)
+            | Self::Http(_)
+            | Self::Run { .. }
+            | Self::WriteFile { .. }
+            | Self::RemoveFile(_)
+            | Self::ReadEnvironment => None,
         }
     }
 }
@@ -233,12 +263,14 @@ impl Effects {
             None if folder == Path::new("") => refuse("folders", "."),
             None => refuse("folders", &folder.to_string_lossy()),
         };
+        let at_known_origin = |url: &str| match origin_of(url) {
+            Some(origin) if self.origins.contains(&origin) => Ok(()),
+            Some(origin) => refuse("http", &origin),
+            None => Err("that is not a valid http or https URL".into()),
+        };
         match effect {
-            Effect::Http(request) => match origin_of(&request.url) {
-                Some(origin) if self.origins.contains(&origin) => Ok(()),
-                Some(origin) => refuse("http", &origin),
-                None => Err("that is not a valid http or https URL".into()),
-            },
+            Effect::Http(request) => at_known_origin(&request.url),
+            Effect::Acme(_, options) => at_known_origin(options["directory"].str()),
             Effect::Run { command, .. } | Effect::Follow { command, .. } => {
                 match command.env.keys().find(|name| *name == "PATH" || name.starts_with("LD_")) {
                     _ if !self.programs.contains(&command.program) => refuse("programs", &command.program),

@@ -45,7 +45,7 @@ pub use definition::{DEFINED_BY, define_kinds, definitions};
 pub use effect::{Effect, Effects, Permit};
 pub use engine::watch_operators;
 pub use error::{ErrorClass, ScriptError, Slip};
-pub use host::{SELECTION_NOTE, as_read, headers_and_body, leftovers, perform};
+pub use host::{SELECTION_NOTE, STATE_FOLDER_NOTE, as_read, headers_and_body, leftovers, perform};
 pub use layers::Layer;
 pub use options::Wake;
 pub use rule::{RuleFunction, RuleOutcome, Shown};

@@ -31,8 +31,8 @@ pub struct RequestControls {
     secret: SecretName,
     /// In the Secret.
     key: Str,
-    /// Header names are in lower case.
-    proof: Proof,
+    /// Any one will do. Header names are in lower case.
+    proofs: Vec<Proof>,
     /// The header that is the same each time that one request is sent.
     id: Option<String>,
 }
@@ -45,6 +45,13 @@ enum SecretName {
 enum Proof {
     Token(String),
     Signature(String),
+}
+
+impl Proof {
+    fn header(&self) -> &str {
+        let (Self::Token(header) | Self::Signature(header)) = self;
+        header
+    }
 }
 
 pub struct Request<'a> {
@@ -98,12 +105,10 @@ impl RequestControls {
             let name = given[key].as_str().map(|name| name.parse::<http::HeaderName>().map(|name| name.to_string()));
             name.transpose().map_err(|_| format!("`requests.{key}` is the name of a header"))
         };
-        let proof = match (header("token")?, header("signature")?) {
-            (token, None) => Proof::Token(token.unwrap_or("authorization".into())),
-            (None, Some(signature)) => Proof::Signature(signature),
-            _ => return Err("`requests` takes `token` or `signature`, and not both".into()),
-        };
-        Ok(Some(Self { path, secret, key: given["key"].as_str().unwrap_or("token").into(), proof, id: header("id")? }))
+        let (token, signature) = (header("token")?, header("signature")?);
+        let token = token.or(signature.is_none().then(|| "authorization".into()));
+        let proofs = signature.map(Proof::Signature).into_iter().chain(token.map(Proof::Token)).collect();
+        Ok(Some(Self { path, secret, key: given["key"].as_str().unwrap_or("token").into(), proofs, id: header("id")? }))
     }
 
     pub fn url_of(&self, store: &Store, key: &ObjectKey) -> String {
@@ -122,6 +127,14 @@ impl RequestControls {
         Some(rest.split_once('/').unwrap_or(("default", rest)))
     }
 
+    /// The name of the Secret that its requests must prove. Empty if it names none.
+    pub fn secret_of<'a>(&'a self, object: &'a Object) -> &'a str {
+        match &self.secret {
+            SecretName::Fixed(name) => name.as_str(),
+            SecretName::InField(field) => field.first(object).str(),
+        }
+    }
+
     /// Each refusal is also an Event on the object, since its sender's logs may be out of reach.
     pub fn authenticate(&self, store: &Store, object: &Object, request: &Request) -> Result<(), Answer> {
         let refuse = |code, message: String| {
@@ -134,10 +147,7 @@ impl RequestControls {
             });
             Err((code, message))
         };
-        let name = match &self.secret {
-            SecretName::Fixed(name) => name.as_str(),
-            SecretName::InField(field) => field.first(object).str(),
-        };
+        let name = self.secret_of(object);
         let stored = store.find(KindId::SECRET, home_of(object), name);
         let secret =
             stored.and_then(|it| BASE64_STANDARD.decode(it["data"][self.key.as_str()].str()).ok()).unwrap_or_default();
@@ -148,9 +158,10 @@ impl RequestControls {
                 format!("no request is taken until the Secret {name:?} has a value under {:?}", self.key.as_str());
             return refuse(StatusCode::SERVICE_UNAVAILABLE, message);
         }
-        let (Proof::Token(header) | Proof::Signature(header)) = &self.proof;
-        let given = request.headers[header.as_str()].str().trim();
-        let (is_right, what) = match self.proof {
+        let proof =
+            self.proofs.iter().find(|proof| request.headers.contains(proof.header())).unwrap_or(&self.proofs[0]);
+        let (header, given) = (proof.header(), request.headers[proof.header()].str().trim());
+        let (is_right, what) = match proof {
             Proof::Token(_) => {
                 let after_scheme = given.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
                 (is_same(after_scheme.map_or(given, |(_, token)| token.trim()).as_bytes(), secret), "token")
@@ -191,9 +202,9 @@ impl RequestControls {
         }
 
         let mut headers = request.headers.clone();
-        let (Proof::Token(proof) | Proof::Signature(proof)) = &self.proof;
-        ["authorization", "proxy-authorization", "cookie", proof]
+        ["authorization", "proxy-authorization", "cookie"]
             .into_iter()
+            .chain(self.proofs.iter().map(Proof::header))
             .for_each(|header| drop(headers.remove(header)));
         let query: Map = form_urlencoded::parse(request.query.as_bytes())
             .map(|(key, value)| (key.into_owned(), value.into_owned()))

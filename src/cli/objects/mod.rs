@@ -23,6 +23,7 @@ use clap::Subcommand;
 
 pub use description::{Description, last_seen};
 pub use pods::Pods;
+pub use rollout::rollback::take_back;
 pub use waiting::{Waiter, parse_duration};
 
 use super::client::Client;

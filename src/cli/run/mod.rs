@@ -18,6 +18,7 @@ use super::{Failure, Folders, Outcome};
 use crate::daemon::{self, Choice, Runtime, Settings, cluster};
 use crate::folder::logical_path;
 use crate::kinds::names;
+use crate::node::DoorSettings;
 use crate::object::Str;
 use crate::script::Sources;
 
@@ -56,6 +57,15 @@ pub struct Run {
     /// The API's address, or with --cluster that of /healthz and /metrics [default: a free loopback port, kept for next time]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
+    /// The front door's address for HTTP, such as 0.0.0.0:80 [default: a free loopback port, kept for next time]
+    #[arg(long, value_name = "ADDR")]
+    pub(super) ingress: Option<SocketAddr>,
+    /// Its address for HTTPS [default: port 443 beside port 80, and otherwise a free one]
+    #[arg(long, value_name = "ADDR")]
+    pub(super) ingress_tls: Option<SocketAddr>,
+    /// Add a line of JSON to this file for each request at the front door
+    #[arg(long, value_name = "FILE")]
+    pub(super) access_log: Option<PathBuf>,
     /// Where scripts take webhooks [default: a free loopback port, kept for next time]
     #[arg(long, value_name = "ADDR")]
     requests: Option<SocketAddr>,
@@ -75,7 +85,7 @@ pub struct Run {
     #[arg(short, long)]
     verbose: bool,
     /// Run only controllers, against the cluster of $KUBECONFIG or of the Pod that this is in
-    #[arg(long, help_heading = "On a cluster", conflicts_with_all = ["runtime", "keep_pods", "requests", "names", "detach", "until", "logs"])]
+    #[arg(long, help_heading = "On a cluster", conflicts_with_all = ["runtime", "keep_pods", "requests", "names", "detach", "until", "logs", "ingress", "ingress_tls", "access_log"])]
     cluster: bool,
     /// The Lease by which replicas choose their leader, in the kubeconfig's namespace
     #[arg(long, help_heading = "On a cluster", value_name = "NAME", requires = "cluster")]
@@ -132,6 +142,11 @@ impl Run {
         if self.detach && !detach::is_detached()? {
             return detach::start(&folders.state);
         }
+        let access_log = self.access_log.as_deref().map(std::path::absolute).transpose()?;
+        if self.runtime != Runtime::Local && (self.ingress.or(self.ingress_tls).is_some() || access_log.is_some()) {
+            return Err(Failure::Usage("there is a front door only with --runtime local".into()));
+        }
+        let door = DoorSettings { plain: self.ingress, secure: self.ingress_tls, access_log };
         let [manifests, controllers, state] = enter_project(folders)?;
         let is_watched =
             std::io::stdout().is_terminal() && self.runtime == Runtime::Local && !self.no_logs && !self.cluster;
@@ -163,6 +178,7 @@ impl Run {
                 state,
                 listen,
                 requests,
+                door,
                 runtime: pods,
                 choice,
                 keep_pods,

@@ -39,6 +39,7 @@ impl Down {
             // Held to the end, so that no new daemon adopts the Pods meanwhile.
             let _lock;
             (_lock, was_running) = stop_daemon(&folders.state, &mut progress)?;
+            node::close_kept_sockets(&folders.state);
             left_behind = node::stop_pods(&folders.state)?;
         }
         match (was_running, left_behind) {

@@ -5,15 +5,17 @@ use std::path::Path;
 use clap::{Args, Parser};
 
 use crate::cli::output::print_bytes;
-use crate::cli::{Cli, Failure, Folders, Outcome};
+use crate::cli::run::Run;
+use crate::cli::{Cli, Command, Failure, Folders, Outcome};
 use crate::folder::logical_path;
+use crate::linux::sockets::may_bind;
 
 const EXAMPLES: &str = "\
 Examples:
   mkdir -p ~/.config/systemd/user && setpoint service > ~/.config/systemd/user/setpoint.service
   systemctl --user enable --now setpoint && loginctl enable-linger
 
-  setpoint service --system | sudo tee /etc/systemd/system/setpoint.service
+  setpoint service --system -- --ingress 0.0.0.0:80 | sudo tee /etc/systemd/system/setpoint.service
   sudo systemctl enable --now setpoint
 
 Restarting or stopping the unit leaves the Pods running; `setpoint down` stops them too.";
@@ -45,11 +47,10 @@ impl Service {
             words.extend([flag.into(), text(&std::path::absolute(logical_path(folder))?)?]);
         }
         words.extend(self.flags.iter().filter(|flag| *flag != "--keep-pods").cloned());
-        if let Err(error) = Cli::try_parse_from(&words) {
-            return Err(Failure::Usage(
-                error.to_string().lines().next().unwrap_or("").trim_start_matches("error: ").into(),
-            ));
-        }
+        let first_line =
+            |error: clap::Error| error.to_string().lines().next().unwrap_or("").trim_start_matches("error: ").into();
+        let parsed = Cli::try_parse_from(&words).map_err(|error| Failure::Usage(first_line(error)))?;
+        let privilege = if let Command::Run(run) = &parsed.command { self.privilege_for(run)? } else { "" };
         // In the program's path, `$` has no meaning.
         let expands = |place: usize, word: &str| if place == 0 { word.to_owned() } else { word.replace('$', "$$") };
         let command: Vec<String> = words.iter().enumerate().map(|(place, word)| quote(&expands(place, word))).collect();
@@ -67,7 +68,7 @@ Description=Setpoint
 [Service]
 Type=notify
 ExecStart={command}
-{account}# Pods find their commands through it.
+{account}{privilege}# Pods find their commands through it.
 Environment={path}
 Restart=on-failure
 # Pods outlive the daemon, and the next one adopts them. `setpoint down` stops both.
@@ -83,6 +84,22 @@ WantedBy={target}.target
         );
         print_bytes(unit.as_bytes());
         Ok(())
+    }
+
+    /// What the unit needs for the front door's ports.
+    fn privilege_for(&self, run: &Run) -> Result<&'static str, Failure> {
+        if run.access_log.as_ref().is_some_and(|file| file.is_relative()) {
+            return Err(Failure::Usage("a unit needs the access log's absolute path".into()));
+        }
+        let lowest =
+            run.ingress.iter().chain(&run.ingress_tls).map(|address| address.port()).filter(|port| *port > 0).min();
+        match lowest.filter(|port| *port < 1024) {
+            Some(_) if self.system => Ok("# For the front door's ports.\nAmbientCapabilities=CAP_NET_BIND_SERVICE\n"),
+            Some(port) if !may_bind(port) => {
+                Err(Failure::Usage(format!("a user's own unit can't have port {port}; add --system")))
+            }
+            _ => Ok(""),
+        }
     }
 
     fn account(&self) -> Result<String, Failure> {

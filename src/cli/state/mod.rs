@@ -1,5 +1,6 @@
 //! Commands about the project as a whole: whether it is well, and keeping it so.
 
+mod archive;
 mod backup;
 mod confirm;
 mod status;

@@ -1,12 +1,9 @@
 //! What the daemon and the keeper say to each other: one byte, and open descriptors.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-};
+use crate::linux::descriptors;
 
 /// With: the launch, the pipe for a start error, the run's folder, its locked record.
 pub const CONTAINER: u8 = b'C';
@@ -20,11 +17,9 @@ pub const UDP: u8 = b'u';
 /// From a command to its shim, with the listener for its calls to `bind`.
 pub const BINDS: u8 = b'b';
 
-const MOST: usize = 7;
-
 pub struct Message {
     pub kind: u8,
-    descriptors: [Option<OwnedFd>; MOST],
+    descriptors: descriptors::Received,
 }
 
 impl Message {
@@ -34,27 +29,13 @@ impl Message {
     }
 }
 
-pub fn send(socket: impl AsFd, kind: u8, descriptors: &[BorrowedFd]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    if !descriptors.is_empty() {
-        control.push(SendAncillaryMessage::ScmRights(descriptors));
-    }
-    rustix::net::sendmsg(socket, &[IoSlice::new(&[kind])], &mut control, SendFlags::NOSIGNAL)?;
-    Ok(())
+pub fn send(socket: impl AsFd, kind: u8, attached: &[BorrowedFd]) -> io::Result<()> {
+    descriptors::send(socket, &[kind], attached)
 }
 
 /// Gives `None` once the other side has gone.
 pub fn receive(socket: impl AsFd) -> io::Result<Option<Message>> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
     let mut kind = [0];
-    let got = rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut kind)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
-    let mut descriptors = [const { None }; MOST];
-    if let Some(RecvAncillaryMessage::ScmRights(received)) = control.drain().next() {
-        for (slot, descriptor) in descriptors.iter_mut().zip(received) {
-            *slot = Some(descriptor);
-        }
-    }
-    Ok((got.bytes > 0).then_some(Message { kind: kind[0], descriptors }))
+    let (length, descriptors) = descriptors::receive(socket, &mut kind)?;
+    Ok((length > 0).then_some(Message { kind: kind[0], descriptors }))
 }

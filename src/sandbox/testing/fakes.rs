@@ -52,6 +52,12 @@ impl TestRun {
                 let fake = self.fakes.http.borrow().clone();
                 complete_reply(self.ask(fake, "fake_http(|request| #{ status: 200 })", effect, &[request])?)
             }
+            Effect::Acme(step, options) => {
+                let request = value!({ "json": options.clone(), "method": step.name(), "url": &options["directory"] });
+                let fake = self.fakes.http.borrow().clone();
+                self.ask(fake, "fake_http(|request| #{ json: #{ account: \"a\" } })", effect, &[request])?["json"]
+                    .clone()
+            }
             Effect::Run { command, stdin, timeout } => {
                 let options = value!({ "env": command.env.clone(), "stdin": stdin, "timeout": timeout.as_secs_f64() });
                 let args = [(&command.program).into(), command.args.iter().map(Value::from).collect(), options];

@@ -4,13 +4,16 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CidrSubnet, DnType, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, Issuer,
+    KeyPair, KeyUsagePurpose, NameConstraints,
 };
 use rhai::plugin::*;
 use ring::digest::{SHA256, digest};
 use x509_parser::prelude::{GeneralName, Pem, X509Name};
 
+use super::effects::perform;
 use crate::object::{Map, Value, hex};
+use crate::script::effect::{AcmeStep, Effect};
 use crate::script::options::{self, Type};
 use crate::script::pass;
 use crate::script::value::{ScriptResult, to_duration, to_dynamic};
@@ -63,6 +66,12 @@ fn made(options: &Map, valid: [i64; 2]) -> Result<Value, Box<dyn std::error::Err
         (params.is_ca, params.key_usages) = (IsCa::ExplicitNoCa, vec![KeyUsagePurpose::DigitalSignature]);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
     }
+    if let Some(domain) = options["within"].as_str() {
+        let any_address =
+            [CidrSubnet::V4([0; 4], [0; 4]), CidrSubnet::V6([0; 16], [0; 16])].map(GeneralSubtree::IpAddress);
+        let permitted_subtrees = vec![GeneralSubtree::DnsName(domain.into())];
+        params.name_constraints = Some(NameConstraints { permitted_subtrees, excluded_subtrees: any_address.into() });
+    }
     let (key, issuer) = (KeyPair::generate()?, &options["issuer"]);
     let certificate = if issuer.is_null() {
         params.self_signed(&key)?
@@ -77,12 +86,41 @@ fn made(options: &Map, valid: [i64; 2]) -> Result<Value, Box<dyn std::error::Err
     Ok(value!({ "certificate": certificate.pem(), "key": key.serialize_pem() }))
 }
 
+fn acme(step: AcmeStep, options: &Dynamic, own: &[(&str, Type)]) -> ScriptResult<Dynamic> {
+    let known = [&[("directory", Type::Text), ("ca", Type::Text)], own].concat();
+    Ok(to_dynamic(&perform(Effect::Acme(step, options::read(options, &known, step.name())?), false)?))
+}
+
 #[export_module]
 pub mod functions {
+    /// Registers with an authority that speaks ACME, agreeing to its terms, and returns `#{ account }`: a secret text to keep.
+    /// Options: `directory`, the authority's URL, whose origin must be in `effects.http`; `ca`, as for `http`; and `email`.
+    /// This and the next two wait for up to two minutes. In a test `fake_http` answers them in `json`, and its request has
+    /// the function's name as its `method` and the options as its `json`.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn acme_account(options: Dynamic) -> ScriptResult<Dynamic> {
+        acme(AcmeStep::Account, &options, &[("email", Type::Text)])
+    }
+
+    /// Orders a certificate, and returns `#{ order, challenges }`. Options: `directory`, `ca`, `account` and `names`.
+    /// The front door answers the challenges once they are the `data` of a ConfigMap with the label
+    /// `setpoint.local/acme-challenges: "true"`.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn acme_order(options: Dynamic) -> ScriptResult<Dynamic> {
+        acme(AcmeStep::Order, &options, &[("account", Type::Text), ("names", Type::Texts)])
+    }
+
+    /// Has the authority check an order's challenges, and returns `#{ certificate, key }` in PEM. Options: `directory`, `ca`,
+    /// `account` and `order`.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn acme_finish(options: Dynamic) -> ScriptResult<Dynamic> {
+        acme(AcmeStep::Finish, &options, &[("account", Type::Text), ("order", Type::Text)])
+    }
+
     /// Makes a P-256 key and a certificate for it, for servers and clients, and returns `#{ certificate, key }` in PEM.
     /// Each call gives another, so keep the first. Options: `names`, the hosts and addresses that it is for; `subject`
-    /// (the first name unless given); `lifetime` (`"90d"` unless given); `authority: true` for one that signs others; and
-    /// `issuer`, such an authority's `#{ certificate, key }`. Without that it signs itself.
+    /// (the first name unless given); `lifetime` (`"90d"` unless given); `authority: true` for one that signs others, with
+    /// `within`, a domain, if it is to be trusted for no names but those; and `issuer`, such an authority's `#{ certificate, key }`. Without that it signs itself.
     #[rhai_fn(return_raw, volatile)]
     pub fn make_certificate(options: Dynamic) -> ScriptResult<Dynamic> {
         let known = [
@@ -90,6 +128,7 @@ pub mod functions {
             ("subject", Type::Text),
             ("lifetime", Type::Varied),
             ("authority", Type::Flag),
+            ("within", Type::Text),
             ("issuer", Type::Settings),
         ];
         let options = options::read(&options, &known, "make_certificate")?;

@@ -19,7 +19,7 @@ pub use effects::headers_and_body;
 pub use outside::{as_read, perform};
 pub use reads::{LIST_OPTIONS, LOOKUP_OPTIONS};
 use rhai::{Module, exported_module};
-pub use timers::SELECTION_NOTE;
+pub use timers::{SELECTION_NOTE, STATE_FOLDER_NOTE};
 pub use writes::retried_or_thrown;
 
 pub fn modules() -> Vec<(&'static str, Module)> {

@@ -9,6 +9,8 @@ use crate::script::value::{ScriptResult, to_duration, to_dynamic, to_time, to_va
 
 /// The table and the name of the note that `run_selection` gives.
 pub const SELECTION_NOTE: (&str, &str) = ("daemon", "selection");
+/// The same for where the state folder was when a daemon last used it.
+pub const STATE_FOLDER_NOTE: (&str, &str) = ("daemon", "state-folder");
 const LARGEST_SCRATCH: usize = 256 << 10;
 
 impl Pass {
@@ -33,6 +35,14 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn run_selection() -> ScriptResult<Dynamic> {
         pass::with(|pass| Ok(to_dynamic(&pass.store.note(SELECTION_NOTE.0, SELECTION_NOTE.1).unwrap_or_default())))
+    }
+
+    /// The absolute path of the daemon's state folder, for files that belong with it. Where no daemon has run, as in a test,
+    /// it is `".setpoint"`.
+    #[rhai_fn(return_raw, volatile)]
+    pub fn state_folder() -> ScriptResult<String> {
+        let (table, key) = STATE_FOLDER_NOTE;
+        pass::with(|pass| Ok(pass.store.note(table, key).map_or(".setpoint".into(), |path| path.str().into())))
     }
 
     /// Runs the pass again after this many seconds, or after a time such as `"5m"` or `"250ms"`, unless something wakes

@@ -2,6 +2,7 @@
 
 mod progress;
 mod revisions;
+pub mod rollback;
 
 use std::time::Duration;
 

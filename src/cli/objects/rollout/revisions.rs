@@ -1,5 +1,7 @@
 //! A workload's earlier templates: a Deployment keeps them as ReplicaSets, the others as ControllerRevisions.
 
+use jiff::Timestamp;
+
 use super::{Workload, owned};
 use crate::cli::client::Resource;
 use crate::cli::objects::selection::warn_if_controlled;
@@ -11,16 +13,25 @@ const NUMBER: &str = "deployment.kubernetes.io/revision";
 const CAUSE: &str = "kubernetes.io/change-cause";
 /// The spec that an owner such as an App made a workload from, as JSON, less what a rollback should leave alone.
 const OWNER_SPEC: &str = "setpoint.local/owner-spec";
+/// What else the owner made it from, such as a commit. A rollback hands that back in `RESTORED_STATE`.
+const OWNER_STATE: &str = "setpoint.local/owner-state";
+/// On an owner: when it was last rolled back, and to what.
+const RESTORED: &str = "setpoint.local/restored";
+const RESTORED_STATE: &str = "setpoint.local/restored-state";
 
 #[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Revision {
-    revision: i64,
-    created: Value,
+pub(super) struct Revision {
+    pub revision: i64,
+    pub created: Value,
     change_cause: Option<String>,
-    template: Value,
+    pub template: Value,
+    #[serde(skip)]
+    pub is_serving: bool,
     #[serde(skip)]
     owner_spec: Option<Map>,
+    #[serde(skip)]
+    owner_state: Option<String>,
 }
 
 fn owner_spec(object: &Object) -> Option<Map> {
@@ -43,7 +54,9 @@ impl Revision {
             created: record.metadata()["creationTimestamp"].clone(),
             change_cause: record.annotation(CAUSE).map(String::from),
             template,
+            is_serving: record["status"]["availableReplicas"].int() > 0,
             owner_spec: owner_spec(record),
+            owner_state: record.annotation(OWNER_STATE).map(String::from),
         }
     }
 
@@ -82,7 +95,7 @@ fn differences(path: &str, before: &Value, after: &Value, found: &mut Vec<String
 
 impl Workload<'_> {
     /// Oldest first.
-    fn revisions(&self) -> Result<Vec<Revision>, Failure> {
+    pub(super) fn revisions(&self) -> Result<Vec<Revision>, Failure> {
         let kind = if self.resource.kind == "Deployment" { "ReplicaSet" } else { "ControllerRevision" };
         let records = owned(self.client, &Resource::known("apps/v1", kind), &self.object)?;
         let mut revisions: Vec<Revision> = records.iter().map(Revision::of).collect();
@@ -123,27 +136,55 @@ impl Workload<'_> {
         Ok(())
     }
 
+    pub(super) fn present_in<'r>(&self, revisions: &'r [Revision]) -> Option<&'r Revision> {
+        revisions.iter().rfind(|revision| revision.template == self.object["spec"]["template"])
+    }
+
+    /// Then its owner's latest version has never reached it.
+    pub(super) fn has_failed_build(&self) -> Result<bool, Failure> {
+        let Some(owner) = self.object.controller().filter(|_| self.object.annotation(OWNER_STATE).is_some()) else {
+            return Ok(false);
+        };
+        let owner = self.client.find(&self.client.resource_of(owner)?, self.object.namespace(), owner["name"].str())?;
+        Ok(owner.is_some_and(|owner| owner.condition("Failed")["reason"] == "BuildFailed"))
+    }
+
     pub(super) fn undo(&self, wanted: Option<i64>) -> Outcome {
-        self.refuse_if_paused()?;
         let revisions = self.revisions()?;
-        let present = &self.object["spec"]["template"];
         // The present template may have no revision yet, so "the one before" is the newest that differs from it.
         let target = match wanted.filter(|number| *number != 0) {
-            Some(number) => self.numbered(&revisions, number)?,
-            None => (revisions.iter().rfind(|revision| revision.template != *present))
-                .ok_or_else(|| Failure::new(format!("{} has no earlier revision", self.label())))?,
+            Some(number) => Some(self.numbered(&revisions, number)?),
+            None if self.has_failed_build()? => self.present_in(&revisions),
+            None => revisions.iter().rfind(|revision| revision.template != self.object["spec"]["template"]),
         };
-        let done = format!("rolled back to revision {}", target.revision);
+        let target = target.ok_or_else(|| Failure::new(format!("{} has no earlier revision", self.label())))?;
+        let (label, changed) = self.restore(target)?;
+        self.output.report(&changed, &label, &format!("rolled back to revision {}", target.revision));
+        Ok(())
+    }
+
+    /// Gives the object that it has changed, with its label.
+    pub(super) fn restore(&self, target: &Revision) -> Result<(String, Value), Failure> {
+        self.refuse_if_paused()?;
         // An owner would put its own template back at once, so it is the one to roll back.
         if let (Some(owner), Some(now), Some(then)) =
             (self.object.controller(), owner_spec(&self.object), &target.owner_spec)
-            && now != *then
+            && (now != *then || target.owner_state.is_some())
         {
             let (resource, name) = (self.client.resource_of(owner)?, owner["name"].str());
-            let changes = value!({ "metadata": { "uid": &owner["uid"] }, "spec": patch::difference(&now, then) });
-            let changed = self.client.patch(&resource.path(Some(self.object.namespace()), Some(name)), &changes)?;
-            self.output.report(&changed, &resource.label(name), &done);
-            return Ok(());
+            let path = resource.path(Some(self.object.namespace()), Some(name));
+            // After a failed build, the owner is ahead of what its workload was made from.
+            let mut now = if target.owner_state.is_some() {
+                self.client.get(&path, &[])?["spec"].as_map().cloned().unwrap_or_default()
+            } else {
+                now
+            };
+            now.remove("replicas");
+            let annotations = value!({ (RESTORED): time::format_micro(Timestamp::now()), (RESTORED_STATE): target.owner_state.as_deref() });
+            let metadata = value!({ "annotations": annotations, "uid": &owner["uid"] });
+            let changed =
+                self.client.patch(&path, &value!({ "metadata": metadata, "spec": patch::difference(&now, then) }))?;
+            return Ok((resource.label(name), changed));
         }
         let mut template = target.template.clone();
         template.map_mut().set("$patch", "replace");
@@ -153,7 +194,6 @@ impl Workload<'_> {
         });
         let changed = self.client.patch_as("application/strategic-merge-patch+json", &self.path(), &changes)?;
         warn_if_controlled(&self.object);
-        self.output.report(&changed, &self.label(), &done);
-        Ok(())
+        Ok((self.label(), changed))
     }
 }

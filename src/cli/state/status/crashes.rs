@@ -48,7 +48,11 @@ impl CrashPrinter {
     fn describe(&mut self, client: &Client, crash: &Crash) -> Result<Option<String>, ClientError> {
         let pod = Whose::Named { kind: Some("Pod".into()), name: crash.pod.as_str().into() };
         let runs = pod.runs(client, Some(&crash.namespace), None)?;
-        let Some(run) = runs.iter().rfind(|run| history::has_crashed(run)).or(runs.last()) else { return Ok(None) };
+        let Some(run) =
+            runs.iter().rfind(|run| history::has_crashed(run)).or(runs.last().filter(|run| !run.was_interrupted))
+        else {
+            return Ok(None);
+        };
         let whose = run.origin.owners.first().cloned().unwrap_or(("Pod".into(), run.origin.pod.clone()));
         if !self.shown.insert((run.origin.namespace.clone(), whose)) {
             return Ok(None);

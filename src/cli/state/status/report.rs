@@ -1,5 +1,7 @@
 //! All that `status` asks the daemon, what it adds up to, and how it is printed.
 
+use std::collections::HashSet;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +77,14 @@ impl StatusReport {
     /// Those that hold up or fail a deploy.
     pub fn crashes(&self) -> impl Iterator<Item = &Crash> {
         self.workloads.progressing.iter().chain(&self.workloads.failed).filter_map(|it| it.crash.as_ref())
+    }
+
+    /// The objects in trouble, as in `Deployment/web`. With `counts_slow`, also those that are only under way.
+    pub fn failing(&self, counts_slow: bool) -> HashSet<&str> {
+        let all = self.workloads.progressing.iter().chain(&self.workloads.failed);
+        all.filter(|it| counts_slow || it.status != Some(HealthStatus::Progressing))
+            .map(|it| it.remark.object.as_str())
+            .collect()
     }
 
     pub fn overall(&self) -> Overall {

@@ -1,5 +1,6 @@
 //! Carries out an effect that has been allowed, within limits of time and size.
 
+mod acme;
 mod files;
 mod http;
 mod programs;
@@ -21,6 +22,7 @@ pub const LARGEST_REPLY: u64 = 8 << 20;
 pub fn perform(effect: &Effect, permit: &Permit, sensors: Option<&Sensors>) -> Result<Value, String> {
     let files = Files { permit, watched: sensors.map(|sensors| &sensors.files) };
     let (path, outcome) = match effect {
+        Effect::Acme(step, options) => return acme::perform(*step, options),
         Effect::Http(request) => return http::send(request),
         Effect::Run { command, stdin, timeout } => {
             let outcome = programs::run(command, &permit.project, stdin, *timeout);
