@@ -3,6 +3,8 @@
 
 const CONTROLS = #{
     apiVersion: "setpoint.local/v1", kind: "Certificate", rules: "enforce",
+    // Certificates share their account and the local authority, which the first of them makes.
+    serial: true,
     schema: #{
         names: #{ type: "array", items: "string", minItems: 1, maxItems: 100, required: true },
         acme: #{ type: "string", pattern: "^https://", description: "An authority's directory. Naming it agrees to its terms." },
@@ -92,7 +94,7 @@ fn order_patiently(certificate, has_one) {
     try {
         pair = order(certificate.metadata.name, certificate.spec);
     } catch (why) {
-        report(false, "OrderFailed", `${why}; it is tried again at ${timestamp(retry)}`);
+        report(false, "OrderFailed", `${if type_of(why) == "map" { why.message } else { why }}; it is tried again at ${timestamp(retry)}, or when this is deleted`);
     }
     pair
 }

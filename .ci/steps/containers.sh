@@ -2,7 +2,8 @@
 # Runs images with Podman, as root and rootless. The images are made from Debian's programs.
 set -euo pipefail
 
-tests/tools/debian-packages iproute2 podman runc slirp4netns catatonit uidmap \
+pip install --quiet --disable-pip-version-check websockets
+tests/tools/debian-packages git iproute2 podman runc slirp4netns catatonit uidmap \
   busybox-static nginx docker-registry apache2-utils python3
 
 cd tests/outside

@@ -12,7 +12,10 @@ fn identity(spec) { short_hash([spec.git, spec.ref]) }
 
 fn folder_for(purpose, object) { `${state_folder()}/${purpose}/${object.metadata.namespace}_${object.metadata.name}` }
 
-fn attempt(args) { run("git", args, #{ env: #{ GIT_TERMINAL_PROMPT: "0", LC_ALL: "C" }, timeout: 300 }) }
+// Nobody is there to type a password, so neither git nor ssh may ask for one.
+const UNATTENDED = #{ GIT_TERMINAL_PROMPT: "0", SSH_ASKPASS: "false", SSH_ASKPASS_REQUIRE: "force" };
+
+fn attempt(args) { run("git", args, #{ env: UNATTENDED, timeout: 300 }) }
 
 // Gives what git prints, and throws if it fails.
 fn must(args) {

@@ -43,7 +43,9 @@ pub enum BuiltIns {
 
 /// Whether a built-in script defines a kind or has rules. Its text shows that, and most need never be compiled.
 fn judges_manifests(text: &str) -> bool {
-    ["\"setpoint.local/v1\"", "\nfn validate(", "\nfn mutate("].iter().any(|sign| text.contains(sign))
+    let controlled = text.split_once("const CONTROLS").and_then(|(_, rest)| rest.split("kind:").next());
+    controlled.is_some_and(|it| it.contains("\"setpoint.local/v1\""))
+        || ["\nfn validate(", "\nfn mutate("].iter().any(|sign| text.contains(sign))
 }
 
 /// `print` gets what rules print.

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import pytest
 from conftest import eventually
+from door import Door, app
 from machine import Load, Object, fetch, free_port, named, pod, server, service, sh, workload
 from podman import BUSYBOX, NGINX, Podman, podman_of
 
@@ -301,3 +302,17 @@ def test_an_imported_compose_file_runs_with_order_volumes_a_terminal_and_its_sig
     eventually(lambda: "got hello" in machine.setpoint("logs", "reader"))
     machine.setpoint("stop", "reader")
     assert machine.setpoint("exec", "reader", "--", "cat", "/kept/end") == "INT\n"
+
+
+@as_root_only
+def test_a_commit_is_built_in_its_image_and_served_at_the_front_door(podman: Podman) -> None:
+    machine, door = podman.machine, Door(podman.machine)
+    podman.make_busybox()
+    machine.write("code/version", "one")
+    commit = "git init && git add . && git -c user.name=Test -c user.email=test@example.com commit -m one"
+    subprocess.run(commit, shell=True, cwd=machine.root / "code", env=machine.env, check=True)
+    source = {"git": "code", "build": "cp version index.html"}
+    machine.declare(app("site", image=BUSYBOX, command="exec httpd -f -p $PORT", host="site.test", source=source))
+    door.start()
+    door.settle()
+    assert door.ask("site.test").text == "one"

@@ -179,8 +179,10 @@ def test_a_certificate_comes_from_pebble_and_is_renewed(door):
         failed = machine.attempt("setpoint", "status", "--wait")
         assert failed.returncode == 1 and "give the server's authority as `ca`" in failed.stdout
 
-        machine.declare(app("a", host=["shop.test", "www.shop.test"], tls=tls | {"ca": own}))
+        tls["ca"] = own
+        machine.declare(app("a", host=["shop.test", "www.shop.test"], tls=tls), app("b", host="blog.test", tls=tls))
         door.settle()
+        assert door.certificate("blog.test", authority)
         first = door.certificate("www.shop.test", authority)
         second = eventually(lambda: (shown := door.certificate("shop.test", authority)) != first and shown)
         starts = [ssl.cert_time_to_seconds(it["notBefore"]) for it in (first, second)]

@@ -62,7 +62,7 @@ impl Holder {
             }
             while self.relays.try_join_next().is_some() {}
             if self.listeners.is_empty() && self.relays.is_empty() {
-                return Ok(());
+                return std::fs::remove_file(FILE);
             }
         }
     }

@@ -118,6 +118,8 @@ impl Status {
                     crashes.print_new(&client, report.crashes(), &mut progress);
                     let overall = match report.overall() {
                         Overall::CrashLoop if !self.fail_fast && !self.rollback => Overall::Progressing,
+                        // A failure elsewhere says nothing of a rollout that is yet to fail.
+                        Overall::Broken if self.rollback && report.is_rolling_out() => Overall::Progressing,
                         overall => overall,
                     };
                     if overall != last {

@@ -87,6 +87,17 @@ impl StatusReport {
             .collect()
     }
 
+    pub fn is_rolling_out(&self) -> bool {
+        let is_workload = |it: &&Unhealthy| {
+            ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| it.remark.object.starts_with(kind))
+        };
+        self.workloads
+            .progressing
+            .iter()
+            .filter(is_workload)
+            .any(|it| !it.crash.as_ref().is_some_and(|crash| crash.is_loop))
+    }
+
     pub fn overall(&self) -> Overall {
         let Self { folder, scripts, workloads, .. } = self;
         let faults = folder.errors.len() + folder.held.len() + scripts.errors.len() + workloads.failed.len();
