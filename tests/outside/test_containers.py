@@ -231,7 +231,7 @@ def test_limits_and_security_contexts_are_honoured_or_keep_the_pod_from_starting
     machine.declare(
         pod("confined", confined, volumes=[{"name": "v", "emptyDir": {}}], **once),
         pod("hog", hog, **once),
-        pod("typo", {"name": "main", "image": BUSYBOX, "command": ["no-such-program"], "stdin": True}, **once),
+        pod("typo", {"name": "main", "image": BUSYBOX, "command": ["no-such-program"], "stdinOnce": True}, **once),
         pod("careful", boxed("true", securityContext={"runAsNonRoot": True})),
         pod(
             "filtered",
@@ -247,7 +247,7 @@ def test_limits_and_security_contexts_are_honoured_or_keep_the_pod_from_starting
     assert machine.setpoint("logs", "confined").split() == ["1234", "7", "no", "0" * 16, "1"]
     assert end("hog")["reason"] == "OOMKilled"
     assert end("typo")["reason"] == "StartError" and "no-such-program" in end("typo")["message"]
-    assert "stdin" in machine.event("NotEnforced", "typo")
+    assert "stdinOnce" in machine.event("NotEnforced", "typo")
     assert "runAsNonRoot" in machine.waiting("careful", "CreateContainerConfigError")
     assert "can't be honoured" in machine.waiting("filtered", "CreateContainerConfigError")
     machine.declare(named("ConfigMap", "other"))

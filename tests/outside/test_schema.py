@@ -7,6 +7,7 @@ import jsonschema
 import yaml
 
 ROOT = Path(__file__).parents[2]
+NAMES = ("apiVersion", "kind")
 
 SCRIPT = """
 const CONTROLS = #{ apiVersion: "example.test/v1", kind: "Kettle", schema: #{ cups: "integer" } };
@@ -22,7 +23,8 @@ def test_the_schema_takes_the_examples_and_finds_mistakes_in_every_sort_of_kind(
 
     files = [ROOT / "manifests/hello.yaml", *ROOT.glob("examples/**/manifests/*.yaml")]
     examples = [example for file in files for example in yaml.safe_load_all(file.read_text()) if example]
-    known = [example for example in examples if example["kind"] in schema["properties"]["kind"]["enum"]]
+    # The examples' own kinds are defined by scripts that this project lacks.
+    known = [example for example in examples if all(example[it] in schema["properties"][it]["enum"] for it in NAMES)]
     assert len(known) > 5
     for example in known:
         validator.validate(example)
