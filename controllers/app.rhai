@@ -135,7 +135,8 @@ fn container(app) {
         container.readinessProbe = #{ periodSeconds: 1 }.plus(method, target);
     }
     if type_of(spec.health) == "map" {
-        let command = if type_of(spec.health.command) == "string" { ["sh", "-c", spec.health.command] } else { spec.health.command };
+        let command = spec.health.command;
+        if type_of(command) == "string" { command = ["sh", "-c", for_shell(command)]; }
         container.readinessProbe = #{ periodSeconds: 1, timeoutSeconds: 10, exec: #{ command: command } };
     }
     container

@@ -5,6 +5,8 @@ import "lib/owners" as owners;
 
 const CONTROLS = #{ apiVersion: "batch/v1", kind: "CronJob", fields: #{ "metadata.deletionTimestamp": () } };
 
+// Marks the Jobs that are runs. One made by hand from the template neither holds a run back nor is replaced by one.
+const SCHEDULED_FOR = "batch.kubernetes.io/cronjob-scheduled-timestamp";
 const COMPLETE = #{ "status.conditions[type=Complete].status": "True" };
 const FAILED = #{ "status.conditions[type=Failed].status": "True" };
 
@@ -58,7 +60,7 @@ fn start(cron, due) {
     let template = cron.spec.jobTemplate;
     let metadata = template.metadata.only(["labels", "annotations"]).merged(#{
         name: name, ownerReferences: [owners::reference(cron)],
-        annotations: #{ "batch.kubernetes.io/cronjob-scheduled-timestamp": timestamp(due) },
+        annotations: #{}.plus(SCHEDULED_FOR, timestamp(due)),
     });
     create(#{ apiVersion: "batch/v1", kind: "Job", metadata: metadata, spec: template.spec });
     event("SuccessfulCreate", `Created job ${name}`);
@@ -75,7 +77,8 @@ fn wait_for_next(cron) {
 }
 
 fn running() {
-    children("Job").without(COMPLETE).without(FAILED).where("metadata.deletionTimestamp", ())
+    let runs = children("Job").without(`metadata.annotations[${SCHEDULED_FOR}]`, ());
+    runs.without(COMPLETE).without(FAILED).where("metadata.deletionTimestamp", ())
 }
 
 fn report(cron, last_run) {

@@ -1,3 +1,4 @@
+import "lib/owners" as owners;
 import "lib/testing" as t;
 
 // The clock starts at midnight UTC on 1 January 2030.
@@ -110,4 +111,31 @@ fn test_a_period_of_less_than_a_minute_is_kept() {
     start(#{}, #{ schedule: "@every 10s", successfulJobsHistoryLimit: 20 });
     advance("75s");
     assert_eq(count("Job"), 7);
+}
+
+fn test_a_job_made_by_hand_is_not_replaced_and_holds_no_run_back() {
+    start(OVERRUNS, #{ concurrencyPolicy: "Forbid" });
+    let owned = #{ metadata: #{ ownerReferences: [owners::reference(lookup("CronJob", "web"))] } };
+    create(t::job(#{ "setpoint.local/simulate": "ready" }, #{}).merged(owned));
+    advance("1h10m");
+    assert_eq([runs(), count("Job")], [["01:00"], 2]);
+    t::change("CronJob", "web", #{ spec: #{ concurrencyPolicy: "Replace" } });
+    advance("1h");
+    assert_eq([runs(), count("Job"), lookup("CronJob", "web").status.active.len()], [["02:00"], 2, 1]);
+}
+
+fn test_the_day_fields_are_read_as_kubernetes_reads_them() {
+    let days = |fields| {
+        let at = now();
+        numbers(0, 4).map(|_n| { at = cron_next(`0 0 ${fields}`, "UTC", at); format_time(at, "%a %d", "UTC") })
+    };
+    // A step without an end stops at Saturday.
+    assert_eq(days.call("* * 1/2"), ["Wed 02", "Fri 04", "Mon 07", "Wed 09"]);
+    assert_eq(days.call("* * fri/1"), ["Fri 04", "Sat 05", "Fri 11", "Sat 12"]);
+    // If either field has a star, both must match. With a step above one it is no star.
+    assert_eq(days.call("*/1 * 1"), ["Mon 07", "Mon 14", "Mon 21", "Mon 28"]);
+    assert_eq(days.call("3,* * 1"), ["Mon 07", "Mon 14", "Mon 21", "Mon 28"]);
+    assert_eq(days.call("5,9 * */1"), ["Sat 05", "Wed 09", "Tue 05", "Sat 09"]);
+    assert_eq(days.call("*/10 * 1"), ["Mon 07", "Fri 11", "Mon 14", "Mon 21"]);
+    assert_eq(days.call("1-31 * 1"), ["Wed 02", "Thu 03", "Fri 04", "Sat 05"]);
 }

@@ -3,22 +3,24 @@
 // The old sets stay, empty, as the revisions that a rollback can return to.
 
 import "lib/conditions" as conditions;
+import "lib/deployment-history" as history;
 import "lib/owners" as owners;
 import "lib/pods" as pods;
 import "lib/revisions" as revisions;
 
 const CONTROLS = #{ apiVersion: "apps/v1", kind: "Deployment", max_objects: 1_000_000 };
 
-const REVISION = "deployment.kubernetes.io/revision";
-// What the Deployment asked for, without and with surge, when a set was last sized.
-const DESIRED = "deployment.kubernetes.io/desired-replicas";
-const MAXIMUM = "deployment.kubernetes.io/max-replicas";
 const FAILURE = #{ type: "ReplicaFailure" };
+// The largest `progressDeadlineSeconds` means that progress is not followed.
+const NO_DEADLINE = 2_147_483_647;
 
 fn reconcile(deployment) {
     owners::claim(deployment, "ReplicaSet");
     if !deployment.is_terminating() {
         let sets = replica_sets(deployment);
+        if history::roll_back(deployment, sets) {
+            return;
+        }
         if deployment.spec.paused == true || was_scaled(deployment, sets) {
             scale(deployment, sets);
         } else if deployment.spec.strategy.type == "Recreate" {
@@ -33,9 +35,9 @@ fn reconcile(deployment) {
 
 // The Deployment's ReplicaSets, oldest revision first. `current` has today's template, or is `()`.
 fn replica_sets(deployment) {
-    let all = children("ReplicaSet").order_by([`metadata.annotations[${REVISION}]`, "metadata.creationTimestamp"]);
-    let wanted = without_hash(deployment.spec.template);
-    let current = all.filter(|set| pods::same_template(without_hash(set.spec.template), wanted)).get(-1);
+    let all = children("ReplicaSet").order_by([`metadata.annotations[${history::REVISION}]`, "metadata.creationTimestamp"]);
+    let wanted = history::without_hash(deployment.spec.template);
+    let current = all.filter(|set| pods::same_template(history::without_hash(set.spec.template), wanted)).get(-1);
     #{ all: all, current: current, old: all.without(#{ "metadata.uid": current?.metadata?.uid }) }
 }
 
@@ -98,7 +100,7 @@ fn bounds(deployment) {
 
 fn was_scaled(deployment, sets) {
     let wanted = deployment.spec.replicas;
-    in_use(sets).some(|set| (noted(set, DESIRED) ?? wanted) != wanted)
+    in_use(sets).some(|set| (history::noted(set, history::DESIRED) ?? wanted) != wanted)
 }
 
 // Follows `replicas` without moving the rollout on: each set keeps its share of the whole.
@@ -114,7 +116,7 @@ fn scale(deployment, sets) {
     } else {
         let allowed = if wanted == 0 { 0 } else { wanted + bounds(deployment).surge };
         let before = used.total("spec.replicas");
-        let sizes = used.map(|set| share(set.spec.replicas, noted(set, MAXIMUM) ?? before, allowed));
+        let sizes = used.map(|set| share(set.spec.replicas, history::noted(set, history::MAXIMUM) ?? before, allowed));
         // What rounding leaves over, or short, falls to the largest sets.
         for (set, at) in used {
             sizes[at] = max(sizes[at] + allowed - sizes.total(), 0);
@@ -141,7 +143,7 @@ fn size_current(deployment, sets, size) {
         apiVersion: "apps/v1", kind: "ReplicaSet",
         metadata: #{
             name: named.name, labels: template.metadata.labels, ownerReferences: [owners::reference(deployment)],
-            annotations: revision_notes(deployment, sets) + size_notes(deployment),
+            annotations: history::revision_notes(deployment, sets) + size_notes(deployment),
         },
         spec: #{
             replicas: size, minReadySeconds: deployment.spec.minReadySeconds, template: template,
@@ -169,15 +171,18 @@ fn announce(name, before, after) {
 }
 
 // Makes the current set the newest revision, also after a rollback, and drops the oldest beyond the limit.
+// Not during a rollout, though: the revision that last worked may be the oldest.
 fn keep_history(deployment, sets) {
     if sets.current != () {
-        let notes = revision_notes(deployment, sets);
+        let notes = history::revision_notes(deployment, sets);
         let spec = #{ minReadySeconds: deployment.spec.minReadySeconds };
         patch(sets.current, #{ metadata: #{ annotations: notes }, spec: spec });
         // Written as status, the annotation is not a new generation.
-        patch(deployment, #{ metadata: #{ annotations: notes.only([REVISION]) } }, #{ subresource: "status" });
+        patch(deployment, #{ metadata: #{ annotations: notes.only([history::REVISION]) } }, #{ subresource: "status" });
     }
-    let kept = sets.old.where(pods::LIVE);
+    let wanted = deployment.spec.replicas;
+    let is_done = sets.current != () && available_in(sets.current) == wanted && sets.all.total("status.replicas") == wanted;
+    let kept = if is_done || deployment.spec.paused == true { sets.old.where(pods::LIVE) } else { [] };
     for set in kept.take(kept.len() - deployment.spec.revisionHistoryLimit) {
         if set.spec.replicas == 0 && is_observed(set) && set.status.replicas == 0 {
             delete(set);
@@ -185,27 +190,15 @@ fn keep_history(deployment, sets) {
     }
 }
 
-// The Deployment's own annotations go along, which is how a revision keeps its change-cause.
-fn revision_notes(deployment, sets) {
-    let left_out = #{ "kubectl.kubernetes.io/last-applied-configuration": () }.plus(DESIRED, ()).plus(MAXIMUM, ());
-    let revision = max(noted(sets.current, REVISION) ?? 0, (noted(sets.old.get(-1), REVISION) ?? 0) + 1);
-    deployment.metadata.annotations.merged(left_out).plus(REVISION, `${revision}`)
-}
-
 fn size_notes(deployment) {
     let wanted = deployment.spec.replicas;
-    #{}.plus(DESIRED, `${wanted}`).plus(MAXIMUM, `${wanted + bounds(deployment).surge}`)
+    #{}.plus(history::DESIRED, `${wanted}`).plus(history::MAXIMUM, `${wanted + bounds(deployment).surge}`)
 }
 
-fn noted(set, annotation) { whole_number(set?.metadata?.annotations?[annotation]) }
 fn in_use(sets) { sets.all.without(#{ "spec.replicas": 0 }) }
 fn size_of(set) { set?.spec?.replicas ?? 0 }
 fn available_in(set) { min(set?.status?.availableReplicas ?? 0, size_of(set)) }
 fn is_observed(set) { set.status?.observedGeneration == set.metadata.generation }
-
-fn without_hash(template) {
-    template.merged(#{ metadata: #{ labels: #{ "pod-template-hash": () } } })
-}
 
 // ---- Status
 
@@ -226,7 +219,11 @@ fn report(deployment, sets) {
         conditions::make("Available", false, "MinimumReplicasUnavailable", "Too few replicas are available.")
     };
     let all = conditions::put(deployment.status?.conditions, dated(deployment, availability));
-    all = conditions::put(all, progress(deployment, sets, status));
+    all = if deployment.spec.progressDeadlineSeconds == NO_DEADLINE {
+        all.without("type", "Progressing")
+    } else {
+        conditions::put(all, progress(deployment, sets, status))
+    };
 
     let failure = sets.all.pluck("status.conditions").where(FAILURE).get(-1);
     status.conditions = if failure == () { all.without(FAILURE) } else { conditions::put(all, failure) };

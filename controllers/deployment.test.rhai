@@ -76,6 +76,25 @@ fn test_a_rollback_renumbers_its_revision_and_history_is_limited() {
     assert_eq(lookup("Deployment", "web").metadata.annotations["deployment.kubernetes.io/revision"], "4");
 }
 
+fn test_the_old_annotation_rolls_back_too_and_the_set_remembers_its_earlier_number() {
+    start(#{ replicas: 1 });
+    release("2", #{});
+    release("3", #{});
+    t::annotate("Deployment", "web", #{ "deprecated.deployment.rollback.to": "0" });
+    advance("2m");
+    assert_eq(t::versions(), ["2"]);
+    assert_eq(by_revision()[-1].metadata.annotations["deployment.kubernetes.io/revision-history"], "2");
+}
+
+fn test_no_revision_is_dropped_until_a_rollout_is_done() {
+    start(#{ replicas: 1, revisionHistoryLimit: 1, strategy: #{ type: "Recreate" } });
+    release("2", t::UNREADY);
+    release("3", t::UNREADY);
+    assert_eq(count("ReplicaSet"), 3);
+    release("4", #{});
+    assert_eq(by_revision().pluck("metadata.labels.version"), ["3", "4"]);
+}
+
 fn test_hazard_a_percentage_of_surge_rounds_up_and_of_unavailability_down() {
     start(#{ replicas: 5, strategy: #{ rollingUpdate: #{ maxSurge: "25%", maxUnavailable: "25%" } } });
     release("2", t::UNREADY);

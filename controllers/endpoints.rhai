@@ -23,7 +23,8 @@ fn reconcile(service) {
     }
     let subsets = [];
     for group in services::by_ports(service, listed) {
-        if !group.ports.is_empty() || service.spec.clusterIP == "None" {
+        // Only a headless Service can do without ports.
+        if !group.ports.is_empty() || (service.spec.ports ?? []).is_empty() {
             subsets.push(#{
                 addresses: addresses_of(service, group.pods.where(serving)),
                 notReadyAddresses: addresses_of(service, group.pods.without(serving)),

@@ -9,6 +9,10 @@ const CONTROLS = #{ apiVersion: "autoscaling/v2", kind: "HorizontalPodAutoscaler
 // Metrics are measured and not written, so no change wakes this controller.
 const PERIOD = 15;
 const NAME = "metadata.name";
+const SCALE = #{ subresource: "scale" };
+// For so long after its start a Pod may be warming up. One that was last ready only in its first moments never was.
+const WARM_UP = 300;
+const FIRST_MOMENTS = 30;
 
 const DEFAULT_BEHAVIOR = #{
     scaleUp: #{
@@ -26,14 +30,10 @@ const MEMORY_SPAN = 3600;
 fn reconcile(autoscaler) {
     wake_after(PERIOD);
     let target = autoscaler.spec.scaleTargetRef;
-    let route = #{ apiVersion: target.apiVersion, subresource: "scale" };
-    let scale = ();
-    try {
-        scale = lookup(target.kind, target.name, route + #{ wake: "existence" });
-        if scale == () { throw #{ message: `${target.kind} "${target.name}" was not found` }; }
-    } catch (error) {
-        warn("FailedGetScale", error.message);
-        set_condition("AbleToScale", false, "FailedGetScale", error.message);
+    let scale = scale_of(target);
+    if scale.failure != () {
+        warn("FailedGetScale", scale.failure);
+        set_condition("AbleToScale", false, "FailedGetScale", scale.failure);
         return;
     }
 
@@ -43,7 +43,7 @@ fn reconcile(autoscaler) {
     if plan.replicas != current {
         // First, so that no restart can hide a move from the policies.
         set_status(#{ lastScaleTime: timestamp(now()) });
-        patch(scale, #{ spec: #{ replicas: plan.replicas } }, route + #{ kind: target.kind });
+        patch(scale, #{ spec: #{ replicas: plan.replicas } }, target.only(["apiVersion", "kind"]) + SCALE);
         note("changes", plan.replicas - current);
         event("SuccessfulRescale", `New size: ${plan.replicas}; reason: ${plan.why}`);
         able = conditions::make("AbleToScale", true, "SucceededRescale", `The target was scaled to ${plan.replicas}`);
@@ -52,6 +52,27 @@ fn reconcile(autoscaler) {
     set_status(#{
         currentReplicas: current, desiredReplicas: plan.replicas, currentMetrics: plan.metrics, conditions: all,
     });
+}
+
+// The target's Scale, or `#{ failure }`.
+fn scale_of(target) {
+    try {
+        let scale = lookup(target.kind, target.name, SCALE + #{ apiVersion: target.apiVersion, wake: "existence" });
+        return scale ?? #{ failure: `${target.kind} "${target.name}" was not found` };
+    } catch (error) {
+        return #{ failure: error.message };
+    }
+}
+
+// The names of the other autoscalers that answer for some of the same Pods.
+fn rivals(autoscaler, selector) {
+    let others = list("HorizontalPodAutoscaler", #{ wake: false }).without(NAME, autoscaler.metadata.name);
+    let selected = if others.is_empty() { [] } else { list("Pod", #{ labels: selector, wake: false }) };
+    let overlapping = others.filter(|other| {
+        let theirs = scale_of(other.spec.scaleTargetRef).status?.selector.or_unset();
+        theirs != () && !selected.matching_labels(theirs).is_empty()
+    });
+    overlapping.pluck(NAME)
 }
 
 fn decide(autoscaler, scale, current) {
@@ -69,6 +90,12 @@ fn decide(autoscaler, scale, current) {
     }
     if scale.status?.selector.or_unset() == () {
         return stay(current, "InvalidSelector", "The target's scale has no selector by which to find its Pods");
+    }
+    let others = rivals(autoscaler, scale.status.selector).join(", ");
+    if others != "" {
+        let message = `These Pods are also scaled by ${others}; keep one autoscaler, with all the metrics`;
+        warn("AmbiguousSelector", message);
+        return stay(current, "AmbiguousSelector", message);
     }
     let behavior = DEFAULT_BEHAVIOR.merged(spec.behavior ?? #{});
     let readings = spec.metrics.map(|metric| read(metric, scale.status.selector, current, behavior));
@@ -122,13 +149,16 @@ fn read(metric, selector, current, behavior) {
 fn propose(source, selector, current, behavior) {
     let active = list("Pod", #{ labels: selector, fields: pods::ACTIVE, wake: false });
     let samples = list("PodMetrics", #{ labels: selector, wake: false });
-    // A Pod that is starting up burns CPU that says nothing about the load.
-    let counted = active.where(if source.name == "cpu" { pods::READY } else { #{ "status.phase": "Running" } });
-    let measured = counted.where(NAME, samples.pluck(NAME));
+    let running = active.where("status.phase", "Running");
+    let measured = running.where(NAME, samples.pluck(NAME));
+    // A Pod that is starting up burns CPU that says nothing about the load. One that the load made unready counts.
+    if source.name == "cpu" {
+        measured = measured.where(pods::READY) + measured.without(pods::READY).filter(|pod| has_served(pod));
+    }
     if measured.is_empty() {
         throw #{ message: `No ready Pod has a figure for ${source.name}` };
     }
-    let unmeasured = counted.without(NAME, samples.pluck(NAME));
+    let unmeasured = running.without(NAME, samples.pluck(NAME));
     let containers = if source.container == () { "containers" } else { `containers[name=${source.container}]` };
     let usage = samples.where(NAME, measured.pluck(NAME)).total_quantity(`${containers}.usage.${source.name}`);
 
@@ -150,19 +180,28 @@ fn propose(source, selector, current, behavior) {
     #{ replicas: if convincing { proposed } else { current }, current: now_at }
 }
 
+fn has_served(pod) {
+    let started = time(pod.status.startTime ?? now());
+    let unready_since = time(conditions::of(pod, "Ready")?.lastTransitionTime ?? started);
+    now() >= started + WARM_UP && unready_since >= started + FIRST_MOMENTS
+}
+
 // What these Pods would use together if each were exactly on target.
 fn allowance(source, some_pods) {
     if source.target.averageUtilization == () {
         return quantity(source.target.averageValue).to_float() * some_pods.len();
     }
-    let containers = some_pods.pluck("spec.containers") + some_pods.pluck("spec.initContainers[restartPolicy=Always]");
+    let request = `resources.requests.${source.name}`;
+    // A request for the whole Pod stands for those of its containers.
+    let whole = if source.container == () { some_pods.without(`spec.${request}`, ()) } else { [] };
+    let others = some_pods.without(NAME, whole.pluck(NAME));
+    let containers = others.pluck("spec.containers") + others.pluck("spec.initContainers[restartPolicy=Always]");
     if source.container != () {
         containers = containers.where("name", source.container);
     }
-    let request = `resources.requests.${source.name}`;
-    let total = containers.total_quantity(request).to_float();
+    let total = (whole.pluck("spec") + containers).total_quantity(request).to_float();
     if !containers.where(request, ()).is_empty() || (total == 0.0 && !some_pods.is_empty()) {
-        throw #{ message: `A target in percent needs ${request} on every container` };
+        throw #{ message: `A target in percent needs ${request} on the Pod or on every container` };
     }
     total * source.target.averageUtilization / 100.0
 }

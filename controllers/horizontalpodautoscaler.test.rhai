@@ -60,3 +60,39 @@ fn test_a_missing_target_is_reported() {
     start(#{ scaleTargetRef: #{ apiVersion: "apps/v1", kind: "StatefulSet", name: "none" } });
     assert_eq(reason("AbleToScale"), "FailedGetScale");
 }
+
+fn overload_each_pod() {
+    for name in t::names("Pod") { t::annotate("Pod", name, t::UNREADY + #{ "setpoint.local/simulate-cpu": "100m" }); }
+}
+
+fn test_pods_that_the_load_has_made_unready_count() {
+    start(#{});
+    advance("6m");
+    overload_each_pod();
+    advance("1m");
+    assert(replicas() >= 4, `${replicas()} replicas`);
+}
+
+fn test_pods_that_were_never_ready_for_long_do_not() {
+    start(#{});
+    overload_each_pod();
+    advance("10m");
+    assert_eq([replicas(), reason("ScalingActive")], [2, "FailedGetResourceMetric"]);
+}
+
+fn test_a_request_for_the_whole_pod_is_what_a_percentage_is_of() {
+    start(#{});
+    let spec = #{ resources: #{ requests: #{ cpu: "200m" } }, containers: [#{ name: "main", image: "web:1" }] };
+    t::change("Deployment", "web", #{ spec: #{ template: #{ spec: spec } } });
+    advance("1m");
+    assert_eq(replicas_under("400m", "2m"), 4);
+}
+
+fn test_two_autoscalers_of_the_same_pods_both_stand_still_until_one_goes() {
+    start(#{});
+    let spec = lookup("HorizontalPodAutoscaler", "web").spec;
+    apply(t::object("autoscaling/v2", "HorizontalPodAutoscaler", "second", #{ spec: spec }));
+    assert_eq([replicas_under("200m", "2m"), reason("ScalingActive")], [2, "AmbiguousSelector"]);
+    delete(lookup("HorizontalPodAutoscaler", "second"));
+    assert_eq(replicas_under("200m", "2m"), 4);
+}

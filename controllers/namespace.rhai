@@ -9,12 +9,12 @@ fn reconcile(namespace) {
     }
     let inside = #{ namespace: namespace.metadata.name, wake: ["metadata.finalizers"] };
     let doomed = list("*", inside).where(#{ "metadata.deletionTimestamp": () });
-    // Pods keep their network policies for as long as they run.
+    // Pods go first, so that they keep their Services, Secrets and network policies while they stop.
     if count("Pod", inside) > 0 {
-        doomed = doomed.without(#{ kind: "NetworkPolicy" });
+        doomed = doomed.where(#{ kind: "Pod" });
     }
     // Owners go before what they own, or they would try to replace it.
-    for object in doomed.order_by([#{ first: #{ "metadata.ownerReferences": () } }, #{ last: #{ kind: "Pod" } }]) {
+    for object in doomed.order_by([#{ first: #{ "metadata.ownerReferences": () } }]) {
         delete(object, #{ propagation: "Background" });
     }
 

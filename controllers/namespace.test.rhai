@@ -24,3 +24,16 @@ fn test_what_it_has_not_reached_yet_replaces_nothing_and_reports_no_error() {
     advance("1m");
     assert_eq([count("Pod", #{ namespace: "team" }), errors()], [0, []]);
 }
+
+fn test_pods_stop_before_anything_else_goes() {
+    let inside = #{ metadata: #{ namespace: "team" } };
+    apply(t::object("v1", "Namespace", "team", #{}));
+    apply(t::workload("Deployment", #{ "setpoint.local/simulate-stopping": "20s" }, #{}).merged(inside));
+    apply(t::service(#{}).merged(inside));
+    settle();
+    delete(lookup("Namespace", "team"));
+    advance("10s");
+    assert_eq([count("Pod", #{ namespace: "team" }), count("Service", #{ namespace: "team" })], [1, 1]);
+    advance("1m");
+    assert_eq(lookup("Namespace", "team"), ());
+}

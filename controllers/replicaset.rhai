@@ -12,7 +12,7 @@ const CONTROLS = #{ apiVersion: "apps/v1", kind: "ReplicaSet", max_objects: 1_00
 const FAILED_PODS_KEPT = 5;
 
 fn reconcile(set) {
-    owners::claim(set, "Pod");
+    owners::claim(set, "Pod", pods::ACTIVE);
     let missing = if set.is_terminating() { 0 } else { set.spec.replicas - pods::how_many(pods::ACTIVE) };
     try {
         if missing > 0 {

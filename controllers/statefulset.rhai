@@ -67,6 +67,8 @@ fn bring_up(set, lagging, by_name, current, latest) {
     for name in if is_ordered(set) { lagging.take(1) } else { lagging } {
         if name in by_name {
             finished += by_name[name].where(pods::FINISHED + pods::LIVE);
+            // It may be waiting for a claim that has been deleted.
+            if by_name[name][0].satisfies(pods::LIVE + #{ "status.phase": "Pending" }) { make_claims(set, name); }
         } else if make_claims(set, name) {
             missing.push(pod_for(set, name, if takes_latest(set, name) { latest } else { current }));
         }

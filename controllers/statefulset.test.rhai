@@ -90,3 +90,11 @@ fn test_claims_go_when_the_policy_says_so() {
     settle();
     assert_eq(count("PersistentVolumeClaim"), 0);
 }
+
+fn test_the_claim_of_a_pod_that_has_not_started_is_made_again() {
+    start(#{}, #{ volumeClaimTemplates: [t::claim("data", #{ storageClassName: "missing" })] });
+    let first = lookup("PersistentVolumeClaim", "data-web-0");
+    delete(first);
+    advance("1m");
+    assert(lookup("PersistentVolumeClaim", "data-web-0").metadata.uid != first.metadata.uid, "it is a new claim");
+}

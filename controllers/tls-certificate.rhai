@@ -39,7 +39,7 @@ fn reconcile(certificate) {
     let name = certificate.metadata.name;
     let issuer = certificate.spec.acme ?? "local";
     // The Secret has no owner. It outlives a slip in a manifest, since authorities give out few certificates for one name.
-    let held = lookup("Secret", name);
+    let held = lookup("Secret", name, #{ fresh: true });
     if held != () && held.metadata.annotations?[ISSUER] == () {
         return report(false, "SecretTaken", `The Secret ${name} is not this Certificate's; remove one of the two`);
     }
@@ -84,7 +84,12 @@ fn issue_locally(names) {
 fn order_patiently(certificate, has_one) {
     let failed = certificate.status?.failed;
     let count = if failed?.generation == certificate.metadata.generation { failed.count } else { 0 };
-    if count > 0 && !has_come(failed.retry) { return; }
+    if count > 0 && !has_come(failed.retry) {
+        let last = certificate.get_path("status.conditions[type=Ready]");
+        let cut_short = `The order was cut short; it is tried again at ${timestamp(failed.retry)}`;
+        report(false, "OrderFailed", if last?.reason == "OrderFailed" { last.message } else { cut_short });
+        return;
+    }
     if !has_one { report(false, "Ordering", "A certificate is being ordered"); }
     // It counts as failed from the start, so that not even a crash can make it try too often.
     let retry = now() + PAUSES[min(count, PAUSES.len() - 1)];

@@ -38,15 +38,15 @@ fn test_a_local_name_gets_the_projects_own_certificate_and_a_new_one_in_time() {
 fn test_an_authority_is_asked_again_only_for_other_names() {
     fake_authority();
     apply(certificate(#{ names: ["a.example"], acme: global::ACME }));
-    advance("2m");
+    advance("12h");
     let orders = read_file("orders");
     delete(lookup("Certificate", "web"));
     advance(5);
     apply(certificate(#{ names: ["a.example"], acme: global::ACME }));
-    advance("2m");
+    advance("12h");
     assert_eq([read_file("orders"), lookup("ConfigMap", "web-challenges")], [orders, ()]);
     apply(certificate(#{ names: ["a.example", "b.example"], acme: global::ACME }));
-    advance("2m");
+    advance("12h");
     assert_eq(issued("web").names, ["a.example", "b.example"]);
 }
 

@@ -21,16 +21,21 @@ fn is_controlled_by(object, owner) {
 }
 
 // Releases the children that the selector no longer matches, and adopts the matching objects that have no controller.
-fn claim(owner, kind) {
-    release_strays(owner, kind);
-    for orphan in orphans(owner, kind) {
+fn claim(owner, kind) { claim(owner, kind, #{}) }
+
+// The same, but only among the objects that pass a filter.
+fn claim(owner, kind, filter) {
+    release_strays(owner, kind, filter);
+    for orphan in orphans(owner, kind).where(filter) {
         adopt(owner, orphan);
     }
 }
 
-fn release_strays(owner, kind) {
+fn release_strays(owner, kind) { release_strays(owner, kind, #{}) }
+
+fn release_strays(owner, kind, filter) {
     if !owner.is_terminating() && count_children(kind) > count_children(kind, #{ labels: owner.spec.selector }) {
-        for stray in children(kind).not_matching_labels(owner.spec.selector) {
+        for stray in children(kind).where(filter).not_matching_labels(owner.spec.selector) {
             disown(stray, [owner.metadata.uid]);
         }
     }

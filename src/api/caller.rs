@@ -101,7 +101,9 @@ impl Caller {
     pub fn authorize(&self, route: &Route, method: &Method) -> Result<(), Refusal> {
         let (plural, subresource) = match route {
             Route::Objects(address) => (address.plural.as_str(), address.subresource.as_deref().unwrap_or("")),
-            _ => ("", ""),
+            Route::Other => ("", ""),
+            // Clients ask what the server is and which kinds it has before anything else.
+            _ => return Ok(()),
         };
         if self.rights.allow(method == Method::GET, plural, subresource) { Ok(()) } else { Err(self.forbidden()) }
     }

@@ -2,6 +2,7 @@
 
 use super::reviews;
 use crate::kinds::{Kind, Registry};
+use crate::linux::system;
 use crate::object::{KindId, Map, Str, Value};
 
 const MINOR: &str = "34";
@@ -25,6 +26,7 @@ fn is_pod(kind: &Kind) -> bool {
 
 #[rustfmt::skip]
 const SUBRESOURCES: &[Offered] = &[
+    Offered { name: "approval", verbs: REVISE, speaks: None, on: |kind| kind.group() == "certificates.k8s.io" },
     Offered { name: "attach", verbs: CONNECT, speaks: Some(("v1", "PodAttachOptions")), on: is_pod },
     Offered { name: "binding", verbs: CREATE, speaks: Some(("v1", "Binding")), on: is_pod },
     Offered { name: "ephemeralcontainers", verbs: REVISE, speaks: None, on: is_pod },
@@ -52,11 +54,6 @@ pub fn split(api_version: &str) -> (&str, &str) {
 }
 
 pub fn version() -> Value {
-    let architecture = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    };
     value!({
         "major": "1",
         "minor": MINOR,
@@ -66,7 +63,7 @@ pub fn version() -> Value {
         "buildDate": "",
         "goVersion": "",
         "compiler": "rustc",
-        "platform": format!("linux/{architecture}"),
+        "platform": format!("linux/{}", system::architecture()),
     })
 }
 

@@ -3,6 +3,7 @@
 
 mod caller;
 mod credentials;
+mod descriptions;
 mod discovery;
 pub mod listener;
 mod open_api;
@@ -63,14 +64,14 @@ struct Target {
 
 impl Api {
     async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> Reply {
-        let route = Route::parse(request.uri().path());
+        let request = Request::new(request);
+        let route = Route::parse(request.path());
         if route == Route::Health {
             return reply::whole(reply::TEXT, "ok");
         }
-        let request = Request::new(request);
         let caller = match self.authenticate(&request) {
             Ok(caller) => caller,
-            Err(refusal) => return status::failure(&refusal),
+            Err(refusal) => return status::failure(&refusal, self.store.kinds()),
         };
         let only_reads = request.method == Method::GET;
         let outcome = self.clone().dispatch(route, &caller, request).await;
@@ -79,7 +80,7 @@ impl Api {
             (Ok(reply), Ok(())) => reply,
             // People must be able to see what is going on while the disk is full.
             (Ok(reply), Err(fault)) if only_reads => reply::with_warnings(reply, [fault.message]),
-            (Err(refusal), _) | (_, Err(refusal)) => status::failure(&refusal),
+            (Err(refusal), _) | (_, Err(refusal)) => status::failure(&refusal, self.store.kinds()),
         }
     }
 
@@ -133,7 +134,9 @@ impl Api {
         let deprecation = kind.deprecation.clone();
         let target = Target { kind, namespace, name };
         let (method, is_one) = (request.method.clone(), target.name.is_some());
-        let reply = match (Subresource::named(&subresource), method) {
+        // An approval is a condition in a signing request's status.
+        let part = if subresource == "approval" { Some(Subresource::Status) } else { Subresource::named(&subresource) };
+        let reply = match (part, method) {
             (Some(Subresource::None), Method::GET) if watch || request.flag("watch") => self.watch(target, &request),
             (Some(part), Method::GET) if is_one => self.get(&target, part, &request),
             (Some(_), Method::GET) => self.list(target, &request),

@@ -1,6 +1,7 @@
 //! OpenAPI v3: the schemas that `kubectl explain` shows, and enough of the paths for clients to leave validation to
 //! the server.
 
+use super::descriptions;
 use super::discovery::split;
 use super::route::root;
 use crate::kinds::{Kind, Registry};
@@ -21,6 +22,7 @@ pub fn document(kinds: &Registry, api_version: &str) -> Option<Value> {
         let identity = value!({ "group": group, "version": version, "kind": &kind.name });
         let name = schema_name(kind);
         let mut schema = kind.schema().open_api();
+        descriptions::add(kind, &mut schema);
         schema.map_mut().set("x-kubernetes-group-version-kind", vec![identity.clone()]);
         schemas.set(&name, schema);
 

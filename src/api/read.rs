@@ -63,21 +63,32 @@ impl Api {
         let (view, query) = (View::asked(&target.kind, request)?, target.query(request)?);
         let limit = request.parsed::<i64>("limit")?.and_then(|limit| usize::try_from(limit).ok());
         let limit = limit.filter(|limit| *limit > 0);
-        let page = match request.parameter("continue") {
-            "" => self.store.page(&query, self.version_to_list(request, limit.is_some())?, None, limit)?,
+        // `sent` counts the objects of the earlier pages, and `total` those of all, as of the first.
+        let (page, sent, total) = match request.parameter("continue") {
+            "" => {
+                let page = self.store.page(&query, self.version_to_list(request, limit.is_some())?, None, limit)?;
+                let total = if page.more { self.store.count(&query) } else { 0 };
+                (page, 0, total)
+            }
             _ if !matches!(request.parameter("resourceVersion"), "" | "0") => {
                 return Err(bad_request("a list can't have both `continue` and a resourceVersion"));
             }
             token => {
-                let (version, namespace, name): (u64, String, String) = (BASE64.decode(token).ok())
-                    .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-                    .ok_or_else(|| bad_request("`continue` is not a token from an earlier page"))?;
-                self.store.page(&query, Some(version), Some((&namespace, &name)), limit)?
+                let (version, namespace, name, sent, total): (u64, String, String, usize, usize) =
+                    (BASE64.decode(token).ok())
+                        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+                        .ok_or_else(|| bad_request("`continue` is not a token from an earlier page"))?;
+                (self.store.page(&query, Some(version), Some((&namespace, &name)), limit)?, sent, total)
             }
         };
         let mut metadata = map! { "resourceVersion": Str::unique(&page.version.to_string()) };
         if let Some(last) = page.objects.last().filter(|_| page.more) {
-            metadata.set("continue", BASE64.encode(json::to_string(&(page.version, last.namespace(), last.name()))));
+            let sent = sent.saturating_add(page.objects.len());
+            let token = json::to_string(&(page.version, last.namespace(), last.name(), sent, total));
+            metadata.set("continue", BASE64.encode(token));
+            if request.parameter("labelSelector").is_empty() && request.parameter("fieldSelector").is_empty() {
+                metadata.set("remainingItemCount", total.saturating_sub(sent).max(1) as i64);
+            }
         }
         Ok(list_reply(view, metadata, page.objects, self.store.now()))
     }

@@ -5,8 +5,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use http::request::Parts;
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::{Body, Incoming};
 use hyper::upgrade::OnUpgrade;
 use tokio::time::timeout;
 
@@ -22,7 +22,8 @@ const BODY_TIME_LIMIT: Duration = Duration::from_secs(60);
 pub struct Request {
     head: Parts,
     parameters: Vec<(String, String)>,
-    incoming: Incoming,
+    /// Until it is read.
+    incoming: Option<Incoming>,
     /// Empty until `receive` has read it.
     body: Vec<u8>,
     /// For a request that may write, who sent it, as a Kubernetes `UserInfo`.
@@ -37,11 +38,22 @@ impl Deref for Request {
     }
 }
 
+/// A request can be refused before its body has come. If that were left unread, the connection would be closed under
+/// the client's next request.
+impl Drop for Request {
+    fn drop(&mut self) {
+        if let Some(incoming) = self.incoming.take().filter(|incoming| !incoming.is_end_stream()) {
+            let mut rest = Limited::new(incoming, SKIP_LIMIT);
+            tokio::spawn(timeout(BODY_TIME_LIMIT, async move { while let Some(Ok(_)) = rest.frame().await {} }));
+        }
+    }
+}
+
 impl Request {
     pub fn new(request: http::Request<Incoming>) -> Self {
         let (head, incoming) = request.into_parts();
         let parameters = form_urlencoded::parse(head.uri.query().unwrap_or("").as_bytes()).into_owned().collect();
-        Self { head, parameters, incoming, body: Vec::new(), user: Value::Null }
+        Self { head, parameters, incoming: Some(incoming), body: Vec::new(), user: Value::Null }
     }
 
     pub fn path(&self) -> &str {
@@ -96,10 +108,11 @@ impl Request {
 
     /// Waits for the whole body.
     pub async fn receive(&mut self) -> Result<(), Refusal> {
+        let Some(mut incoming) = self.incoming.take() else { return Ok(()) };
         let mut seen = 0;
         let read = async {
             while seen <= SKIP_LIMIT
-                && let Some(frame) = self.incoming.frame().await
+                && let Some(frame) = incoming.frame().await
             {
                 let data = frame?.into_data().unwrap_or_default();
                 seen += data.len();

@@ -57,7 +57,10 @@ impl View {
     }
 
     /// A list without its items, and the name of the field that is to hold them.
-    pub fn list(&self, metadata: Map) -> (Map, &'static str) {
+    pub fn list(&self, mut metadata: Map) -> (Map, &'static str) {
+        if self.kind.is_custom && matches!(self.form, Form::Whole) {
+            metadata.set_default("continue", "");
+        }
         let (api_version, kind, field) = match self.form {
             Form::Whole => (self.kind.api_version.as_str(), self.kind.list_name.as_str(), "items"),
             Form::Metadata => (META, "PartialObjectMetadataList", "items"),

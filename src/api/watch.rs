@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use super::read::PIECE;
 use super::reply::{self, Reply};
 use super::request::Request;
-use super::status::{self, invalid_option};
+use super::status::{Status, invalid_option};
 use super::view::{Form, View};
 use super::{Api, Target};
 use crate::kinds::Kind;
@@ -101,7 +101,8 @@ impl Api {
                     Ok(watch) => (Vec::new(), version, watch),
                     // Clients look for this inside the stream.
                     Err(expired) => {
-                        return Ok(reply::json(&map! { "type": "ERROR", "object": status::describe(&expired) }));
+                        let status = json::to_string(&Status::refused(&expired));
+                        return Ok(reply::whole(reply::JSON, format!("{{\"type\":\"ERROR\",\"object\":{status}}}\n")));
                     }
                 }
             }

@@ -5,7 +5,7 @@ use http::StatusCode;
 use super::read::list_reply;
 use super::reply::{self, Reply};
 use super::request::{Request, into_map, parse_json, parse_yaml};
-use super::status::{self, invalid_option};
+use super::status::{Status, invalid_option};
 use super::view::{Form, View};
 use super::{Api, Target, bad_request};
 use crate::object::patch::Patch;
@@ -82,11 +82,7 @@ impl Api {
                 | KindId::STORAGE_CLASS
         ) || kind.name == "PodTemplate";
         let reply = if written.outcome == Outcome::Removed && !returns_object {
-            let mut status = status::success();
-            let details =
-                map! { "name": object.name(), "group": kind.group(), "kind": &kind.plural, "uid": object.uid() };
-            status.set("details", details);
-            reply::json(&status)
+            reply::json(&Status::removed(kind, object))
         } else {
             reply::json(object)
         };
@@ -138,9 +134,7 @@ impl Api {
 }
 
 fn created() -> Reply {
-    let mut status = status::success();
-    status.set("code", 201);
-    reply::with_code(StatusCode::CREATED, reply::json(&status))
+    reply::with_code(StatusCode::CREATED, reply::json(&Status::created()))
 }
 
 fn will_return(object: &Object) -> Option<String> {

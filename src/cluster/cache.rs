@@ -21,6 +21,7 @@ pub struct Cache {
     order: Mutex<Order>,
     /// For each scope, how its last list went.
     lists: watch::Sender<HashMap<Str, Option<Result<(), Refusal>>>>,
+    restarts: watch::Sender<()>,
 }
 
 #[derive(Default)]
@@ -65,7 +66,15 @@ impl Cache {
     pub fn new(kind: KindId, scopes: &[Str]) -> Self {
         let seen = scopes.iter().map(|scope| (scope.clone(), 0)).collect();
         let lists = watch::Sender::new(scopes.iter().map(|scope| (scope.clone(), None)).collect());
-        Self { kind, order: Mutex::new(Order { seen, ..Order::default() }), lists }
+        Self { kind, order: Mutex::new(Order { seen, ..Order::default() }), lists, restarts: watch::Sender::new(()) }
+    }
+
+    pub fn restart_watches(&self) {
+        self.restarts.send_replace(());
+    }
+
+    pub fn restarts(&self) -> watch::Receiver<()> {
+        self.restarts.subscribe()
     }
 
     /// Whether reads tell the truth; `None` until that is known.
@@ -94,7 +103,13 @@ impl Cache {
     }
 
     fn put(order: &Order, store: &Store, key: &ObjectKey, object: &Object, author: &Author) {
-        let is_newer = store.get(key).is_none_or(|held| held.version() < object.version());
+        let is_newer = match store.get(key) {
+            // The kind is being switched to another version, and news of the old one may still come.
+            Some(held) if held["apiVersion"] != object["apiVersion"] => {
+                store.kinds().by_id(key.kind).is_some_and(|kind| object["apiVersion"] == kind.api_version.as_str())
+            }
+            held => held.is_none_or(|held| held.version() < object.version()),
+        };
         if is_newer && !order.buried.contains_key(object.uid()) {
             store.mirror(key, Some(object.clone()), author);
         }

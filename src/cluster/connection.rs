@@ -1,6 +1,8 @@
 //! Requests to the API server: credentials, time limits, retries, and its errors as the store's.
 
 use std::error::Error;
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -17,6 +19,8 @@ use crate::store::{Reason, Refusal};
 /// A little longer than the server itself gives a write.
 const REPLY_LIMIT: Duration = Duration::from_secs(35);
 const READ_PATIENCE: Duration = Duration::from_secs(10);
+/// Credentials that are refused are asked for anew, but no sooner than this after the last time.
+const SHORTEST_LOGIN: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 #[error("can't use a cluster: {0}\nSet KUBECONFIG to its kubeconfig, or run inside one of its Pods")]
@@ -24,7 +28,9 @@ pub struct ConnectError(String);
 
 #[derive(Clone)]
 pub struct Connection {
-    client: kube::Client,
+    /// With the time at which it got its credentials.
+    client: Arc<tokio::sync::Mutex<(kube::Client, Instant)>>,
+    namespace: String,
     runtime: Handle,
     pub server: String,
     /// The authority that signed the server's certificate, as PEM.
@@ -92,23 +98,62 @@ fn pem(certificates: &[Vec<u8>]) -> String {
     certificates.iter().map(one).collect()
 }
 
+async fn configuration() -> Result<kube::Config, ConnectError> {
+    let mut config = kube::Config::infer().await.map_err(|error| ConnectError(explain(&error)))?;
+    // Only the sender of a write knows whether it can be repeated.
+    config.default_retry = false;
+    config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("setpoint/", env!("CARGO_PKG_VERSION")))));
+    // As for kubectl, the variables don't apply to a server on this machine. A kubeconfig's `proxy-url` does.
+    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+        let of_variables = ["HTTPS_PROXY", "https_proxy"].map(|name| std::env::var(name).ok()?.parse().ok());
+        config.proxy_url.take_if(|proxy| of_variables.contains(&Some(proxy.clone())));
+    }
+    Ok(config)
+}
+
+/// This runs the kubeconfig's credential plugin, if it has one.
+async fn log_in(config: kube::Config) -> Result<kube::Client, ConnectError> {
+    let client = tokio::task::spawn_blocking(|| kube::Client::try_from(config)).await;
+    client.map_err(|error| ConnectError(explain(&error)))?.map_err(|error| ConnectError(explain(&error)))
+}
+
 impl Connection {
     /// From `$KUBECONFIG`, `~/.kube/config` or the Pod's own account.
     pub async fn infer() -> Result<Self, ConnectError> {
-        let mut config = kube::Config::infer().await.map_err(|error| ConnectError(explain(&error)))?;
-        // Only the sender of a write knows whether it can be repeated.
-        config.default_retry = false;
-        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("setpoint/", env!("CARGO_PKG_VERSION")))));
+        let config = configuration().await?;
         let from_file = || std::fs::read_to_string(config.root_cert_file.as_ref()?).ok();
         let authority = config.root_cert.as_deref().map(pem).or_else(from_file);
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = kube::Client::try_from(config).map_err(|error| ConnectError(explain(&error)))?;
-        Ok(Self { client, runtime: Handle::current(), server, authority })
+        let namespace = config.default_namespace.clone();
+        let client = Arc::new((log_in(config).await?, Instant::now()).into());
+        Ok(Self { client, namespace, runtime: Handle::current(), server, authority })
     }
 
     /// The kubeconfig's namespace, or the Pod's.
     pub fn namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.namespace
+    }
+
+    /// Reads the kubeconfig anew, unless that has been done since `refused`. Says whether there are newer credentials.
+    async fn renew_credentials(&self, refused: Instant) -> bool {
+        let mut held = self.client.lock().await;
+        if held.1 == refused && refused.elapsed() >= SHORTEST_LOGIN {
+            held.1 = Instant::now();
+            let renewed = async {
+                let config = configuration().await?;
+                // Somebody may have switched the kubeconfig to another cluster.
+                if config.cluster_url.to_string().trim_end_matches('/') != self.server {
+                    return Err(ConnectError(format!("the kubeconfig no longer names {}", self.server)));
+                }
+                log_in(config).await
+            };
+            match renewed.await {
+                Ok(client) => held.0 = client,
+                Err(ConnectError(why)) => tracing::warn!("can't renew the credentials: {why}"),
+            }
+        }
+        held.1 != refused
     }
 
     pub(super) fn runtime(&self) -> &Handle {
@@ -125,11 +170,10 @@ impl Connection {
 
     /// Returns once a successful reply has begun.
     pub(super) async fn begin(&self, request: &Request) -> Result<Response<Body>, Failure> {
-        let builder = http::Request::builder().method(&request.method).uri(&request.target);
-        let built = builder.header(ACCEPT, request.accept).header(CONTENT_TYPE, request.content_type);
-        let built = built.body(Body::from(request.body.clone()));
-        let built = built.map_err(|error| Refusal::new(Reason::BadRequest, error.to_string()))?;
-        let response = self.in_time(self.client.send(built)).await?;
+        let (mut response, logged_in) = self.send(request).await?;
+        if response.status() == http::StatusCode::UNAUTHORIZED && self.renew_credentials(logged_in).await {
+            response = self.send(request).await?.0;
+        }
         if response.status().is_success() {
             return Ok(response);
         }
@@ -139,6 +183,15 @@ impl Connection {
         let status =
             json::parse(&body).unwrap_or_else(|_| value!({ "message": String::from_utf8_lossy(&body).trim() }));
         Err(Failure { refusal: refusal(code, &status), retry_after: seconds.map(Duration::from_secs) })
+    }
+
+    async fn send(&self, request: &Request) -> Result<(Response<Body>, Instant), Refusal> {
+        let builder = http::Request::builder().method(&request.method).uri(&request.target);
+        let built = builder.header(ACCEPT, request.accept).header(CONTENT_TYPE, request.content_type);
+        let built = built.body(Body::from(request.body.clone()));
+        let built = built.map_err(|error| Refusal::new(Reason::BadRequest, error.to_string()))?;
+        let (client, logged_in) = self.client.lock().await.clone();
+        Ok((self.in_time(client.send(built)).await?, logged_in))
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {

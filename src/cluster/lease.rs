@@ -31,6 +31,11 @@ impl Term {
         Self(watch::channel(Some(Instant::now() + CENTURY)).1)
     }
 
+    /// Whether it goes on, but its Lease has not been renewed in time for it to write.
+    pub fn is_stalled(&self) -> bool {
+        self.0.borrow().is_some_and(|until| Instant::now() >= until)
+    }
+
     /// Waits while it is not known who leads.
     pub(super) async fn allows_writes(&self) -> bool {
         let mut until = self.0.clone();
@@ -83,6 +88,12 @@ impl Election {
                 Ok(Some(leader)) => {
                     self.end_term();
                     return tracing::warn!("{leader} has taken {}", self.title());
+                }
+                Err(refusal) if Term(self.until.subscribe()).is_stalled() => {
+                    let complaint = format!("no controller can write until {} is renewed: {refusal}", self.title());
+                    if std::mem::replace(&mut self.last_remark, complaint) != self.last_remark {
+                        tracing::error!("{}", self.last_remark);
+                    }
                 }
                 Err(refusal) => self.remark(format!("can't renew {}: {refusal}", self.title())),
             }

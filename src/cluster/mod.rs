@@ -8,6 +8,7 @@ mod events;
 mod lease;
 mod metrics;
 mod request;
+mod versions;
 mod watch;
 mod write;
 
@@ -22,6 +23,7 @@ pub use lease::{Election, Term};
 
 use self::cache::Cache;
 use self::request::Request;
+use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, ObjectKey, Str};
 use crate::store::{Author, Outcome, Query, Reason, Refusal, Store, Write, Writer, Written, unchanged_by};
 
@@ -37,6 +39,8 @@ pub struct Cluster {
     events: events::Recorder,
     tasks: Mutex<JoinSet<()>>,
     follows_all: Once,
+    /// Held while a kind's objects are being replaced by those of another version.
+    switching: tokio::sync::Mutex<()>,
     this: Weak<Self>,
 }
 
@@ -54,6 +58,7 @@ impl Cluster {
             events,
             tasks: Mutex::default(),
             follows_all: Once::new(),
+            switching: Default::default(),
             this: this.clone(),
         });
         let store = Store::over(cluster.clone());
@@ -179,6 +184,10 @@ impl Writer for Cluster {
             None => self.connection.block_on(self.start_watching(store, kind))?,
         };
         cache.readiness().unwrap_or_else(|| self.connection.block_on(cache.settled()))
+    }
+
+    fn use_version(&self, store: &Store, kind: &Kind) -> Result<(), Refusal> {
+        if kind.is_custom { self.connection.block_on(self.switch_to(store, kind)) } else { Ok(()) }
     }
 
     fn follow_all(&self, store: &Store) {

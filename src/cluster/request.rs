@@ -8,7 +8,7 @@ use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::kinds::Kind;
-use crate::object::{KindId, json};
+use crate::object::{KindId, Map, json};
 use crate::store::{Refusal, Store};
 
 pub const JSON: &str = "application/json";
@@ -33,6 +33,26 @@ impl Request {
 
     pub fn with_body(method: Method, target: String, content_type: &'static str, body: &impl serde::Serialize) -> Self {
         Self { method, content_type, body: json::to_string(body).into(), ..Self::get(target) }
+    }
+
+    /// The server reads an apply as YAML, which refuses some characters that JSON leaves bare, and takes others for the
+    /// end of a line.
+    pub fn apply(target: String, body: &Map) -> Self {
+        let mut text = String::new();
+        for character in json::to_string(body).chars() {
+            match character {
+                '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                    _ = write!(text, "\\u{:04x}", u32::from(character))
+                }
+                _ => text.push(character),
+            }
+        }
+        Self {
+            method: Method::PATCH,
+            content_type: "application/apply-patch+yaml",
+            body: text.into(),
+            ..Self::get(target)
+        }
     }
 
     pub fn query(mut self, name: &str, value: &str) -> Self {

@@ -44,15 +44,21 @@ fn into_map(value: Value) -> Option<Map> {
 }
 
 pub async fn follow(connection: Connection, store: Store, cache: Arc<Cache>, scope: Str) {
-    let (started, mut backoff) = (Instant::now(), Backoff::default());
+    let (started, mut backoff, mut restarts) = (Instant::now(), Backoff::default(), cache.restarts());
     while let Ok(kind) = request::served_version(&store, cache.kind) {
         let refusal = match list(&connection, &kind, &scope).await {
             Ok((objects, version)) => {
                 cache.replace(&store, &scope, objects, version);
                 cache.report(&scope, Ok(()));
-                Watch { connection: &connection, store: &store, cache: &cache, kind: &kind, scope: &scope, version }
-                    .run()
-                    .await
+                let watch = Watch {
+                    connection: &connection,
+                    store: &store,
+                    cache: &cache,
+                    kind: &kind,
+                    scope: &scope,
+                    version,
+                };
+                tokio::select! { refusal = watch.run() => refusal, _ = restarts.changed() => continue }
             }
             Err(refusal) => refusal,
         };
@@ -94,6 +100,9 @@ impl Watch<'_> {
     async fn run(mut self) -> Refusal {
         let mut backoff = Backoff::default();
         loop {
+            if self.store.kinds().by_id(self.kind.id).is_some_and(|now| now.api_version != *self.kind.stored_as()) {
+                return Refusal::new(Reason::Expired, "the kind is now kept in another version");
+            }
             let before = self.version;
             let retry_after = match self.stream().await {
                 Ok(()) => None,

@@ -205,10 +205,7 @@ fn request_for(write: &Write) -> Request {
         Op::Patch(Patch::Strategic(changes)) => {
             Request::with_body(Method::PATCH, own(), "application/strategic-merge-patch+json", changes)
         }
-        Op::Apply { config, force } => {
-            Request::with_body(Method::PATCH, own(), "application/apply-patch+yaml", &whole(config))
-                .query("force", &force.to_string())
-        }
+        Op::Apply { config, force } => Request::apply(own(), &whole(config)).query("force", &force.to_string()),
         Op::Delete(options) => {
             return Request::with_body(Method::DELETE, own(), JSON, &deletion(options, write.dry_run));
         }

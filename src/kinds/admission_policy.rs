@@ -94,9 +94,12 @@ fn validate_expression(source: &Cursor, declared: &[&str]) {
 }
 
 fn warn_of_missing(source: &Cursor) {
-    if let Some(name) = cel::missing_in(source.str()) {
+    if cel::names_authorizer(source.str()) {
         let consequence = "so wherever it is reached, the policy's `failurePolicy` decides";
-        source.report(Problem::NotSupported, format_args!("uses {name}, which Setpoint's CEL lacks, {consequence}"));
+        source.report(
+            Problem::NotSupported,
+            format_args!("uses `authorizer`, which Setpoint's CEL lacks, {consequence}"),
+        );
     }
 }
 

@@ -100,6 +100,15 @@ impl Kind {
         object
     }
 
+    /// The API version in which its objects are kept.
+    pub fn stored_as(&self) -> &Str {
+        &self.stored_as
+    }
+
+    pub fn has_conversion_webhook(&self) -> bool {
+        self.custom.as_ref().is_some_and(|custom| custom.has_conversion_webhook)
+    }
+
     /// From the stored version to this one. The same object (`ptr_eq`) when they are the same.
     pub fn present(&self, mut stored: Object) -> Object {
         if let Some(conversion) = self.conversion {
@@ -214,7 +223,7 @@ impl Kind {
 
     /// The kind that a CustomResourceDefinition gives, in the version that is stored.
     pub fn defined_by(definition: &Object) -> Option<Arc<Self>> {
-        super::custom::define(definition).map(|versions| versions.stored)
+        super::custom::define(definition, None).map(|versions| versions.stored)
     }
 
     /// Valid fields that nothing here honours, and the like.

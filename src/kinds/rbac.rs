@@ -6,7 +6,7 @@ use super::policy::CREATED_AT;
 use super::rules::{DEFAULT_RULES, Rules};
 use super::schema::Defaulter;
 use super::{metadata, names};
-use crate::object::{Map, Object};
+use crate::object::{Map, Object, Value};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
@@ -36,7 +36,17 @@ pub static SIGNING_REQUEST: Rules = Rules {
         spec.field("request").required();
         spec.field("usages").required().unique(&[]);
     },
-    columns: &[AGE, ("SignerName", Cell::Text("spec.signerName", ""))],
+    validate_status: |request| {
+        let conditions = request.at("status.conditions");
+        let has = |conditions: &Value, verdict: &str| !conditions.item_with("type", verdict).is_null();
+        conditions
+            .ensure(!(has(&conditions, "Approved") && has(&conditions, "Denied")), "can't be both Approved and Denied");
+        for verdict in ["Approved", "Denied", "Failed"] {
+            conditions
+                .ensure(has(&conditions, verdict) || !has(conditions.old, verdict), &format!("must keep {verdict}"));
+        }
+    },
+    columns: &[AGE, ("SignerName", Cell::Text("spec.signerName", "")), ("Condition", Cell::Computed(verdict))],
     selectable: &["spec.signerName"],
     ..DEFAULT_RULES
 };
@@ -49,6 +59,10 @@ pub const DEFAULTS: &[(&str, Defaulter)] = &[
         }
     }),
 ];
+
+fn verdict(request: &Object) -> String {
+    ["Denied", "Approved"].into_iter().find(|verdict| request.condition_is_true(verdict)).unwrap_or("Pending").into()
+}
 
 fn default_group(reference: &mut Map) {
     if reference["apiGroup"].is_empty() {

@@ -39,6 +39,8 @@ pub struct CustomVersions {
 pub struct Registry {
     /// The kinds of CustomResourceDefinitions.
     defined: RwLock<BTreeMap<KindId, CustomVersions>>,
+    /// The versions that `pin` has put in the place of the stored ones.
+    pinned: RwLock<BTreeMap<KindId, String>>,
     /// The computed kinds that something serves. The others are hidden.
     computed: RwLock<Vec<KindId>>,
 }
@@ -75,7 +77,8 @@ impl Registry {
     pub fn of_reference(&self, reference: &Map) -> Option<Arc<Kind>> {
         let (api_version, name) = (reference["apiVersion"].str(), reference["kind"].str());
         let in_any_version = || self.named(&format!("{name}.{}", api_version.split_once('/')?.0));
-        self.find(api_version, name).or_else(|| in_any_version().filter(|kind| kind.is_custom))
+        let exact = self.find(api_version, name).filter(|kind| !kind.has_conversion_webhook());
+        exact.or_else(|| in_any_version().filter(|kind| kind.is_custom))
     }
 
     /// The kind that a URL names.
@@ -143,7 +146,8 @@ impl Registry {
         if old.zip(new).is_some_and(|(old, new)| old["spec"] == new["spec"]) {
             return;
         }
-        let replacement = new.and_then(custom::define);
+        let pinned = self.pinned.read();
+        let replacement = new.and_then(|new| custom::define(new, pinned.get(&custom::id_of(new)).map(String::as_str)));
         let mut defined = self.defined.write();
         if let Some(old) = old {
             defined.remove(&custom::id_of(old));
@@ -151,10 +155,21 @@ impl Registry {
         defined.extend(replacement.map(|versions| (versions.stored.id, versions)));
     }
 
+    /// Makes `version`, such as `v2`, the stored one of a defined kind from now on. Fails with the one that is, if another
+    /// has been pinned.
+    pub fn pin(&self, definition: &Object, version: &str) -> Result<(), String> {
+        let pinned = self.pinned.write().entry(custom::id_of(definition)).or_insert_with(|| version.into()).clone();
+        if pinned != version {
+            return Err(pinned);
+        }
+        self.redefine(None, Some(definition));
+        Ok(())
+    }
+
     /// The same kinds as now, with the computed ones that a daemon serves.
     pub fn with_metrics(&self) -> Self {
         let computed = vec![KindId::POD_METRICS, KindId::NODE_METRICS].into();
-        Self { defined: self.defined.read().clone().into(), computed }
+        Self { defined: self.defined.read().clone().into(), computed, ..Self::default() }
     }
 
     /// Makes a computed kind (PodMetrics, NodeMetrics) known; until then no lookup or discovery shows it.

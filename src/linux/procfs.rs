@@ -114,6 +114,11 @@ pub fn namespaces(pid: Pid) -> PathBuf {
     format!("/proc/{}/ns", pid.as_raw_nonzero()).into()
 }
 
+/// Whether anything leads out of the process's network.
+pub fn has_routes(process: Pid) -> std::io::Result<bool> {
+    Ok(std::fs::read_to_string(format!("/proc/{}/net/route", process.as_raw_pid()))?.lines().count() > 1)
+}
+
 fn ticks(count: u64) -> Duration {
     Duration::from_secs_f64(count as f64 / rustix::param::clock_ticks_per_second() as f64)
 }

@@ -61,3 +61,13 @@ pub fn account(uid: u32) -> Option<(String, u32, String)> {
         _ => None,
     })
 }
+
+/// As Go and Kubernetes name it.
+pub fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "x86" => "386",
+        other => other,
+    }
+}

@@ -45,15 +45,6 @@ pub fn register(node: &Node) -> Result<(), Refusal> {
     node.store.update(&key, Subresource::None, WRITER, |object| identify(node, object)).map(drop)
 }
 
-fn architecture() -> &'static str {
-    match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "x86" => "386",
-        other => other,
-    }
-}
-
 fn identify(node: &Node, object: &mut Object) {
     // Admission taints every new Node, and this one is ready from its first moment.
     let taints = object["spec"]["taints"].items().iter().filter(|taint| taint["key"] != "node.kubernetes.io/not-ready");
@@ -62,7 +53,7 @@ fn identify(node: &Node, object: &mut Object) {
     let labels = object.metadata_mut().child("labels");
     labels.set("kubernetes.io/hostname", &node.name);
     labels.set("kubernetes.io/os", "linux");
-    labels.set("kubernetes.io/arch", architecture());
+    labels.set("kubernetes.io/arch", system::architecture());
     let annotations = object.metadata_mut().child("annotations");
     // The agent is part of the daemon, so nobody would be left to miss a heartbeat.
     annotations.set(HEARTBEAT, "none");
@@ -105,7 +96,7 @@ fn describe(node: &Node, object: &mut Object) {
 
 fn node_info() -> Map {
     map! {
-        "architecture": architecture(),
+        "architecture": system::architecture(),
         "bootID": system::boot_id(),
         "containerRuntimeVersion": concat!("setpoint://", env!("CARGO_PKG_VERSION")),
         "kernelVersion": system::kernel_version(),

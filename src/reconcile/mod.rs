@@ -135,7 +135,10 @@ impl Reconciler {
         let store = &self.0.store;
         let all = || store.kinds().stored().iter().filter(|kind| !kind.is_computed).map(|kind| kind.id).collect();
         match script.controls.kind {
-            Some(kind) => store.follow(kind)?,
+            Some(kind) => {
+                script.version_of(store.kinds(), kind).map_or(Ok(()), |version| store.use_version(&version))?;
+                store.follow(kind)?
+            }
             None => store.follow_all(),
         }
         let kinds: Vec<_> = script.controls.kind.map_or_else(all, |kind| vec![kind]);

@@ -18,11 +18,13 @@ import yaml
 
 T = TypeVar("T")
 Finished = subprocess.CompletedProcess[str]
+# How many times as long as usual to wait, on a slow machine.
+PATIENCE = int(os.environ.get("PATIENCE", "1"))
 
 
 def eventually(check: Callable[[], T], seconds: float = 60) -> T:
     """The first truthy result of `check`. A failed assertion or a missing key counts as "not yet"."""
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * PATIENCE
     while True:
         last: object
         try:

@@ -24,7 +24,11 @@ class Handler(BaseHTTPRequestHandler):
         while time.process_time() < until:
             pass
         body = f"{os.environ['HOSTNAME']} {os.environ.get('VERSION', '')}".strip().encode()
-        self.send_response(503 if verb == "unless" and os.path.exists(argument) else 200)
+        if verb == "to":
+            self.send_response(302)
+            self.send_header("Location", argument if "://" in argument else f"/{argument}")
+        else:
+            self.send_response(503 if verb == "unless" and os.path.exists(argument) else 200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -254,6 +254,58 @@ def test_limits_and_security_contexts_are_honoured_or_keep_the_pod_from_starting
     eventually(lambda: not list((machine.state / "pods").iterdir()))
 
 
+def test_a_container_gets_what_a_kubelet_gives_it_and_podman_would_not(podman: Podman) -> None:
+    machine, once = podman.machine, {"restartPolicy": "Never"}
+    podman.make_busybox()
+    podman("tag", BUSYBOX, "elsewhere.test/team/tool:1")
+    slow_probe = {"exec": {"command": ["sleep", "500"]}, "periodSeconds": 2, "timeoutSeconds": 2}
+    limit = "cat /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max 2>/dev/null; true"
+    scripts = {
+        "shm": boxed("touch /dev/shm/x && echo written", securityContext={"readOnlyRootFilesystem": True}),
+        "new-folder": boxed("pwd", workingDir="/not/in-the-image", securityContext={"readOnlyRootFilesystem": True}),
+        "old-folder": boxed("stat -c %a .; ls -A", workingDir="/tmp"),
+        "short-name": boxed("echo found", image="busybox:1"),
+    }
+    machine.declare(
+        *(pod(name, container, **once) for name, container in scripts.items()),
+        pod("processes", boxed(limit), **once),
+        pod("namesake", boxed("true", image="tool:1", imagePullPolicy="Never")),
+        pod("probed", boxed(IDLE, readinessProbe=slow_probe)),
+    )
+    machine.start()
+    said = [machine.finished(name) and machine.setpoint("logs", name).strip() for name in scripts]
+    assert said == ["written", "/not/in-the-image", "1777", "found"], machine.log()
+    assert machine.finished("processes")["phase"] == "Succeeded" and "2048" not in machine.setpoint("logs", "processes")
+    machine.waiting("namesake", "ErrImageNeverPull")
+
+    def timeouts() -> int:
+        events = machine.get("events")["items"]
+        return sum(it.get("count", 1) for it in events if it["reason"] == "Unhealthy")
+
+    eventually(lambda: timeouts() >= 4)
+    assert machine.shell("probed", "ps | grep -c '[s]leep 500' || true") in ("0", "1")
+
+
+@as_root_only
+def test_the_way_out_outlives_the_daemon_and_ends_with_the_pod(podman: Podman) -> None:
+    machine, port = podman.machine, free_port()
+    podman.make_busybox()
+    machine.declare(pod("process", server(port)), service("process", 80, port), pod("box", boxed(IDLE)))
+    machine.start()
+    machine.ready("box")
+
+    def uplinks() -> list[int]:
+        return [pid for pid, command in machine.processes().items() if command.startswith("slirp4netns")]
+
+    (before,) = uplinks()
+    machine.stop(signal.SIGKILL)
+    machine.start()
+    eventually(lambda: machine.shell("box", "wget -qO- http://process/") == "process")
+    assert (uplinks(), machine.shell("box", "grep nameserver /etc/resolv.conf")) == ([before], "nameserver 10.0.2.3")
+    machine.stop()
+    eventually(lambda: not uplinks())
+
+
 def test_the_chart_of_helm_create_installs_and_serves_its_page(podman: Podman) -> None:
     machine = podman.machine
     podman.make_nginx()

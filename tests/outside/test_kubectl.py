@@ -97,6 +97,7 @@ def test_discovery_explain_and_access_reviews(kubectl):
     assert "Server Version: v1.34" in kubectl("version")
     assert "deployments" in kubectl("api-resources --verbs=list")
     assert "terminationGracePeriodSeconds" in kubectl("explain deployment.spec.template.spec")
+    assert "image" in kubectl("explain job.spec.template.spec.containers.args").split("DESCRIPTION:")[1]
     assert kubectl("auth can-i delete pods") == "yes\n"
     assert "setpoint" in kubectl("auth whoami")
     kubectl("create serviceaccount robot")

@@ -26,6 +26,33 @@ def test_containers_start_in_order_and_sidecars_stop_last(machine: Machine) -> N
     assert machine.lines("order") == ["init", "one", "two", "main", "stop two", "stop one"]
 
 
+def test_probes_and_hooks_go_by_the_kubelets_rules(machine: Machine) -> None:
+    port = free_port()
+
+    def probed(path: str) -> dict:
+        return server(port, readinessProbe={"httpGet": {"path": path, "port": port}, "periodSeconds": 1})
+
+    sidecar = server(port, name="server", restartPolicy="Always", startupProbe={"tcpSocket": {"port": port}})
+    refused_hook = {"postStart": {"httpGet": {"path": "/unless/down", "port": port}}}
+    slow_hook = {"postStart": {"exec": {"command": ["sh", "-c", "sleep 2; test $$ -gt 1 && echo hook >>order"]}}}
+    dollars = {"exec": {"command": ["sh", "-c", 'test "$$(echo a)" = a']}}
+    machine.write("down", "")
+    machine.declare(
+        pod("redirected", probed("/to/unless/down")),
+        pod("elsewhere", probed("/to/http://elsewhere.test/")),
+        pod("hooked", sh(FOREVER, lifecycle=refused_hook), initContainers=[sidecar]),
+        pod("ordered", sh(FOREVER, lifecycle=slow_hook), sh(f"echo second >>order; {FOREVER}", "second")),
+        pod("dollars", sh(FOREVER, readinessProbe=dollars)),
+    )
+    machine.start()
+    for name in ("elsewhere", "hooked", "ordered", "dollars"):
+        assert machine.ready(name)[0]["status"]["containerStatuses"][0]["restartCount"] == 0
+    assert machine.lines("order") == ["hook", "second"]
+    eventually(lambda: "statuscode: 503" in machine.event("Unhealthy", "redirected"))
+    (machine.root / "down").unlink()
+    machine.ready("redirected")
+
+
 def test_failures_are_named_in_the_status(machine: Machine) -> None:
     later = {"name": "A", "valueFrom": {"configMapKeyRef": {"name": "later", "key": "a"}}}
     machine.declare(

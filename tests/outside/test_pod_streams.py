@@ -8,9 +8,11 @@ import sys
 import termios
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import kubernetes
 import pytest
+import websocket
 from conftest import eventually, program
 
 SERVE = f"echo one; echo two; exec {sys.executable} -m http.server --bind $POD_IP $PORT 2>/dev/null >&2"
@@ -92,3 +94,13 @@ def test_the_python_client_execs_and_forwards(served):
     connection = kubernetes.stream.portforward(forward, "web", "default", ports="18080").socket(18080)
     connection.sendall(b"GET /page HTTP/1.0\r\n\r\n")
     assert b"".join(iter(lambda: connection.recv(4096), b"")).endswith(b"\r\n\r\ncontent")
+
+
+def test_a_websocket_that_names_no_protocol_forwards_too(served):
+    config = kubernetes.client.Configuration()
+    kubernetes.config.load_kube_config(str(served.kubeconfig), client_configuration=config)
+    url = config.host.replace("https", "wss") + "/api/v1/namespaces/default/pods/web/portforward?ports=18080"
+    token = f"Authorization: {next(iter(config.api_key.values()))}"
+    with closing(websocket.create_connection(url, header=[token], sslopt={"ca_certs": config.ssl_ca_cert})) as tunnel:
+        tunnel.send_binary(b"\0GET / HTTP/1.0\r\n\r\n")
+        assert [tunnel.recv() for _ in range(3)][2].startswith(b"\0HTTP/1.0 200")

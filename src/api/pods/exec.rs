@@ -13,7 +13,7 @@ use super::upgrade::{self, Socket, Upgrade};
 use super::{channel, container};
 use crate::api::reply::Reply;
 use crate::api::request::Request;
-use crate::api::status::{self, of_access};
+use crate::api::status::{Status, of_access};
 use crate::api::{Api, Target, bad_request};
 use crate::handlers::{ExecRequest, ExecSession, LogRequest, TerminalSize};
 use crate::object::json;
@@ -140,20 +140,14 @@ fn messages(number: u8, source: Pin<Box<dyn AsyncRead + Send>>) -> impl Stream<I
 }
 
 fn failure(refusal: &Refusal) -> Message {
-    channel::message(channel::OUTCOME, json::to_string(&status::describe(refusal)).as_bytes())
+    channel::message(channel::OUTCOME, json::to_string(&Status::refused(refusal)).as_bytes())
 }
 
 fn outcome(exit: io::Result<i32>) -> Message {
-    let mut status = status::success();
-    match exit {
-        Ok(0) => {}
-        Ok(code) => {
-            status.set("status", "Failure");
-            status.set("reason", "NonZeroExitCode");
-            status.set("message", format!("the command ended with exit code {code}"));
-            status.set("details", map! { "causes": [{ "reason": "ExitCode", "message": code.to_string() }] });
-        }
+    let status = match exit {
+        Ok(0) => Status::success(),
+        Ok(code) => Status::exited(code),
         Err(error) => return failure(&Refusal::new(Reason::InternalError, error.to_string())),
-    }
+    };
     channel::message(channel::OUTCOME, json::to_string(&status).as_bytes())
 }

@@ -52,7 +52,7 @@ impl Api {
                 over_spdy(relays, outbox, pieces(reader), sink).await;
             }));
         }
-        let upgrade = Upgrade::websocket(&mut request, &[TUNNEL, channel::V4, channel::V5])?;
+        let upgrade = Upgrade::websocket(&mut request, &[TUNNEL, channel::V4, channel::V5, ""])?;
         if upgrade.protocol == TUNNEL {
             return Ok(upgrade.then(async |connection| {
                 let (sink, source) = upgrade::socket(connection).await.split();

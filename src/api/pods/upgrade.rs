@@ -28,17 +28,20 @@ pub struct Upgrade {
 }
 
 impl Upgrade {
-    /// To a WebSocket, with the first of `spoken` that the client offers.
+    /// To a WebSocket, with the first of `spoken` that the client offers. `""` is for a client that offers none.
     pub fn websocket(request: &mut Request, spoken: &[&'static str]) -> Result<Self, Refusal> {
-        let is_offered =
-            |protocol: &&str| request.header_items("sec-websocket-protocol").any(|offer| offer == *protocol);
+        let offers: Vec<&str> = request.header_items("sec-websocket-protocol").collect();
+        let is_offered = |protocol: &&str| offers.contains(protocol) || (offers.is_empty() && protocol.is_empty());
         let protocol = spoken.iter().copied().find(is_offered).filter(|_| asks_for(request, "websocket"));
-        let protocol =
-            protocol.ok_or_else(|| bad_request(format!("this needs a WebSocket with {}", spoken.join(" or "))))?;
+        let names = spoken.join(" or ");
+        let protocol = protocol
+            .ok_or_else(|| bad_request(format!("this needs a WebSocket with {}", names.trim_end_matches(" or "))))?;
         let accept = HeaderValue::try_from(derive_accept_key(request.header("sec-websocket-key").as_bytes()));
         let mut upgrade = Self::to(request, "websocket", protocol)?;
         upgrade.reply.headers_mut().extend(accept.map(|key| (SEC_WEBSOCKET_ACCEPT, key)));
-        upgrade.reply.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(protocol));
+        if !protocol.is_empty() {
+            upgrade.reply.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(protocol));
+        }
         Ok(upgrade)
     }
 

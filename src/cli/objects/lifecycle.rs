@@ -217,7 +217,10 @@ fn run_now(client: &Client, cron: &Object) -> Result<String, Failure> {
     let owner = map! { "apiVersion": "batch/v1", "controller": true, "kind": "CronJob", "name": cron.name(), "uid": cron.uid() };
     job.metadata_mut().set("generateName", format!("{}-now-", cron.name()));
     job.metadata_mut().set("ownerReferences", vec![owner]);
-    job.metadata_mut().child("annotations").set("cronjob.kubernetes.io/instantiate", "manual");
+    let annotations = job.metadata_mut().child("annotations");
+    annotations.set("cronjob.kubernetes.io/instantiate", "manual");
+    // With this it counts as a run, to which the concurrency policy applies.
+    annotations.set("batch.kubernetes.io/cronjob-scheduled-timestamp", time::format(Timestamp::now()));
     let made = client.post(&Resource::known("batch/v1", "Job").path(Some(cron.namespace()), None), &[], &job.into())?;
     Ok(format!("runs now, as job/{}", made["metadata"]["name"].str()))
 }

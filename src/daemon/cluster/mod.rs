@@ -80,6 +80,7 @@ async fn take_part(
             Ok(term) => term,
             Err(refusal) => break Err(StartError::new(format!("can't take part in the election: {refusal}"))),
         };
+        monitor.set_term(term.clone());
         let (end, ended) = oneshot::channel();
         let mut leading = tokio::spawn(lead(settings.clone(), connection.clone(), term, monitor.clone(), ended));
         let is_interrupted = tokio::select! {

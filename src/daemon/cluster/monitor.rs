@@ -22,6 +22,7 @@ use tokio::net::TcpListener;
 
 use crate::api::reply::{self, Reply};
 use crate::api::{random_token, reachable, same_secret};
+use crate::cluster::Term;
 use crate::daemon::StartError;
 use crate::handlers::{self, Endpoint, HandlerError};
 use crate::object::Map;
@@ -60,6 +61,8 @@ pub struct Monitor {
     state: PathBuf,
     /// Whether it serves the rules, if a Service is to send their reviews here.
     is_ready: AtomicBool,
+    /// The latest, once this process has led.
+    term: Mutex<Option<Term>>,
     /// Empty unless this process leads.
     endpoints: Mutex<Arc<Vec<Endpoint>>>,
 }
@@ -73,8 +76,13 @@ impl Monitor {
         let address = reachable(listener.local_addr().map_err(failed)?);
         let token = random_token().map_err(|error| StartError::new(error.to_string()))?;
         let contact = Contact { address, token };
-        let monitor =
-            Arc::new(Self { contact, state: state.into(), is_ready: false.into(), endpoints: Mutex::default() });
+        let monitor = Arc::new(Self {
+            contact,
+            state: state.into(),
+            is_ready: false.into(),
+            term: None.into(),
+            endpoints: Mutex::default(),
+        });
         // Of the replicas that share a state folder, the leader is the one to ask.
         if Contact::find(state).is_none_or(|other| other.address == address) {
             drop(monitor.contact.write(state));
@@ -91,6 +99,10 @@ impl Monitor {
             tracing::warn!("`setpoint why` won't work: can't write to {}: {error}; see --state", self.state.display());
         }
         *self.endpoints.lock() = Arc::new(endpoints);
+    }
+
+    pub fn set_term(&self, term: Term) {
+        *self.term.lock() = Some(term);
     }
 
     pub fn set_ready(&self, is_ready: bool) {
@@ -127,7 +139,11 @@ impl Monitor {
         let parameters = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
         let parameters: Map = parameters.map(|(name, value)| (name.into_owned(), value.into_owned())).collect();
         let answer = || endpoints.iter().find(|endpoint| endpoint.path == path).map(|it| (it.answer)(&parameters));
+        let is_stalled = self.term.lock().as_ref().is_some_and(Term::is_stalled);
         match path {
+            "/healthz" | "/livez" if is_stalled => {
+                failure(StatusCode::SERVICE_UNAVAILABLE, "it leads, but can't renew its Lease; its log says why")
+            }
             "/readyz" if !self.is_ready.load(Ordering::Relaxed) => {
                 failure(StatusCode::SERVICE_UNAVAILABLE, "it does not serve its rules yet")
             }
@@ -139,7 +155,7 @@ impl Monitor {
                     "# HELP setpoint_leader Whether this replica runs the controllers.\n# TYPE setpoint_leader gauge";
                 reply::whole(
                     reply::TEXT,
-                    format!("{about}\nsetpoint_leader {}\n{rest}", u8::from(!endpoints.is_empty())),
+                    format!("{about}\nsetpoint_leader {}\n{rest}", u8::from(!endpoints.is_empty() && !is_stalled)),
                 )
             }
             _ if !token.is_some_and(|token| same_secret(token, &self.contact.token)) => {

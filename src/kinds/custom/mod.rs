@@ -44,16 +44,20 @@ fn health(object: &Object) -> Health {
 pub struct Custom {
     columns: Vec<(Column, Option<JsonPath>)>,
     pub selectable: Vec<String>,
+    /// Its versions may differ in their fields, and only a cluster can turn one into another.
+    pub has_conversion_webhook: bool,
 }
 
 pub fn id_of(definition: &Object) -> KindId {
     KindId::new(definition["spec"]["group"].str(), definition["spec"]["names"]["kind"].str())
 }
 
-pub fn define(definition: &Object) -> Option<CustomVersions> {
+/// Objects are kept in the version `kept_as`, if there is such a one, and otherwise in that of the definition's choice.
+pub fn define(definition: &Object, kept_as: Option<&str>) -> Option<CustomVersions> {
     let mut versions: Vec<&Value> = definition["spec"]["versions"].items().iter().collect();
     versions.sort_by_key(|version| preference(version["name"].str()));
-    let storage = versions.iter().position(|version| version["storage"].is_true())?;
+    let chosen = versions.iter().position(|version| version["served"].is_true() && version["name"].as_str() == kept_as);
+    let storage = chosen.or_else(|| versions.iter().position(|version| version["storage"].is_true()))?;
     let kinds: Vec<Arc<Kind>> =
         versions.iter().map(|version| Arc::new(kind(definition, version, versions[storage]))).collect();
     let served = kinds.iter().zip(&versions).filter(|(_, version)| version["served"].is_true());
@@ -111,6 +115,7 @@ fn kind(definition: &Object, version: &Value, storage: &Value) -> Kind {
         custom: Some(Custom {
             columns: printer_columns(&version["additionalPrinterColumns"]),
             selectable: version["selectableFields"].items().iter().map(|field| dotted(&field["jsonPath"])).collect(),
+            has_conversion_webhook: spec["conversion"]["strategy"] == "Webhook",
         }),
     }
 }

@@ -1,26 +1,11 @@
 //! CEL over values that have no schema, as admission policies use it.
 
-use cel::common::ast::{Expr, IdedExpr};
 use cel::{Context, Program};
 
 use super::expression::{MOST_WORK, compile, convert, loop_depth, widest};
 use super::functions::FUNCTIONS;
 use super::references::check_declared;
 use crate::object::Value;
-
-/// Of Kubernetes' library, the functions that nothing here stands for.
-const MISSING: [&str; 10] = [
-    "url",
-    "ip",
-    "cidr",
-    "semver",
-    "isSemver",
-    "named",
-    "validate",
-    "transformList",
-    "transformMap",
-    "transformMapEntry",
-];
 
 pub struct Expression {
     pub source: String,
@@ -87,25 +72,6 @@ pub fn check_names(source: &str, declared: &[&str]) -> Result<(), String> {
     check_declared(compile(source)?.expression(), declared)
 }
 
-/// Something that `source` uses, and that works on Kubernetes but not here.
-pub fn missing_in(source: &str) -> Option<String> {
-    let program = compile(source).ok()?;
-    let references = program.references();
-    let function = MISSING.into_iter().find(|name| references.has_function(name));
-    let named = references.has_variable("authorizer").then_some("authorizer").or(function);
-    named
-        .map(|name| format!("`{name}`"))
-        .or_else(|| has_two_variable_loop(program.expression()).then(|| "a loop with two variables".into()))
-}
-
-/// The parser leaves such a loop as a plain call.
-fn has_two_variable_loop(expression: &IdedExpr) -> bool {
-    match &expression.expr {
-        Expr::Call(call) => {
-            call.args.len() == 3 && ["all", "exists", "exists_one", "existsOne"].contains(&call.func_name.as_str())
-                || call.target.as_deref().into_iter().chain(&call.args).any(has_two_variable_loop)
-        }
-        Expr::Comprehension(each) => has_two_variable_loop(&each.iter_range) || has_two_variable_loop(&each.loop_step),
-        _ => false,
-    }
+pub fn names_authorizer(source: &str) -> bool {
+    compile(source).is_ok_and(|program| program.references().has_variable("authorizer"))
 }

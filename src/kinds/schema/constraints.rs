@@ -2,14 +2,13 @@
 
 use std::sync::OnceLock;
 
-use base64::Engine;
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
 use super::expression::Rule;
-use super::{Form, Schema};
+use super::formats::has_format;
+use super::{Form, Schema, compile_pattern};
 use crate::kinds::check::{Cursor, check};
-use crate::kinds::names;
-use crate::object::{Map, Problem, Value, time};
+use crate::object::{Map, Problem, Value};
 
 /// One node of an OpenAPI schema. Patterns and rules are compiled when an object first needs them.
 pub struct Constraints {
@@ -17,10 +16,6 @@ pub struct Constraints {
     pub nullable: bool,
     pattern: OnceLock<Option<Regex>>,
     rules: OnceLock<Vec<Rule>>,
-}
-
-pub fn compile_pattern(pattern: &str) -> Option<Regex> {
-    RegexBuilder::new(pattern).size_limit(32 << 20).build().ok()
 }
 
 impl Constraints {
@@ -115,7 +110,7 @@ fn keywords(at: &Cursor, source: &Value, pattern: Option<&Regex>) {
             if pattern.is_some_and(|pattern| !pattern.is_match(text)) {
                 at.invalid(format_args!("must match {}", source["pattern"].str()));
             }
-            if !has_format(at, source["format"].str()) {
+            if !has_format(text, source["format"].str()) {
                 at.invalid(format_args!("must be in the format {}", source["format"].str()));
             }
         }
@@ -159,33 +154,6 @@ fn size(at: &Cursor, source: &Value, size: usize, [least, most]: [&str; 2], unit
     } else if source[most].as_int().is_some_and(|most| most < size as i64) {
         let problem = if at.as_str().is_some() { Problem::TooLong } else { Problem::TooMany };
         at.report(problem, format_args!("may have at most {} {unit}", source[most]));
-    }
-}
-
-/// A format that Kubernetes does not know is only a hint.
-fn has_format(value: &Value, format: &str) -> bool {
-    let text = value.str();
-    match format {
-        "date-time" | "datetime" => time::parse(value).is_some(),
-        "date" => text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok(),
-        "duration" => text == "0" || text.parse::<jiff::Span>().is_ok(),
-        "byte" => base64::engine::general_purpose::STANDARD.decode(text).is_ok(),
-        "ipv4" => text.parse::<std::net::Ipv4Addr>().is_ok(),
-        "ipv6" => text.parse::<std::net::Ipv6Addr>().is_ok(),
-        "cidr" => names::cidr(text).is_ok(),
-        "hostname" => names::dns_subdomain(&text.to_ascii_lowercase()).is_ok(),
-        "k8s-short-name" => names::dns_label(text).is_ok(),
-        "k8s-long-name" => names::dns_subdomain(text).is_ok(),
-        "email" => text.split_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty()),
-        "uri" => {
-            text.starts_with('/')
-                || text.split_once(':').is_some_and(|(scheme, _)| !scheme.is_empty() && !scheme.contains([' ', '/']))
-        }
-        "uuid" | "uuid3" | "uuid4" | "uuid5" => {
-            let digits = text.replace('-', "");
-            digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
-        }
-        _ => true,
     }
 }
 

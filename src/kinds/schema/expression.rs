@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use cel::Program;
 use cel::objects::{Key, OptionalValue};
 
+use super::formats::{decode_bytes, nanoseconds};
 use super::functions::{ENV, FUNCTIONS};
 use super::references::check_references;
 use super::{Form, Schema};
@@ -16,7 +17,18 @@ use crate::object::{Problem, Value};
 const LONGEST_EXPRESSION: usize = 8192;
 /// Steps that one rule may take: the size of its value, to the power of its nested loops.
 pub(super) const MOST_WORK: f64 = 1e7;
-const LOOPS: [&str; 6] = [".all(", ".exists(", ".exists_one(", ".existsOne(", ".map(", ".filter("];
+const LOOPS: [&str; 10] = [
+    ".all(",
+    ".exists(",
+    ".exists_one(",
+    ".existsOne(",
+    ".map(",
+    ".filter(",
+    ".sortBy(",
+    ".transformList(",
+    ".transformMap(",
+    ".transformMapEntry(",
+];
 const KEYWORDS: &[&str] = &[
     "true",
     "false",
@@ -173,13 +185,18 @@ pub(super) fn convert(value: &Value, schema: Option<&Schema>) -> cel::Value {
     }
 }
 
-/// Times and durations are compared as such, so they go through CEL's own readers.
+/// A text in one of these formats is a time, a duration or bytes to a rule. CEL's own readers make the first two.
 fn typed_text(text: &str, format: &str) -> Option<cel::Value> {
-    static READERS: LazyLock<[Option<Program>; 3]> = LazyLock::new(|| {
-        ["timestamp(it)", "timestamp(it + 'T00:00:00Z')", "duration(it)"].map(|source| compile(source).ok())
-    });
-    let index = ["date-time", "date", "duration"].iter().position(|known| *known == format)?;
+    static READERS: LazyLock<[Option<Program>; 2]> =
+        LazyLock::new(|| ["timestamp(it)", "duration(it)"].map(|source| compile(source).ok()));
+    let (reader, spelt) = match format {
+        "byte" => return Some(decode_bytes(text)?.into()),
+        "date-time" => (0, text.to_ascii_uppercase()),
+        "date" => (0, format!("{text}T00:00:00Z")),
+        "duration" => (1, format!("{}ns", nanoseconds(text)?)),
+        _ => return None,
+    };
     let mut context = FUNCTIONS.new_inner_scope();
-    context.add_variable_from_value("it", text);
-    READERS[index].as_ref()?.execute(&context).ok()
+    context.add_variable_from_value("it", spelt);
+    READERS[reader].as_ref()?.execute(&context).ok()
 }

@@ -6,18 +6,21 @@ mod constraints;
 mod describe;
 mod expression;
 mod fill;
+mod formats;
 mod functions;
 mod open_api;
+mod pattern;
 mod references;
 mod table;
+mod url;
 
 use std::sync::Arc;
 
 pub use conform::{Findings, conform};
 use constraints::Constraints;
-pub use constraints::compile_pattern;
 pub use expression::check_expression;
 pub use fill::fill;
+pub use pattern::compile_pattern;
 pub(super) use table::is_field_name;
 
 use crate::object::{ListRule, Map, Shape, Str, Value};

@@ -1,9 +1,11 @@
-//! Finds what a CEL rule names that its schema doesn't have, so that a slip shows in the definition and not later in
-//! every object. This is less than a type check: what can't be followed through the schema is let pass.
+//! Finds the fields and functions that a CEL rule names and that don't exist, so that a slip shows in the definition
+//! and not later in every object. This is less than a type check: what can't be followed through the schema is let pass.
 
-use cel::common::ast::{Expr, IdedExpr, LiteralValue};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue};
 
+use super::compile_pattern;
 use super::expression::escaped;
+use super::functions::is_function;
 use crate::object::Value;
 
 /// Names that stand for types and libraries.
@@ -30,6 +32,9 @@ const GLOBALS: &[&str] = &[
     "type",
     "uint",
 ];
+/// The methods of an admission policy's `authorizer`.
+const OF_AUTHORIZER: &str = "path group serviceAccount resource subresource namespace name fieldSelector labelSelector \
+    check allowed reason errored error";
 const UNKNOWN: &Value = &Value::Null;
 
 pub fn check_references(expression: &IdedExpr, schema: &Value, is_test: bool) -> Result<(), String> {
@@ -54,23 +59,51 @@ fn schema_of<'a>(expression: &'a IdedExpr, scope: &mut Vec<(&'a str, &'a Value)>
                 .ok_or_else(|| format!("`{name:.80}` is not declared; a rule starts from `{}`", scope[0].0));
         }
         Expr::Select(select) => return field_of(schema_of(&select.operand, scope)?, &select.field),
-        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
+        Expr::Call(call) => {
+            check_call(call, scope.iter().any(|(name, _)| *name == "request"))?;
+            call.target.as_deref().into_iter().chain(&call.args).collect()
+        }
         Expr::List(list) => list.elements.iter().collect(),
+        Expr::Map(map) => {
+            let both = |entry: &'a EntryExpr| {
+                if let EntryExpr::MapEntry(it) = entry { vec![&it.key, &it.value] } else { Vec::new() }
+            };
+            map.entries.iter().flat_map(|entry| both(&entry.expr)).collect()
+        }
         Expr::Comprehension(each) => {
             let (items, outer) = (&schema_of(&each.iter_range, scope)?["items"], scope.len());
-            scope.push((&each.iter_var, if each.iter_var2.is_some() { UNKNOWN } else { items }));
-            scope.extend(each.iter_var2.iter().chain([&each.accu_var]).map(|name| (name.as_str(), UNKNOWN)));
+            schema_of(&each.accu_init, scope)?;
+            scope.extend([(each.accu_var.as_str(), UNKNOWN), (&each.iter_var, items)]);
             schema_of(&each.loop_step, scope)?;
+            schema_of(&each.result, scope)?;
             scope.truncate(outer);
             Vec::new()
         }
         _ => Vec::new(),
     };
-    // Macros that the parser doesn't know bind their first arguments.
-    if matches!(&expression.expr, Expr::Call(call) if call.target.is_some() && call.args.len() > 1) {
-        return schema_of(parts[0], scope).map(|_| UNKNOWN);
-    }
     parts.into_iter().try_for_each(|part| schema_of(part, scope).map(drop)).map(|()| UNKNOWN)
+}
+
+fn check_call(call: &CallExpr, is_policy: bool) -> Result<(), String> {
+    let name = call.func_name.as_str();
+    let is_operator = name.starts_with(['_', '!', '-', '@']);
+    let is_in_library =
+        |target: &IdedExpr| matches!(&target.expr, Expr::Ident(library) if is_function(&format!("{library}.{name}")));
+    let is_known = is_operator
+        || is_function(name)
+        || call.target.as_deref().is_some_and(is_in_library)
+        || (is_policy && OF_AUTHORIZER.split(' ').any(|known| known == name));
+    if !is_known {
+        return Err(format!("there is no function `{name:.80}` that takes these arguments"));
+    }
+    let pattern =
+        call.args.get(usize::from(call.target.is_none())).filter(|_| matches!(name, "matches" | "find" | "findAll"));
+    match pattern.map(|pattern| &pattern.expr) {
+        Some(Expr::Literal(LiteralValue::String(text))) if compile_pattern(text.inner()).is_none() => {
+            Err(format!("`{:.80}` is not a regular expression", text.inner()))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn field_of<'a>(schema: &'a Value, field: &str) -> Result<&'a Value, String> {
@@ -101,6 +134,11 @@ mod tests {
             ("has(self.prats)", false),
             ("parts.size() > 0", false),
             ("1", false),
+            ("self.parts.all(at, part, at < 9) && optional.of(1).optMap(n, n + 1).hasValue()", true),
+            ("self.parts.all(at, part, place < 9)", false),
+            ("self.parts.lenght() > 0", false),
+            ("{'a': ulr('/')}.size() > 0", false),
+            ("'a'.matches('(')", false),
         ] {
             assert_eq!(check_expression(rule, &schema, true).is_ok(), is_valid, "{rule}");
         }

@@ -65,6 +65,8 @@ pub struct State {
     /// The image of the latest run.
     pub image: Str,
     pub image_id: Str,
+    /// Its `postStart` hook is over.
+    pub has_run_hook: bool,
     /// Its `postStart` hook and start-up probe have passed.
     pub has_started: bool,
     pub is_ready: bool,

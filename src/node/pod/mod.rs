@@ -15,6 +15,7 @@ mod port_conflict;
 mod probe;
 mod projection;
 mod registry;
+mod requests;
 mod secrets;
 mod start;
 mod status;

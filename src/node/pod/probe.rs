@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::action::{self, Failure};
+use super::action::{self, Failure, Purpose};
 use super::container::{State, Trouble};
 use super::supervisor::{KillReason, Supervisor};
 use super::{mistakes, seconds};
@@ -76,6 +76,7 @@ async fn start_up(of: Supervisor<'_>, run: &Run, spec: &Value) -> Result<(), Kil
         of.pod.warn("FailedPostStartHook", &format!("PostStartHook failed: {failure}"));
         return Err(KillReason { message: "FailedPostStartHook".to_owned(), grace_seconds: None, is_failure: true });
     }
+    of.change(|state| state.has_run_hook = true);
     if let Some(mut probe) = Probe::new(of, run, "Startup", &spec["startupProbe"], true)
         && !probe.next_result().await
     {
@@ -167,7 +168,7 @@ impl<'a> Probe<'a> {
         let is_eager = is_first_readiness && self.spec["periodSeconds"].int() == 1 && !self.spec["exec"].is_null();
         let mut pause = Duration::from_millis(20);
         loop {
-            match timeout(allowed, action::perform(self.of, self.spec)).await {
+            match timeout(allowed, action::perform(self.of, self.spec, Purpose::Probe)).await {
                 Ok(Err(Failure::Closed { .. })) if self.awaits_port && Instant::now() + pause < self.due => {
                     sleep(pause).await
                 }

@@ -184,15 +184,28 @@ impl Worker {
         self.report.setup_error = outcome.err().map(|(_, why)| why);
     }
 
-    /// How many containers may have started by now: init containers go one at a time.
+    /// How many containers may have started by now: init containers go one at a time, and a `postStart` hook holds
+    /// back the containers after its own.
     fn count_startable(&mut self) -> usize {
-        let holds_up = self.pod.containers().iter().position(|container| match container.role {
+        let containers = self.pod.containers();
+        let initializing = containers.iter().position(|container| match container.role {
             Role::Init => !container.state.lock().has_succeeded(),
             Role::Sidecar => !container.state.lock().has_started,
             Role::Main | Role::Debug => false,
         });
-        self.report.is_initialized |= holds_up.is_none();
-        holds_up.filter(|_| !self.report.is_initialized).map_or(usize::MAX, |index| index + 1)
+        self.report.is_initialized |= initializing.is_none();
+        let in_hook = containers.iter().position(|container| {
+            let has_hook =
+                container.role == Role::Main && !container.spec(&self.pod)["lifecycle"]["postStart"].is_null();
+            let state = container.state.lock();
+            // One that can't start, or has ended, holds up nothing.
+            let is_on_its_way =
+                state.attempts == 0 && state.waiting.as_ref().is_none_or(|it| it.reason == "ContainerCreating");
+            has_hook
+                && (is_on_its_way
+                    || (state.attempts == 1 && state.run.is_some() && !state.has_run_hook && !state.has_started))
+        });
+        initializing.filter(|_| !self.report.is_initialized).or(in_hook).map_or(usize::MAX, |index| index + 1)
     }
 
     /// Until `activeDeadlineSeconds` runs out.

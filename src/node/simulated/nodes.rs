@@ -84,6 +84,8 @@ fn set_default_labels(node: &mut Object) {
         node.metadata_mut().child("labels").set_default("kubernetes.io/hostname", name);
     }
     node.metadata_mut().child("labels").set_default("kubernetes.io/os", "linux");
+    // Not this machine's, so that a script's test has the same outcome everywhere.
+    node.metadata_mut().child("labels").set_default("kubernetes.io/arch", "amd64");
     let annotations = node.metadata_mut().child("annotations");
     annotations.set_default("setpoint.local/heartbeat", "none");
     annotations.set_default("setpoint.local/volumes-dir", "/simulated/volumes");
@@ -95,7 +97,21 @@ fn report(node: &mut Object, is_up: bool, ip: &Str, now: Timestamp) {
         false => ("Unknown", "NodeStatusUnknown", "The Node's failure is simulated."),
     };
     let (has_changed, has_address) = (node.condition("Ready")["status"] != state, !address(node).is_null());
+    let (name, labels) = (node.metadata()["name"].clone(), node.metadata()["labels"].clone());
     let status = node.child("status");
+    let facts = [
+        ("architecture", labels["kubernetes.io/arch"].str()),
+        ("operatingSystem", labels["kubernetes.io/os"].str()),
+        ("osImage", "Simulated"),
+        ("kernelVersion", "simulated"),
+        ("containerRuntimeVersion", concat!("simulated://", env!("CARGO_PKG_VERSION"))),
+        ("kubeletVersion", "v1.34.0+setpoint"),
+    ];
+    for (fact, value) in facts {
+        if status["nodeInfo"][fact].is_empty() {
+            status.child("nodeInfo").set(fact, value);
+        }
+    }
     if has_changed {
         let ready = map! {
             "type": "Ready", "status": state, "reason": reason, "message": message, "lastHeartbeatTime": time::format(now),
@@ -103,7 +119,9 @@ fn report(node: &mut Object, is_up: bool, ip: &Str, now: Timestamp) {
         condition::set(status, ready, now);
     }
     if !has_address {
-        status.entry("addresses").list_mut().push(value!({ "type": "InternalIP", "address": ip }));
+        let addresses = status.entry("addresses").list_mut();
+        addresses
+            .extend([value!({ "type": "InternalIP", "address": ip }), value!({ "type": "Hostname", "address": name })]);
     }
     for (resource, amount) in [("cpu", "32"), ("memory", "128Gi"), ("ephemeral-storage", "1Ti"), ("pods", "1k")] {
         status.child("capacity").set_default(resource, amount);

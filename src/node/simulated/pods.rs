@@ -24,10 +24,7 @@ impl Simulator {
         match scenario.stopped_at(pod) {
             Some(stopped) if now < stopped && !is_finished(pod) => Ok(Some(stopped)),
             Some(_) => {
-                // Only a Pod that a finalizer holds stays long enough for anyone to read how it ended.
-                if !pod.finalizers().is_empty() {
-                    self.show(key, pod, State::Exited(TERMINATED), &host)?;
-                }
+                self.show(key, pod, State::Exited(TERMINATED), &host)?;
                 let at_once =
                     DeleteOptions { grace_seconds: Some(0), uid: Some(pod.uid().into()), ..DeleteOptions::default() };
                 self.store.delete(key, at_once, WRITER).map(|_| None)
@@ -92,6 +89,7 @@ fn report(pod: &mut Object, state: State, host: &Str, ip: Option<&Str>, at: Time
     let (containers_ready, is_ready) = readiness(pod, state);
     let has_begun = state != State::Pending;
     let facts = [
+        ("PodReadyToStartContainers", has_begun && !matches!(state, State::Exited(_) | State::PastDeadline)),
         ("Initialized", has_begun),
         ("Ready", is_ready),
         ("ContainersReady", containers_ready),
@@ -125,6 +123,7 @@ fn report(pod: &mut Object, state: State, host: &Str, ip: Option<&Str>, at: Time
         status.set("initContainerStatuses", spec["initContainers"].items().iter().map(init).collect::<Value>());
     }
     status.set("hostIP", host);
+    status.set("hostIPs", value!([{ "ip": host }]));
     status.set("phase", phase);
     if let Some(ip) = ip {
         status.set("podIP", ip);

@@ -122,3 +122,27 @@ fn a_pod_crash_loops_with_a_growing_back_off_until_it_is_mended() {
     world.advance(0);
     assert!(container(&world)["ready"].is_true() && container(&world)["restartCount"].int() == 8);
 }
+
+#[test]
+fn a_deleted_pod_is_seen_to_stop_before_it_goes() {
+    let mut world = World::new();
+    let key = world.start("a", value!({}));
+    let feed = world.store.feed_where(|change| change.key.kind == KindId::POD);
+    world.store.delete(&key, DeleteOptions::default(), "test").unwrap();
+    world.advance(0);
+    let readiness = |change: &Change| change.new.as_ref().map(|pod| pod.condition_is_true("Ready"));
+    assert_eq!(
+        feed.drain().iter().map(|change| readiness(change)).collect::<Vec<_>>(),
+        [Some(true), Some(false), None]
+    );
+}
+
+#[test]
+fn a_node_tells_of_the_system_that_its_labels_name() {
+    let mut world = World::new();
+    let node = map! { "metadata": { "name": "a", "labels": { "kubernetes.io/arch": "arm64" } } };
+    let key = world.store.create(KindId::NODE, node, "test").unwrap().key(KindId::NODE);
+    world.advance(0);
+    let info = &world.store.get(&key).unwrap()["status"]["nodeInfo"];
+    assert_eq!([info["architecture"].str(), info["operatingSystem"].str()], ["arm64", "linux"]);
+}

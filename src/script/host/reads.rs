@@ -52,7 +52,13 @@ impl Pass {
     pub(super) fn kind(&self, name: &str, api_version: &Value) -> ScriptResult<Arc<Kind>> {
         let kinds = self.store.kinds();
         let found = match api_version.as_str() {
-            Some(api_version) => kinds.find(api_version, name),
+            Some(api_version) => match kinds.find(api_version, name) {
+                Some(kind) if kind.is_custom && kind.api_version != *kind.stored_as() => {
+                    self.store.use_version(&kind).map_err(|refusal| thrown(&refusal))?;
+                    kinds.find(api_version, name)
+                }
+                found => found,
+            },
             // A script's own kind wins over a namesake in another group.
             None => self
                 .subject

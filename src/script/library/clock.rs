@@ -90,7 +90,24 @@ fn occurrence(schedule: &str, zone: &Dynamic, from: &Dynamic, direction: Directi
 
 fn parse(schedule: &str) -> ScriptResult<Cron> {
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
-    let spelt = schedule.trim().replace('?', "*").replace("@midnight", "@daily");
-    let parsed = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&spelt);
+    let spelt = schedule.replace('?', "*").replace("@midnight", "@daily");
+    let mut fields: Vec<String> = spelt.split_whitespace().map(String::from).collect();
+    if let [_, _, day, _, weekday] = &mut fields[..] {
+        (*day, *weekday) = (day_field(day, "31"), day_field(weekday, "6"));
+    }
+    let parsed = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&fields.join(" "));
     Ok(parsed.map_err(|error| format!("{schedule:?} is not a crontab schedule: {error}"))?)
+}
+
+/// Spells a field of days so that `croner` reads it as Kubernetes does. There a field with `*` or `*/1` anywhere in it
+/// leaves the choice to the other, and a step such as `1/2` runs up to `last`.
+fn day_field(field: &str, last: &str) -> String {
+    if field.split(',').any(|part| matches!(part, "*" | "*/1")) {
+        return "*".into();
+    }
+    let with_end = |part: &str| match part.split_once('/') {
+        Some((first, step)) if !first.contains(['*', '-']) && first != "7" => format!("{first}-{last}/{step}"),
+        _ => part.into(),
+    };
+    field.split(',').map(with_end).collect::<Vec<_>>().join(",")
 }

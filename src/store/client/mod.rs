@@ -19,6 +19,7 @@ use super::cache::{Author, Cache, Commit, Feed};
 use super::query::Query;
 use super::refusal::{Reason, Refusal};
 use super::write::{DeleteOptions, Op, Subresource, Write, Written};
+use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, ObjectKey, time};
 
 /// Clones share everything. It dereferences to its `Cache`, for all that needs no writer.
@@ -114,6 +115,11 @@ impl Store {
     /// Makes sure that reads of this kind tell the truth.
     pub fn follow(&self, kind: KindId) -> Result<(), Refusal> {
         self.0.writer.follow(self, kind)
+    }
+
+    /// Makes sure that reads of this kind have this version's fields. The kind must be looked up anew afterwards.
+    pub fn use_version(&self, kind: &Kind) -> Result<(), Refusal> {
+        self.0.writer.use_version(self, kind)
     }
 
     /// As `follow`, for all the kinds that can be read, now and later.

@@ -1,6 +1,7 @@
 //! The store's writing half, which has a local form and a cluster form.
 
 use super::Store;
+use crate::kinds::Kind;
 use crate::object::{KindId, Map, Object, ObjectKey};
 use crate::store::query::Query;
 use crate::store::refusal::Refusal;
@@ -22,6 +23,11 @@ pub trait Writer: Send + Sync {
 
     /// Returns once the cache holds the kind. Called before each of a script's reads, so it is quick after the first time.
     fn follow(&self, _store: &Store, _kind: KindId) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Makes sure that the cache holds a defined kind in this version, if that is more than a matter of its name.
+    fn use_version(&self, _store: &Store, _kind: &Kind) -> Result<(), Refusal> {
         Ok(())
     }
 

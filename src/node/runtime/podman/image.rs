@@ -32,7 +32,7 @@ pub async fn fetch(request: ImageRequest<'_>) -> Result<Image, Waiting> {
     let lock = pull_lock(&full_name);
     progress(format!("Looking for image {name:?}"));
     let _pulling = lock.lock().await;
-    let present = match inspect(name).await {
+    let present = match find(name, &full_name).await {
         Err(Error::Missing) => {
             let remedy = "Install it (`apt install podman slirp4netns catatonit`), or use `image: host` to run the command on this machine";
             return Err(Waiting::new(
@@ -60,7 +60,7 @@ pub async fn fetch(request: ImageRequest<'_>) -> Result<Image, Waiting> {
                 inspect(&full_name).await
             }
             .await;
-            let (image, _) = pulled
+            let image = pulled
                 .map_err(|error| Waiting::new("ErrImagePull", format!("Failed to pull image {name:?}: {error}")))?;
             pod.event(
                 "Pulled",
@@ -103,17 +103,22 @@ fn full_name(name: &str) -> Option<String> {
     is_valid.then(|| format!("{registry}/{path}"))
 }
 
-/// Also says whether the name stands for an image that was built on this machine.
-async fn inspect(name: &str) -> Result<(Image, bool), Error> {
+/// The image in Podman's storage, and whether it was built on this machine. Asked for `nginx`, Podman would give any
+/// registry's, so it is asked for whole names only.
+async fn find(name: &str, full_name: &str) -> Result<(Image, bool), Error> {
+    let digits = name.trim_start_matches("sha256:");
+    let is_id = digits.len() >= 12 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let local = if is_id { name.into() } else { format!("localhost/{}", name.trim_start_matches("localhost/")) };
+    match inspect(&local).await {
+        Err(Error::Refused(_)) if local != full_name => Ok((inspect(full_name).await?, false)),
+        found => Ok((found?, true)),
+    }
+}
+
+async fn inspect(name: &str) -> Result<Image, Error> {
     let text = podman(&["image", "inspect", "--", name]).await?;
-    let found = json::parse(text.as_bytes()).map_err(|error| Error::Refused(error.to_string()))?[0].clone();
-    let local = format!("localhost/{}", name.trim_start_matches("localhost/"));
-    let is_built_here =
-        found["RepoTags"].items().iter().any(|tag| tag.str() == local || tag.str() == format!("{local}:latest"));
-    Ok((
-        Image { id: format!("sha256:{}", found["Id"].str()).into(), user: found["User"].str().to_owned() },
-        is_built_here,
-    ))
+    let found = &json::parse(text.as_bytes()).map_err(|error| Error::Refused(error.to_string()))?[0];
+    Ok(Image { id: format!("sha256:{}", found["Id"].str()).into(), user: found["User"].str().to_owned() })
 }
 
 async fn pull(request: &ImageRequest<'_>, name: &str) -> Result<(), Error> {

@@ -6,9 +6,11 @@ mod image;
 mod options;
 mod sandbox;
 mod security;
+mod uplink;
 
 use std::ffi::OsStr;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -160,6 +162,7 @@ async fn create(config: ContainerConfig<'_>) -> Result<Launch, Waiting> {
         command(["create", "--replace", "--pull=never", "--name", &name, "--pod", &pod_name(config.pod.folder)]);
     let created = output(create.args(options.arguments).envs(options.long_variables)).await;
     created.map_err(|error| Waiting::new("CreateContainerError", error))?;
+    make_working_folder(&config, &name).await.map_err(|error| Waiting::new("CreateContainerError", error))?;
     let (terminal, input) = (config.spec["tty"].is_true(), config.spec["stdin"].is_true());
     let for_input = ["--interactive", "--detach-keys="].into_iter().filter(|_| input);
     let words = [PROGRAM, "--log-level=error", "start", "--attach", "--sig-proxy=true"].into_iter().chain(for_input);
@@ -171,6 +174,24 @@ async fn create(config: ContainerConfig<'_>) -> Result<Launch, Waiting> {
         folder: config.folder.to_owned(),
         ..Launch::default()
     })
+}
+
+/// A kubelet makes a `workingDir` that the image lacks, and Podman refuses to start. Copying the contents of an empty
+/// folder to it makes it, one level at a time, and changes nothing where it exists.
+async fn make_working_folder(config: &ContainerConfig<'_>, container: &str) -> Result<(), Error> {
+    let is_on_volume = |folder: &&Path| config.mounts.iter().any(|mount| folder.starts_with(&mount.target));
+    let Some(folder) = config.spec["workingDir"].as_str().map(Path::new).filter(|it| !is_on_volume(it)) else {
+        return Ok(());
+    };
+    let empty = config.folder.join("empty");
+    std::fs::create_dir_all(&empty)
+        .and_then(|()| std::fs::set_permissions(&empty, PermissionsExt::from_mode(0o755)))
+        .map_err(Error::Io)?;
+    let levels: Vec<&Path> = folder.ancestors().filter(|level| level.file_name().is_some()).collect();
+    for level in levels.into_iter().rev() {
+        podman(&["cp", &format!("{}/.", empty.display()), &format!("{container}:{}", level.display())]).await?;
+    }
+    Ok(())
 }
 
 fn main_process(run: &Run) -> Option<Pid> {

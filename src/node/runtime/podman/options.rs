@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::PID_FILE;
 use super::security::{cannot_honour, confinement, identity};
+use super::uplink::{self, Uplink};
 use crate::linux::cgroup;
 use crate::node::runtime::{ContainerConfig, PodConfig, Waiting, limits};
 use crate::object::Value;
@@ -45,21 +46,9 @@ pub fn of_sandbox(pod: &PodConfig) -> Result<Vec<String>, Waiting> {
     if spec["hostUsers"].as_bool() == Some(false) && rustix::process::geteuid().is_root() {
         return Err(cannot_honour("hostUsers: false", "run Setpoint as an ordinary user to have user namespaces"));
     }
-    let has_tunnels = OpenOptions::new().read(true).write(true).open("/dev/net/tun").is_ok();
-    if pod.has_own_network && !has_tunnels {
-        pod.warn_once(
-            "NoNetwork",
-            "The Pod can be reached but can't connect to anything, because this user may not open /dev/net/tun",
-        );
-    }
-    options.add(
-        "network",
-        match (pod.has_own_network, has_tunnels) {
-            (true, true) => "slirp4netns:allow_host_loopback=true",
-            (true, false) => "none",
-            (false, _) => "host",
-        },
-    );
+    let uplink = Uplink::of(pod);
+    uplink.drawback().into_iter().for_each(|drawback| pod.warn_once("NoNetwork", drawback));
+    uplink.mode().into_iter().for_each(|mode| options.add("network", mode));
     options.add("share", if spec["shareProcessNamespace"].is_true() { "net,uts,ipc,pid" } else { "net,uts,ipc" });
     options.add("share-parent", false);
     options.add("hostname", &pod.host_name);
@@ -74,8 +63,10 @@ pub fn of_sandbox(pod: &PodConfig) -> Result<Vec<String>, Waiting> {
     if pod.has_own_network && !is_unprivileged_port_set {
         options.add("sysctl", format_args!("{UNPRIVILEGED_PORTS}=0"));
     }
-    for (field, option) in [("nameservers", "dns"), ("searches", "dns-search")] {
-        spec["dnsConfig"][field].items().iter().for_each(|entry| options.add(option, entry.str()));
+    if uplink.mode() != Some("none") {
+        for (field, option) in [("nameservers", "dns"), ("searches", "dns-search")] {
+            spec["dnsConfig"][field].items().iter().for_each(|entry| options.add(option, entry.str()));
+        }
     }
     Ok(options.arguments)
 }
@@ -90,6 +81,8 @@ pub fn of_container(config: &ContainerConfig) -> Result<Options, Waiting> {
     options.arguments.extend(
         ["--log-driver=none", "--no-healthcheck", "--http-proxy=false", "--image-volume=ignore"].map(String::from),
     );
+    // Podman's default is 2,048, and a kubelet has none.
+    options.add("pids-limit", -1);
     options.add("pidfile", config.folder.join(PID_FILE).display());
     variables(config, &mut options).map_err(failed)?;
 
@@ -100,6 +93,15 @@ pub fn of_container(config: &ContainerConfig) -> Result<Options, Waiting> {
     let is_mounted = |target: &str| config.mounts.iter().any(|mount| mount.target == target);
     if let Some(hosts) = config.pod.hosts_file.as_ref().filter(|_| !is_mounted("/etc/hosts")) {
         options.mount(hosts, "/etc/hosts", true)?;
+    }
+    if Uplink::of(config.pod) == Uplink::Slirp && !is_mounted("/etc/resolv.conf") {
+        let resolver = config.folder.join("resolv.conf");
+        uplink::write_resolver(config.pod, &resolver).map_err(failed)?;
+        options.mount(&resolver, "/etc/resolv.conf", false)?;
+    }
+    // From 4.7 on, Podman makes the Pod's shared memory read-only along with the root.
+    if config.security("readOnlyRootFilesystem").is_true() && !is_mounted("/dev/shm") {
+        options.add("tmpfs", "/dev/shm:rw,size=64m,mode=1777");
     }
     if let Some(target) = spec["terminationMessagePath"].as_str().filter(|target| !is_mounted(target)) {
         options.mount(&config.termination_log().map_err(failed)?, target, false)?;

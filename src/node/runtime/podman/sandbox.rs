@@ -1,7 +1,6 @@
 //! The Podman pod that holds a Pod's namespaces, and the way into its network.
 //!
-//! slirp4netns carries what a container sends to the machine, as root and as any user alike. Nothing is published in
-//! the other direction: the daemon connects from sockets that were made inside (`shim::sockets`).
+//! Nothing is published: the daemon connects from sockets that were made inside (`shim::sockets`).
 
 use std::fs::{self, File};
 use std::io;
@@ -14,7 +13,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Mutex;
 
-use super::{Error, command, inspect, options, output, pod_name, podman};
+use super::{Error, command, inspect, options, output, pod_name, podman, uplink};
 use crate::linux::procfs;
 use crate::linux::sockets::Protocol;
 use crate::node::keeper::{self, Keeper};
@@ -59,6 +58,7 @@ impl Sandbox {
             channel: Mutex::new(None),
         };
         if pod.has_own_network {
+            uplink::connect(pod, process).await.map_err(|error| Error::Refused(error.to_string()))?;
             // The first socket also sets up the network, which must be done before a container starts.
             sandbox.socket(pod.keeper, Protocol::Tcp).await.map_err(Error::Io)?;
         }

@@ -1,0 +1,92 @@
+"""Plays the same random edits, Pod failures and deletions here and on Kubernetes, and compares where both settle.
+
+SEQUENCES=200 plays seeds 0 to 199, and SEQUENCES=17,42, only those.
+"""
+
+import os
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from conftest import eventually
+from control_plane import ControlPlane
+from moves import Game
+from reference import reference_cluster
+from settled import picture
+
+CHOSEN = os.environ.get("SEQUENCES", "12")
+SEEDS = [int(seed) for seed in CHOSEN.split(",") if seed] if "," in CHOSEN else range(int(CHOSEN))
+MOVES = 10
+AT_ONCE = 20
+# Both have settled when they agree and neither has changed for so many seconds.
+QUIET = 2.0
+PATIENCE = 60
+
+
+class Disagreement(Exception):
+    pass
+
+
+def wake_budget(reference, namespace, objects):
+    """Kubernetes looks at a disruption budget again when its Pods change, but not when their owner is scaled."""
+    if any(it["kind"] == "PodDisruptionBudget" for it in objects):
+        mark = {"metadata": {"annotations": {"woken": str(time.time())}}}
+        reference.resource("PodDisruptionBudget", namespace).patch("web", mark)
+
+
+def settle(sides, game, timer):
+    """Each side's objects, once they are alike."""
+    began = time.monotonic()
+    time.sleep(timer)
+    while True:
+        time.sleep(0.25)
+        objects = [side.objects(game.namespace) for side in sides]
+        ours, theirs = (picture(it, game.kind) for it in objects)
+        last_change = max(began + timer, *(side.changed_at[game.namespace] for side in sides))
+        if ours == theirs and time.monotonic() > last_change + QUIET:
+            return objects
+        if time.monotonic() > last_change + QUIET:
+            wake_budget(sides[1], game.namespace, objects[1])
+        if time.monotonic() > began + PATIENCE:
+            parts = {"both": ours & theirs, "only here": ours - theirs, "only there": theirs - ours}
+            lines = (
+                f"{where}: {count} {line}" for where, part in parts.items() for line, count in sorted(part.items())
+            )
+            raise Disagreement("\n    ".join(lines))
+
+
+def play(sides, seed):
+    """The story of a disagreement, or None."""
+    game = Game(random.Random(seed), f"seed-{seed}")
+    first = game.first_objects()
+    story = [f"seed {seed}", *(f"create {it['kind']} {it['spec']}" for it in first)]
+    for side in sides:
+        side.cluster.resource("v1", "namespaces").create({"metadata": {"name": game.namespace}})
+        eventually(lambda side=side: side.objects(game.namespace))
+        for item in first:
+            side.resource(item["kind"], game.namespace).create(item)
+    try:
+        objects = settle(sides, game, 0)
+        for _ in range(MOVES):
+            (description, move), timer = game.next_move(objects[0])
+            story.append(description)
+            for side, own in zip(sides, objects, strict=True):
+                move(side, own)
+            objects = settle(sides, game, timer)
+    except Disagreement as difference:
+        return "\n  ".join([*story, f"  {difference}"])
+    return None
+
+
+def test_both_settle_in_the_same_place_after_each_move(project, tmp_path):
+    project.start("--runtime", "none")
+    with (
+        reference_cluster(tmp_path / "cluster") as cluster,
+        closing(ControlPlane(project.kubeconfig)) as ours,
+        closing(ControlPlane(cluster.kubeconfig)) as theirs,
+        ThreadPoolExecutor(AT_ONCE) as pool,
+    ):
+        stories = [story for story in pool.map(lambda seed: play([ours, theirs], seed), SEEDS) if story]
+    print(*stories, sep="\n\n")
+    assert not stories, f"{len(stories)} of {len(SEEDS)} seeds disagree"
