@@ -98,9 +98,9 @@ fn roll(set, plan) {
         stop(plan.old, old_broken.to_array() + old_serving.take(limit - down));
     } else {
         let done = nodes_with(set, plan.updated + plan.available);
-        stop(plan.old, (old.shared_with(done) + old.except(plan.wanted)).to_array());
-
         let begun = nodes_with(set, plan.updated);
+        stop(plan.old, (old.shared_with(done) + old_broken.shared_with(begun) + old.except(plan.wanted)).to_array());
+
         let in_flight = old_serving.shared_with(begun.except(done)).len();
         let to_do = plan.wanted.except(begun);
         let surging = to_do.shared_with(old_serving).take(plan.surge - in_flight);

@@ -64,3 +64,15 @@ fn test_on_delete_replaces_only_a_pod_that_has_gone_or_failed() {
     advance("1m");
     assert_eq([t::versions(), count("Pod")], [["2"], 3]);
 }
+
+fn test_an_old_pod_that_turns_unready_beside_its_successor_goes() {
+    apply(t::workload("DaemonSet", #{}, #{ updateStrategy: #{ rollingUpdate: #{ maxSurge: 1, maxUnavailable: 0 } } }));
+    settle();
+    let old = t::names("Pod")[0];
+    t::release("DaemonSet", "2", t::UNREADY);
+    advance("1m");
+    assert_eq(count("Pod"), 2);
+    t::annotate("Pod", old, t::UNREADY);
+    advance("1m");
+    assert_eq([t::versions(), count("Pod")], [["2"], 1]);
+}

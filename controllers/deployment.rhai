@@ -246,7 +246,9 @@ fn progress(deployment, sets, status) {
     if all_updated && (was_done || (status.replicas == wanted && status.availableReplicas == wanted)) {
         return progressing(deployment, "True", "NewReplicaSetAvailable", `${subject} is rolled out.`);
     }
-    if !same_rollout || was_done || has_advanced(deployment.status, status) {
+    if last?.reason == "DeploymentPaused" && !has_advanced(deployment.status, status) {
+        last = progressing(deployment, "Unknown", "DeploymentResumed", `${subject} is resumed.`);
+    } else if !same_rollout || was_done || has_advanced(deployment.status, status) {
         last = progressing(deployment, "True", "ReplicaSetUpdated", `${subject} is progressing.`);
         last.lastUpdateTime = timestamp(now());
     }

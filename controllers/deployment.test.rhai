@@ -77,7 +77,8 @@ fn test_a_rollback_renumbers_its_revision_and_history_is_limited() {
 }
 
 fn test_the_old_annotation_rolls_back_too_and_the_set_remembers_its_earlier_number() {
-    start(#{ replicas: 1 });
+    create(t::workload("Deployment", #{}, #{}));
+    settle();
     release("2", #{});
     release("3", #{});
     t::annotate("Deployment", "web", #{ "deprecated.deployment.rollback.to": "0" });

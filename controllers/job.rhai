@@ -24,7 +24,8 @@ fn reconcile(job) {
     owners::claim(job, "Pod");
     let tracked = sort_out(job, tracked_pods());
     let counts = count_up(job, tracked);
-    let verdict = jobs::verdict(job, counts, tracked.failed);
+    let not_yet_counted = tracked.to_retry.filter(|pod| jobs::action_for(job, pod) != "Ignore").len();
+    let verdict = jobs::verdict(job, counts + #{ failed: counts.failed + not_yet_counted }, tracked.failed);
 
     // First the ended Pods are written into the status, then they are released. The next pass finds
     // them released and turns them into numbers. A crash in between loses none and counts none twice.
@@ -209,9 +210,10 @@ fn has_waited_enough() {
 
 fn start_indexes(job, counts, holding, missing, to_retry) {
     let resting = to_retry.filter(|pod| !has_come(jobs::retry_time(pod, tries_before(pod) + 1)));
-    let taken = counts.completed + counts.given_up + index_set((holding + resting).pluck(INDEX));
+    let taken = counts.completed + counts.given_up + index_set(holding.pluck(INDEX));
     let failed_before = to_retry.group_by(INDEX);
-    let indexes = taken.gaps(job.spec.completions, missing);
+    // An index that waits to be tried again keeps its place.
+    let indexes = taken.gaps(job.spec.completions, missing).except(resting.map(|pod| pod_index(pod)));
     pods::create_all(indexes.map(|index| indexed_pod_for(job, index, failed_before[`${index}`]?[0])));
 }
 
@@ -255,7 +257,7 @@ fn with_index_variable(container) {
 // The verdict becomes final only when every Pod has stopped and been counted.
 fn wind_down(job, status, verdict, tracked) {
     let succeeded = verdict.type == "SuccessCriteriaMet";
-    if succeeded { dismiss(tracked.active) } else { pods::delete_all(tracked.active) }
+    if succeeded { dismiss(tracked.active + tracked.stopping) } else { pods::delete_all(tracked.active) }
     if !tracked.all.is_empty() || status.terminating > 0 || pods::how_many(pods::UNFINISHED) > 0 {
         return;
     }

@@ -102,3 +102,11 @@ fn test_a_job_that_something_else_manages_is_left_alone() {
     settle();
     assert_eq(count("Pod"), 0);
 }
+
+fn test_an_index_that_waits_for_its_retry_keeps_its_place_and_its_failure_counts_at_once() {
+    let indexed = #{ completionMode: "Indexed", completions: 2, parallelism: 1, backoffLimitPerIndex: 3 };
+    apply(t::job(t::FAILS, indexed + #{ backoffLimit: 1 }));
+    advance("10m");
+    let started = list("Pod").pluck("metadata.annotations[batch.kubernetes.io/job-completion-index]");
+    assert_eq([started, t::reason("Job", "web", "Failed")], [["0", "0"], "BackoffLimitExceeded"]);
+}

@@ -44,7 +44,7 @@ fn reconcile(set) {
 fn claim_pods(set) {
     owners::release_strays(set, "Pod");
     for orphan in owners::orphans(set, "Pod") {
-        if orphan.metadata.name == `${set.metadata.name}-${ordinal_in(orphan.metadata.name)}` {
+        if orphan.metadata.name == `${set.metadata.name}-${ordinal_in(orphan.metadata.name) ?? 0}` {
             owners::adopt(set, orphan);
         }
     }
@@ -184,7 +184,8 @@ fn report(set, current, latest) {
     let owned = children("Pod");
     let live = owned.where(pods::LIVE);
     let updated = live.where(revisions::HASH, latest.metadata.name);
-    if owned.len() == set.spec.replicas && updated.count(pods::READY) == set.spec.replicas {
+    let has_rolled = owned.len() == set.spec.replicas && updated.count(pods::READY) == set.spec.replicas;
+    if has_rolled && set.spec.updateStrategy.type == "RollingUpdate" {
         current = latest;
     }
     set_status(#{

@@ -33,7 +33,7 @@ fn revision_notes(deployment, sets) {
 // Gives the Deployment an earlier revision's template if its annotation asks for that, and says whether it did ask.
 fn roll_back(deployment, sets) {
     let asked = noted(deployment, ROLL_BACK_TO);
-    if asked == () || deployment.spec.paused == true {
+    if asked == () || deployment.spec.paused == true || sets.current == () {
         return false;
     }
     if deployment.metadata.annotations["setpoint.local/file"] != () {
@@ -44,7 +44,7 @@ fn roll_back(deployment, sets) {
     let change = #{ metadata: #{ annotations: #{}.plus(ROLL_BACK_TO, ()) } };
     if set == () {
         warn("DeploymentRollbackRevisionNotFound", `There is no revision ${asked} to go back to`);
-    } else if set.metadata.uid != sets.current?.metadata?.uid {
+    } else if set.metadata.uid != sets.current.metadata.uid {
         change.metadata.annotations += changes(copied_from(deployment), copied_from(set));
         change.spec = #{ template: changes(deployment.spec.template, without_hash(set.spec.template)) };
     }

@@ -32,7 +32,9 @@ fn template_in(revision) {
 fn trim(owner, kept) {
     let in_use = gather("Pod", HASH, #{ owner: owner.metadata.uid }).to_array() + kept;
     let unused = children("ControllerRevision").without("metadata.name", in_use).without(HASH, in_use);
-    for revision in unused.order_by([#{ highest: "revision" }]).skip(owner.spec.revisionHistoryLimit) {
+    // A DaemonSet's limit counts the old revisions that are still in use too.
+    let counted = if owner.kind == "DaemonSet" { count_children("ControllerRevision") - 1 } else { unused.len() };
+    for revision in unused.order_by(["revision"]).take(counted - owner.spec.revisionHistoryLimit) {
         delete(revision);
     }
 }

@@ -27,7 +27,7 @@ class Game:
         self.random, self.namespace = random, namespace
         self.kind = random.choice(KINDS)
         self.spec = without_unset(self._first_spec())
-        self.job_failures = 0
+        self.job_failures = self.generation = 0
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -112,6 +112,9 @@ class Game:
         workload = next((it for it in objects if (it["kind"], it["metadata"]["name"]) == (self.kind, "web")), None)
         if workload is None:
             again = self._object(self.kind, self.spec)
+            # To Kubernetes a Pod with its DaemonSet's generation is up to date, even one of an earlier DaemonSet.
+            self.generation += 100
+            again["metadata"]["annotations"] = {"deprecated.daemonset.template.generation": str(self.generation)}
             return ("make it again", lambda side, _: side.resource(self.kind, self.namespace).create(again)), 0
         if self.kind == "Job":
             return self._job_move(pods)
@@ -126,7 +129,8 @@ class Game:
         edits = [] if self.kind == "DaemonSet" else [self._edit({"replicas": self.random.randrange(7)})]
         # Setpoint replaces a StatefulSet's outdated Pod that is not ready, on purpose.
         if self.kind == "StatefulSet" and not all(is_ready(pod) or pod["status"]["phase"] == "Failed" for pod in pods):
-            return [*edits, self._edit(self._retention())]
+            # It also goes on scaling down where Kubernetes stops for good, at the second Pod that is not ready.
+            return [self._edit(self._retention()), *edits * (sum(not is_ready(pod) for pod in pods) < 2)]
         for image in self.random.sample(["good:0", "good:1", "good:2", "bad:1", "bad:2"], 2):
             cause = self.pick(None, {"kubernetes.io/change-cause": image})
             edits.append(self._edit({"template": {"spec": {"containers": containers(image)}}}, cause))
@@ -186,6 +190,8 @@ class Game:
             return [it for it in objects if it["kind"] == kind]
 
         policy = self.pick("Background", "Foreground", "Orphan")
+        if self.kind == "StatefulSet" and not all(map(is_ready, of("Pod"))):
+            policy = "Background"
         children = of("ReplicaSet") if self.kind == "Deployment" else of("PersistentVolumeClaim")
         return self._delete(of(self.kind), policy) + self._delete(children)
 
@@ -195,7 +201,9 @@ class Game:
         lowest = 4 if self.spec.get("completionMode") else 0
         harmless.append(self._edit({"parallelism": self.random.randrange(lowest, 5)}))
         running = [pod for pod in pods if pod["status"]["phase"] == "Running"]
-        failures = self._report(pods, "fail", self.pick(1, 42)) + self._delete(running)
+        # Once a work queue is empty, a deleted Pod counts as failed only if it ends before the Job is seen to be done.
+        is_drained = not self.spec.get("completions") and any(pod["status"]["phase"] == "Succeeded" for pod in pods)
+        failures = self._report(pods, "fail", self.pick(1, 42)) + self._delete([] if is_drained else running)
         if failures and self.job_failures < MOST_JOB_FAILURES and self.pick(True, False):
             self.job_failures += 1
             return self.random.choice(failures), 10 * self.job_failures

@@ -15,6 +15,8 @@ ANNOTATIONS = [
 ]
 # Of a status, besides its numbers and conditions.
 TEXTS = ["completedIndexes", "failedIndexes", "phase"]
+# Which of these a rollout under way shows on Kubernetes depends on which of two writes came first.
+SYNONYMS = {"NewReplicaSetCreated": "ReplicaSetUpdated", "FoundNewReplicaSet": "ReplicaSetUpdated"}
 
 
 def image(template):
@@ -35,7 +37,8 @@ def describe(item, workload):
     facts["finalizers"] = sorted(meta.get("finalizers", []))
     facts["owners"] = sorted(owner["kind"] for owner in meta.get("ownerReferences", []))
     facts["conditions"] = sorted(
-        f"{it['type']}={it['status']} {it.get('reason', '')}" for it in status.get("conditions") or []
+        f"{it['type']}={it['status']} {SYNONYMS.get(it.get('reason'), it.get('reason'))}"
+        for it in status.get("conditions") or []
     )
     if kind == "Pod":
         # Which of its equally good Pods a set gives up is chance, and their images can differ.
@@ -59,8 +62,12 @@ def describe(item, workload):
 def picture(objects, workload):
     """How often each line occurs. Endpoints count one by one, as their division into slices is free."""
     lines = Counter()
+    newest = max((it.get("revision", 0) for it in objects), default=0)
     for item in objects:
-        if item["kind"] == "EndpointSlice":
+        if workload == "DaemonSet" and item.get("revision", newest) < newest:
+            # Which of them are kept depends on the order in which their Pods went.
+            lines["an old revision"] += 1
+        elif item["kind"] == "EndpointSlice":
             lines.update(f"endpoint {sorted(it['conditions'].items())}" for it in item.get("endpoints") or [])
         elif item["kind"] != "ServiceAccount":
             lines[describe(item, workload)] += 1

@@ -7,10 +7,10 @@ import os
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 from conftest import eventually
-from control_plane import ControlPlane
+from control_plane import ApiError, ControlPlane
 from moves import Game
 from reference import reference_cluster
 from settled import picture
@@ -28,11 +28,16 @@ class Disagreement(Exception):
     pass
 
 
-def wake_budget(reference, namespace, objects):
-    """Kubernetes looks at a disruption budget again when its Pods change, but not when their owner is scaled."""
-    if any(it["kind"] == "PodDisruptionBudget" for it in objects):
-        mark = {"metadata": {"annotations": {"woken": str(time.time())}}}
-        reference.resource("PodDisruptionBudget", namespace).patch("web", mark)
+def wake(reference, game, objects):
+    """Kubernetes misses some changes until it next looks at everything.
+
+    A budget misses its workload's size, a Service a Pod that gives way to a namesake, and a Deployment that recreates
+    the end of its last running Pod if a failed one is left.
+    """
+    mark = {"metadata": {"labels": {"woken": str(time.time())}}}
+    for kind in {it["kind"] for it in objects} & {"PodDisruptionBudget", "Service", "Deployment"}:
+        with suppress(ApiError):
+            reference.resource(kind, game.namespace).patch("web", mark)
 
 
 def settle(sides, game, timer):
@@ -47,7 +52,7 @@ def settle(sides, game, timer):
         if ours == theirs and time.monotonic() > last_change + QUIET:
             return objects
         if time.monotonic() > last_change + QUIET:
-            wake_budget(sides[1], game.namespace, objects[1])
+            wake(sides[1], game, objects[1])
         if time.monotonic() > began + PATIENCE:
             parts = {"both": ours & theirs, "only here": ours - theirs, "only there": theirs - ours}
             lines = (
