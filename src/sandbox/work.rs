@@ -100,7 +100,8 @@ fn a_pod_has_a_fixed_budget_and_a_settled_system_does_nothing() {
         }
     });
     assert_eq!((counter.count(KindId::POD), idle), (0, [0; 3]));
-    for (work, budget) in [(made, [1.4, 3.5, 30.0]), (deleted, [1.3, 2.3, 1.0])] {
+    // A Pod's three writes at the end mark it, show it unready, and remove it.
+    for (work, budget) in [(made, [1.4, 3.5, 30.0]), (deleted, [1.3, 3.3, 1.0])] {
         assert!(
             work.iter().zip(budget).all(|(work, each)| *work as f64 <= each * pods as f64),
             "{MEASURES:?} are {made:?} {deleted:?}"

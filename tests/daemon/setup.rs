@@ -67,7 +67,7 @@ fn a_unit_quotes_its_paths_and_the_daemon_reports_when_it_is_ready() {
     for line in ["Type=notify", "KillMode=process", "User=shop", "WantedBy=multi-user.target"] {
         assert!(unit.lines().any(|present| present == line), "{line}");
     }
-    assert!(!unit.contains("\nDelegate"), "under an older systemd, a restart would fail while a Pod with limits runs");
+    assert!(!unit.contains("\nDelegate"), "a restart would take the limits off running Pods");
     assert_eq!(project.outcome(&["service", "--", "--runtime", "nowhere"]).0, 2);
 
     let manager = UnixDatagram::bind(project.path("notify")).unwrap();

@@ -69,13 +69,10 @@ def test_the_unit_restarts_under_pods_with_limits_and_watches_their_memory(machi
     assert machine.ready("busy")[0]["status"]["containerStatuses"] == before
 
 
-def test_from_systemd_262_on_a_unit_that_delegates_restarts_too(machine: Machine) -> None:
-    install_unit(machine, "Delegate=yes")
-    group, before = group_of_busy(machine), machine.container("busy")
-    systemctl("restart", UNIT.name)
-    assert (group_of_busy(machine), machine.container("busy")) == (group, before)
+def test_a_unit_that_delegated_would_lose_its_pods_limits_at_a_restart(machine: Machine) -> None:
+    """This is why the unit doesn't. If it fails, systemd has changed and the unit can."""
+    install_unit(machine, "Delegate=yes", "DelegateSubgroup=daemon")
+    group = group_of_busy(machine)
     assert (group / "cpu.max").read_text().strip() == "10000 100000"
-    machine.declare(pod("hog", HOG | {"name": "again"}, restartPolicy="Never"))
-    eventually(lambda: machine.container("hog")["name"] == "again" and not group.exists())
-    assert_hog_was_killed(machine)
-    assert "NotEnforced" not in machine.setpoint("get", "events")
+    systemctl("restart", UNIT.name)
+    assert group_of_busy(machine) == group and not (group / "cpu.max").exists()

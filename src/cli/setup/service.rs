@@ -73,7 +73,7 @@ Environment={path}
 Restart=on-failure
 # Pods outlive the daemon, and the next one adopts them. `setpoint down` stops both.
 KillMode=process
-# Delegate=yes lets the kernel enforce limits. Before 262, systemd may then fail to restart the daemon under running Pods.
+# Don't add Delegate=yes: a restart then takes the limits off the Pods that run, or fails.
 # One Pod's lack of memory doesn't stop the rest.
 OOMPolicy=continue
 TasksMax=infinity

@@ -97,7 +97,7 @@ fn report(node: &mut Object, is_up: bool, ip: &Str, now: Timestamp) {
         false => ("Unknown", "NodeStatusUnknown", "The Node's failure is simulated."),
     };
     let (has_changed, has_address) = (node.condition("Ready")["status"] != state, !address(node).is_null());
-    let (name, labels) = (node.metadata()["name"].clone(), node.metadata()["labels"].clone());
+    let labels = node.metadata()["labels"].clone();
     let status = node.child("status");
     let facts = [
         ("architecture", labels["kubernetes.io/arch"].str()),
@@ -119,9 +119,7 @@ fn report(node: &mut Object, is_up: bool, ip: &Str, now: Timestamp) {
         condition::set(status, ready, now);
     }
     if !has_address {
-        let addresses = status.entry("addresses").list_mut();
-        addresses
-            .extend([value!({ "type": "InternalIP", "address": ip }), value!({ "type": "Hostname", "address": name })]);
+        status.entry("addresses").list_mut().push(value!({ "type": "InternalIP", "address": ip }));
     }
     for (resource, amount) in [("cpu", "32"), ("memory", "128Gi"), ("ephemeral-storage", "1Ti"), ("pods", "1k")] {
         status.child("capacity").set_default(resource, amount);

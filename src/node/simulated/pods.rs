@@ -24,7 +24,12 @@ impl Simulator {
         match scenario.stopped_at(pod) {
             Some(stopped) if now < stopped && !is_finished(pod) => Ok(Some(stopped)),
             Some(_) => {
-                self.show(key, pod, State::Exited(TERMINATED), &host)?;
+                // Only a Pod that a finalizer holds stays long enough for anyone to read how it ended.
+                if !pod.finalizers().is_empty() {
+                    self.show(key, pod, State::Exited(TERMINATED), &host)?;
+                } else if pod.condition_is_true("Ready") {
+                    self.show(key, pod, State::Running { is_ready: false }, &host)?;
+                }
                 let at_once =
                     DeleteOptions { grace_seconds: Some(0), uid: Some(pod.uid().into()), ..DeleteOptions::default() };
                 self.store.delete(key, at_once, WRITER).map(|_| None)

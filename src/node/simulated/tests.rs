@@ -128,6 +128,7 @@ fn a_deleted_pod_is_seen_to_stop_before_it_goes() {
     let mut world = World::new();
     let key = world.start("a", value!({}));
     let feed = world.store.feed_where(|change| change.key.kind == KindId::POD);
+    feed.drain();
     world.store.delete(&key, DeleteOptions::default(), "test").unwrap();
     world.advance(0);
     let readiness = |change: &Change| change.new.as_ref().map(|pod| pod.condition_is_true("Ready"));
