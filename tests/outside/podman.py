@@ -30,7 +30,6 @@ STORAGE = """
 [storage]
 driver = "{driver}"
 graphroot = "{folder}/images"
-rootless_storage_path = "{folder}/images"
 runroot = "{folder}/run"
 """
 NGINX_CONF = """

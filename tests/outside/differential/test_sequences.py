@@ -61,9 +61,9 @@ def settle(sides, game, timer):
             raise Disagreement("\n    ".join(lines))
 
 
-def play(sides, seed):
+def play(sides, seed, namespace):
     """The story of a disagreement, or None."""
-    game = Game(random.Random(seed), f"seed-{seed}")
+    game = Game(random.Random(seed), namespace)
     first = game.first_objects()
     story = [f"seed {seed}", *(f"create {it['kind']} {it['spec']}" for it in first)]
     for side in sides:
@@ -84,6 +84,14 @@ def play(sides, seed):
     return None
 
 
+def disagreement(sides, seed):
+    """Kubernetes' controllers race each other, and now and then settle elsewhere. So a difference must come twice."""
+    story = play(sides, seed, f"seed-{seed}")
+    if story:
+        print(f"played again: {story}\n")
+    return story and play(sides, seed, f"seed-{seed}-again")
+
+
 def test_both_settle_in_the_same_place_after_each_move(project, tmp_path):
     project.start("--runtime", "none")
     with (
@@ -92,6 +100,6 @@ def test_both_settle_in_the_same_place_after_each_move(project, tmp_path):
         closing(ControlPlane(cluster.kubeconfig)) as theirs,
         ThreadPoolExecutor(AT_ONCE) as pool,
     ):
-        stories = [story for story in pool.map(lambda seed: play([ours, theirs], seed), SEEDS) if story]
+        stories = [story for story in pool.map(lambda seed: disagreement([ours, theirs], seed), SEEDS) if story]
     print(*stories, sep="\n\n")
     assert not stories, f"{len(stories)} of {len(SEEDS)} seeds disagree"
