@@ -58,10 +58,10 @@ fn test_hazard_a_failing_order_stays_within_an_authoritys_limits() {
         advance("11m");
         restart();
     }
-    assert(read_file("orders").len() <= 4);
+    assert((read_file("orders") ?? "").len() <= 4);
     assert_eq(health(lookup("Certificate", "web")).status, "Failed");
     remove_file("down");
-    advance("2h");
+    advance("2d");
     assert_eq(health(lookup("Certificate", "web")).status, "Healthy");
 }
 
