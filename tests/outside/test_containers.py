@@ -1,4 +1,4 @@
-"""Images, run by a real Podman. Rootless Pods get no way out where /dev/net/tun is closed to ordinary users."""
+"""Images, run by a real Podman."""
 
 import base64
 import json
@@ -286,11 +286,10 @@ def test_a_container_gets_what_a_kubelet_gives_it_and_podman_would_not(podman: P
     assert machine.shell("probed", "ps | grep -c '[s]leep 500' || true") in ("0", "1")
 
 
-@as_root_only
 def test_the_way_out_outlives_the_daemon_and_ends_with_the_pod(podman: Podman) -> None:
     machine, port = podman.machine, free_port()
     podman.make_busybox()
-    machine.declare(pod("process", server(port)), service("process", 80, port), pod("box", boxed(IDLE)))
+    machine.declare(pod("process", server(port)), service("process", port), pod("box", boxed(IDLE)))
     machine.start()
     machine.ready("box")
 
@@ -300,7 +299,7 @@ def test_the_way_out_outlives_the_daemon_and_ends_with_the_pod(podman: Podman) -
     (before,) = uplinks()
     machine.stop(signal.SIGKILL)
     machine.start()
-    eventually(lambda: machine.shell("box", "wget -qO- http://process/") == "process")
+    eventually(lambda: machine.shell("box", f"wget -qO- http://process:{port}/") == "process")
     assert (uplinks(), machine.shell("box", "grep nameserver /etc/resolv.conf")) == ([before], "nameserver 10.0.2.3")
     machine.stop()
     eventually(lambda: not uplinks())
