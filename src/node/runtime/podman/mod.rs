@@ -18,6 +18,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use rustix::process::Pid;
 use tokio::process::Command;
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 pub use self::sandbox::{Sandbox, SandboxSlot, clean_up, reattach, sandbox};
@@ -160,6 +161,7 @@ async fn create(config: ContainerConfig<'_>) -> Result<Launch, Waiting> {
     sandbox(config.pod).await?;
     let mut create =
         command(["create", "--replace", "--pull=never", "--name", &name, "--pod", &pod_name(config.pod.folder)]);
+    create.args(limits_processes().await.then_some("--pids-limit=-1"));
     let created = output(create.args(options.arguments).envs(options.long_variables)).await;
     created.map_err(|error| Waiting::new("CreateContainerError", error))?;
     make_working_folder(&config, &name).await.map_err(|error| Waiting::new("CreateContainerError", error))?;
@@ -174,6 +176,17 @@ async fn create(config: ContainerConfig<'_>) -> Result<Launch, Waiting> {
         folder: config.folder.to_owned(),
         ..Launch::default()
     })
+}
+
+/// Whether Podman would hold a container to 2,048 processes, which a kubelet doesn't. Where it has no cgroup to do so
+/// in, even lifting the limit keeps the container from starting.
+async fn limits_processes() -> bool {
+    static ANSWER: OnceCell<bool> = OnceCell::const_new();
+    let ask = async || {
+        let cgroups = podman(&["info", "--format={{.Host.CgroupManager}} {{.Host.CgroupControllers}}"]).await?;
+        Ok::<_, Error>(cgroups.starts_with("systemd") && cgroups.contains("pids"))
+    };
+    rustix::process::geteuid().is_root() || ANSWER.get_or_try_init(ask).await.is_ok_and(|limits| *limits)
 }
 
 /// A kubelet makes a `workingDir` that the image lacks, and Podman refuses to start. Copying the contents of an empty

@@ -81,8 +81,6 @@ pub fn of_container(config: &ContainerConfig) -> Result<Options, Waiting> {
     options.arguments.extend(
         ["--log-driver=none", "--no-healthcheck", "--http-proxy=false", "--image-volume=ignore"].map(String::from),
     );
-    // Podman's default is 2,048, and a kubelet has none.
-    options.add("pids-limit", -1);
     options.add("pidfile", config.folder.join(PID_FILE).display());
     variables(config, &mut options).map_err(failed)?;
 
