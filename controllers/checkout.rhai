@@ -10,6 +10,7 @@ const CONTROLS = #{
         commit: #{ type: "string", required: true, pattern: "^[0-9a-f]{40,64}$" },
         build: #{ type: "object", description: "A Job's spec. One that has failed is tried again when this changes." },
     },
+    status: #{ path: "string" },
     columns: ["spec.commit", #{ name: "Status", path: "status.conditions[type=Ready].reason" }],
     effects: #{ programs: ["git", "chmod", "rm"], from_object: #{ folders: ["status.path"] } },
 };

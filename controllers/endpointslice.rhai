@@ -6,47 +6,44 @@ import "lib/services" as services;
 
 const CONTROLS = #{ apiVersion: "v1", kind: "Service", fields: pods::LIVE, max_objects: 1_000_000 };
 
-const ZONE = "metadata.labels[topology.kubernetes.io/zone]";
-const TRAITS = ["status.conditions[type=Ready].status", "metadata.deletionTimestamp", "spec.subdomain"];
-
 fn reconcile(service) {
     if services::selects_pods(service) {
+        let name = service.metadata.name;
         let labels = services::labels_for(service).plus(services::MANAGED_BY, "endpointslice-controller.k8s.io");
-        let backends = services::by_ports(service, services::selected(service, #{}));
-        for group in backends {
-            services::ensure_slices(service.metadata.name, labels, group.ports, endpoints_for(service, group.pods));
+
+        // For each Pod, an endpoint. `each` works it out again only for a Pod that has changed.
+        let backends = each("Pod", services::selection(service, #{}), |pod| #{
+            endpoint: endpoint_for(service, pod),
+            ports: services::ports_for(service, pod),
+        });
+        // The endpoints of a slice share their ports, and a named port can be another number in each Pod.
+        for alike in backends.to_array().partition_by(["ports"]) {
+            services::ensure_slices(name, labels, alike[0].ports, alike.pluck("endpoint"));
         }
         // An empty slice tells readers that there is nothing, as opposed to nothing yet.
         if backends.is_empty() {
-            services::ensure_slices(service.metadata.name, labels, [], []);
+            services::ensure_slices(name, labels, [], []);
         }
     }
     prune();
 }
 
-// Pods that are alike are described together, so the script's work does not grow with their number.
-fn endpoints_for(service, selected) {
-    let endpoints = [];
-    for zone in by_zone(selected) {
-        for alike in zone.pods.partition_by(TRAITS) {
-            let serving = alike[0].satisfies(pods::READY);
-            let terminating = alike[0].is_terminating();
-            let ready = service.spec.publishNotReadyAddresses == true || (serving && !terminating);
-            endpoints += alike.reshape(services::entry_pattern(service, alike[0]) + #{
-                addresses: ["$status.podIP"], zone: zone.name,
-                conditions: #{ ready: ready, serving: serving, terminating: terminating },
-            });
-        }
-    }
-    endpoints.order_by(["targetRef.name"])
+fn endpoint_for(service, pod) {
+    let serving = pod.satisfies(pods::READY);
+    let terminating = pod.is_terminating();
+    let ready = service.spec.publishNotReadyAddresses == true || (serving && !terminating);
+    #{
+        addresses: [pod.status.podIP],
+        conditions: #{ ready: ready, serving: serving, terminating: terminating },
+        targetRef: #{ kind: "Pod", namespace: pod.metadata.namespace, name: pod.metadata.name, uid: pod.metadata.uid },
+        // A Pod has a hostname only within its own subdomain.
+        hostname: if pod.spec.subdomain == service.metadata.name { pod.spec.hostname },
+        nodeName: pod.spec.nodeName,
+        zone: zone_of(pod.spec.nodeName),
+    }.without_unset()
 }
 
-fn by_zone(selected) {
-    let groups = [];
-    for zone in gather("Node", ZONE, #{ fields: #{}.plus(ZONE, #{ not: () }) }).to_array() {
-        let nodes = gather("Node", "metadata.name", #{ labels: #{ "topology.kubernetes.io/zone": zone } });
-        groups.push(#{ name: zone, pods: selected.where("spec.nodeName", nodes) });
-        selected = selected.without("spec.nodeName", nodes);
-    }
-    groups + [#{ name: (), pods: selected }]
+fn zone_of(node_name) {
+    let node = if node_name != () { lookup("Node", node_name, #{ wake: ["metadata.labels"] }) };
+    node?.metadata?.labels?["topology.kubernetes.io/zone"]
 }

@@ -15,14 +15,16 @@ const CONTROLS = #{
 
 const UID = "metadata.uid";
 const INDEX = "metadata.annotations[batch.kubernetes.io/job-completion-index]";
+// A long Job has thousands of finished Pods. Only the few that are not yet counted are ever read.
+const TRACKED = #{ fields: #{ "metadata.finalizers": jobs::TRACKING }, wake: ["status", "metadata.deletionTimestamp"] };
 
 fn reconcile(job) {
     if jobs::ending(job) != () {
-        release(tracked_pods());
+        release(children("Pod", TRACKED));
         return;
     }
     owners::claim(job, "Pod");
-    let tracked = sort_out(job, tracked_pods());
+    let tracked = sort_out(job);
     let counts = count_up(job, tracked);
     let not_yet_counted = tracked.to_retry.filter(|pod| jobs::action_for(job, pod) != "Ignore").len();
     let verdict = jobs::verdict(job, counts + #{ failed: counts.failed + not_yet_counted }, tracked.failed);
@@ -40,12 +42,6 @@ fn reconcile(job) {
     }
 }
 
-// A long Job has thousands of finished Pods. Only the few that are not yet counted are ever read.
-fn tracked_pods() {
-    let wake = ["status", "metadata.deletionTimestamp"];
-    children("Pod", #{ fields: #{ "metadata.finalizers": jobs::TRACKING }, wake: wake })
-}
-
 fn release(counted) {
     for pod in counted {
         finalizers::release(pod, jobs::TRACKING);
@@ -54,65 +50,97 @@ fn release(counted) {
 
 // ---- Counting
 
-fn sort_out(job, tracked) {
-    let stopping = tracked.where(pods::UNFINISHED).without(pods::LIVE);
-    let failed = tracked.where("status.phase", "Failed");
-    if job.spec.podReplacementPolicy != "Failed" {
-        failed += stopping;
+// Where one Pod stands.
+fn look_at(pod, job) {
+    let state = switch pod.status?.phase {
+        "Succeeded" => "succeeded",
+        "Failed" => "failed",
+        _ => if pod.is_terminating() { "stopping" } else { "active" },
+    };
+    // A Pod that is stopping counts as failed at once, unless the Job waits for it to end.
+    let has_failed = state == "failed" || (state == "stopping" && job.spec.podReplacementPolicy != "Failed");
+    let may_retry = has_failed && job.spec.backoffLimitPerIndex != () && pod_index(pod) < job.spec.completions
+        && !jobs::fails_its_index(job, pod) && jobs::action_for(job, pod) != "FailJob";
+    #{ pod: pod, state: state, has_failed: has_failed, may_retry: may_retry }
+}
+
+// The Pods that are not yet counted, in a list for each state.
+fn sort_out(job) {
+    // `each_child` looks again at every Pod when this changes, so it leaves out the status.
+    let rules = job.only(["spec"]);
+    let looks = each_child("Pod", TRACKED, |pod| look_at(pod, rules));
+    let tracked = #{ all: looks.to_array().pluck("pod"), failed: [], to_retry: [] };
+    for state in ["active", "stopping", "succeeded"] {
+        tracked[state] = looks.where(#{ state: state }).to_array().pluck("pod");
     }
-    // A failed Pod carries its index's count of failures, so it is held until its successor has taken that over.
-    let to_retry = [];
-    if job.spec.backoffLimitPerIndex != () && jobs::earlier_verdict(job) == () {
-        let settled = index_set(job.status?.completedIndexes) + index_set(job.status?.failedIndexes);
-        to_retry = failed.filter(|pod| pod_index(pod) < job.spec.completions && pod_index(pod) !in settled
-            && !jobs::fails_its_index(job, pod) && jobs::action_for(job, pod) != "FailJob"
-            && !has_successor(pod, tracked));
+    let settled = index_set(job.status?.completedIndexes) + index_set(job.status?.failedIndexes);
+    for look in looks.where(#{ has_failed: true }) {
+        let is_open = look.may_retry && jobs::earlier_verdict(job) == () && pod_index(look.pod) !in settled;
+        // A failed Pod carries its index's count of failures, so it is held until its successor has taken that over.
+        if is_open && !has_successor(look.pod, tracked.all) {
+            tracked.to_retry.push(look.pod);
+        } else {
+            tracked.failed.push(look.pod);
+        }
     }
-    #{
-        all: tracked, active: tracked.where(pods::ACTIVE), succeeded: tracked.where("status.phase", "Succeeded"),
-        failed: failed.without(UID, to_retry.pluck(UID)), to_retry: to_retry, stopping: stopping,
-    }
+    tracked
 }
 
 fn pod_index(pod) { jobs::noted(pod, jobs::INDEX) }
 fn tries_before(pod) { jobs::noted(pod, jobs::FAILURES) + jobs::noted(pod, jobs::IGNORED_FAILURES) }
 
-fn has_successor(pod, tracked) {
-    tracked.where(INDEX, pod.get_path(INDEX)).some(|other| tries_before(other) > tries_before(pod))
+fn has_successor(pod, others) {
+    others.where(INDEX, pod.get_path(INDEX)).some(|other| tries_before(other) > tries_before(pod))
 }
 
 fn count_up(job, tracked) {
-    let status = job.status ?? #{};
-    let still_tracked = tracked.all.pluck(UID);
-    let ended = #{
-        succeeded: if jobs::is_indexed(job) { [] } else { tracked.succeeded },
-        failed: tracked.failed.filter(|pod| jobs::action_for(job, pod) != "Ignore"),
-    };
-    let counts = #{ active: tracked.active, uncounted: #{}, completed: index_set(()), given_up: index_set(()) };
-    let written = (status.uncountedTerminatedPods?.succeeded ?? []) + (status.uncountedTerminatedPods?.failed ?? []);
-    for outcome in ended.keys() {
-        let before = status.uncountedTerminatedPods?[outcome] ?? [];
-        let added = ended[outcome].pluck(UID).except(written);
-        counts.uncounted[outcome] = before.shared_with(still_tracked) + added;
-        counts[outcome] = (status[outcome] ?? 0) + before.len() + added.len();
-    }
-    // An index can be added to a set any number of times, so these need no such care.
-    if jobs::is_indexed(job) {
-        let completed = index_set(status.completedIndexes) + index_set(tracked.succeeded.pluck(INDEX));
-        counts.completed = completed.below(job.spec.completions);
-        counts.succeeded = counts.completed.len();
-    }
-    if job.spec.backoffLimitPerIndex != () {
-        let lost = index_set(tracked.failed.filter(|pod| jobs::fails_its_index(job, pod)).pluck(INDEX));
-        counts.given_up = (index_set(status.failedIndexes) + lost).below(job.spec.completions).except(counts.completed);
-    }
-    // The deadline runs from the latest start, so time spent suspended is not held against the Job.
-    let starts = job.spec.suspend != true && (status.startTime == () || conditions::holds(job, "Suspended"));
-    counts.start_time = if starts { timestamp(now()) } else { status.startTime };
+    let completed = completed_indexes(job, tracked);
+    // An index can be added to a set any number of times, so an indexed Job needs no tally of its successes.
+    let succeeded = tally_of(job, "succeeded", if jobs::is_indexed(job) { [] } else { tracked.succeeded }, tracked);
+    let failed = tally_of(job, "failed", tracked.failed.filter(|pod| jobs::action_for(job, pod) != "Ignore"), tracked);
     if !tracked.succeeded.is_empty() {
         remember(tracked.succeeded.map(|pod| jobs::finish_time(pod)).highest());
     }
-    counts
+    #{
+        active: tracked.active,
+        succeeded: if jobs::is_indexed(job) { completed.len() } else { succeeded.total },
+        failed: failed.total,
+        uncounted: #{ succeeded: succeeded.uids, failed: failed.uids },
+        completed: completed,
+        given_up: failed_indexes(job, tracked).except(completed),
+        start_time: start_time(job),
+    }
+}
+
+// How many Pods have ended with this outcome in all, and the `uids` of those that have yet to be released.
+fn tally_of(job, outcome, ended, tracked) {
+    let written = #{ succeeded: [], failed: [] } + (job.status?.uncountedTerminatedPods ?? #{});
+    let added = ended.pluck(UID).except(written.succeeded + written.failed);
+    #{
+        total: (job.status?[outcome] ?? 0) + written[outcome].len() + added.len(),
+        uids: written[outcome].shared_with(tracked.all.pluck(UID)) + added,
+    }
+}
+
+fn completed_indexes(job, tracked) {
+    if !jobs::is_indexed(job) {
+        return index_set(());
+    }
+    (index_set(job.status?.completedIndexes) + index_set(tracked.succeeded.pluck(INDEX))).below(job.spec.completions)
+}
+
+fn failed_indexes(job, tracked) {
+    if job.spec.backoffLimitPerIndex == () {
+        return index_set(());
+    }
+    let lost = tracked.failed.filter(|pod| jobs::fails_its_index(job, pod));
+    (index_set(job.status?.failedIndexes) + index_set(lost.pluck(INDEX))).below(job.spec.completions)
+}
+
+// The deadline runs from the latest start, so time spent suspended is not held against the Job.
+fn start_time(job) {
+    let starts = job.spec.suspend != true && (job.status?.startTime == () || conditions::holds(job, "Suspended"));
+    if starts { timestamp(now()) } else { job.status?.startTime }
 }
 
 fn report(job, counts, verdict) {

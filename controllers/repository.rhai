@@ -6,6 +6,7 @@ import "lib/git" as git;
 const CONTROLS = #{
     apiVersion: "setpoint.local/v1", kind: "Repository", plural: "repositories", wake: ["spec"],
     schema: git::SCHEMA + #{ fetchAt: #{ type: "string", description: "`setpoint status --wait` puts the time here." } },
+    status: #{ commit: "string", mirror: "string", fetched: "string", url: "string" },
     columns: ["spec.git", "spec.ref", "status.commit"],
     effects: #{ programs: ["git", "chmod", "rm"] },
     requests: #{ path: "/git", secret_from: "spec.webhook", signature: "X-Hub-Signature-256", token: "X-Gitlab-Token" },

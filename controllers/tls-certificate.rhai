@@ -11,6 +11,10 @@ const CONTROLS = #{
         email: "string",
         ca: #{ type: "string", description: "In PEM: who vouches for the authority's own server, if the system doesn't." },
     },
+    status: #{
+        expires: "string", authority: "string",
+        failed: #{ properties: #{ generation: "integer", count: "integer", retry: "integer" } },
+    },
     columns: ["spec.names", #{ name: "Status", path: "status.conditions[type=Ready].reason" }, "status.expires"],
     effects: #{ from_object: #{ http: ["spec.acme"] } },
 };

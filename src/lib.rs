@@ -13,6 +13,7 @@ mod handlers;
 mod health;
 mod kinds;
 mod linux;
+mod loopback;
 mod lsp;
 mod node;
 mod proxy;

@@ -35,6 +35,12 @@ fn available(among, seconds) {
     SERVING.plus(READY_SINCE, #{ not: too_young })
 }
 
+// The same for one Pod. Wakes the caller when it will have been.
+fn is_available(pod, seconds) {
+    let since = if (seconds ?? 0) > 0 { pod.get_path(READY_SINCE) };
+    pod.satisfies(SERVING) && (since == () || has_come(time(since) + seconds))
+}
+
 // The order in which to give Pods up, so that the least work and service is lost.
 fn least_useful_first(pods) {
     pods.order_by([

@@ -10,29 +10,32 @@ fn selects_pods(service) {
     service.spec.type != "ExternalName" && !(service.spec.selector ?? #{}).is_empty()
 }
 
-// The selected Pods that have an address and pass the filter.
-fn selected(service, filter) {
-    list("Pod", #{
+// What to ask `list` or `each` for, to get the selected Pods that have an address and pass the filter.
+fn selection(service, filter) {
+    #{
         labels: service.spec.selector,
         fields: pods::UNFINISHED + #{ "status.podIP": #{ not: () } } + filter,
         wake: ["status.podIP", "status.conditions[type=Ready].status", "metadata.deletionTimestamp"],
-    })
+    }
 }
+
+fn selected(service, filter) { list("Pod", selection(service, filter)) }
 
 // A list of `#{ ports, pods }`, since a named target port can stand for a different number in each Pod.
 fn by_ports(service, selected) {
     let named = (service.spec.ports ?? []).pluck("targetPort").filter(|target| type_of(target) == "string");
     let ports = named.map(|name| `ports[name=${name}]`);
     let paths = ports.prefixed("spec.containers.") + ports.prefixed("spec.initContainers.");
-    selected.partition_by(paths).map(|group| #{ ports: ports_of(service, group[0]), pods: group })
+    selected.partition_by(paths).map(|group| #{ ports: ports_for(service, group[0]), pods: group })
 }
 
-private fn ports_of(service, pod) {
-    let declared = [pod].pluck("spec.containers.ports") + [pod].pluck("spec.initContainers.ports");
+// The Service's ports, each with the number that it has in this Pod.
+fn ports_for(service, pod) {
     let ports = [];
     for port in service.spec.ports ?? [] {
         let number = port.targetPort;
         if type_of(number) == "string" {
+            let declared = [pod].pluck("spec.containers.ports") + [pod].pluck("spec.initContainers.ports");
             number = declared.where(#{ name: number, protocol: port.protocol }).get(0)?.containerPort;
         }
         if number != () {
@@ -42,7 +45,7 @@ private fn ports_of(service, pod) {
     ports
 }
 
-// What Endpoints and EndpointSlices both say about a Pod, as a pattern for `reshape`.
+// What Endpoints say about a Pod, as a pattern for `reshape`.
 // Pods have a hostname only within their own subdomain, so `pod` stands for Pods of one subdomain.
 fn entry_pattern(service, pod) {
     #{

@@ -131,7 +131,7 @@ pub fn list_reply(view: View, metadata: Map, objects: Vec<Object>, now: Timestam
         while piece.len() < PIECE
             && let Some(object) = objects.next()
         {
-            json::write(&mut piece, &view.item(object, now));
+            json::write_map(&mut piece, &view.item(object, now));
             piece.extend((objects.len() > 0).then_some(b','));
         }
         match objects.len() {

@@ -192,6 +192,6 @@ fn write_event(out: &mut Vec<u8>, event: &str, object: &Map) {
     for part in ["{\"type\":\"", event, "\",\"object\":"] {
         out.extend_from_slice(part.as_bytes());
     }
-    json::write(out, object);
+    json::write_map(out, object);
     out.extend_from_slice(b"}\n");
 }

@@ -1,7 +1,6 @@
 //! Requests to the API server: credentials, time limits, retries, and its errors as the store's.
 
 use std::error::Error;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +9,12 @@ use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT, WARNING};
 use http::{HeaderValue, Response};
 use kube::client::Body;
 use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::decode;
 use super::request::Request;
+use crate::loopback::is_loopback;
 use crate::object::{FieldError, Map, Problem, Value, json};
 use crate::store::{Reason, Refusal};
 
@@ -30,7 +32,7 @@ pub struct ConnectError(String);
 pub struct Connection {
     /// With the time at which it got its credentials.
     client: Arc<tokio::sync::Mutex<(kube::Client, Instant)>>,
-    namespace: String,
+    namespace: Arc<str>,
     runtime: Handle,
     pub server: String,
     /// The authority that signed the server's certificate, as PEM.
@@ -104,8 +106,7 @@ async fn configuration() -> Result<kube::Config, ConnectError> {
     config.default_retry = false;
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("setpoint/", env!("CARGO_PKG_VERSION")))));
     // As for kubectl, the variables don't apply to a server on this machine. A kubeconfig's `proxy-url` does.
-    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+    if is_loopback(&config.cluster_url) {
         let of_variables = ["HTTPS_PROXY", "https_proxy"].map(|name| std::env::var(name).ok()?.parse().ok());
         config.proxy_url.take_if(|proxy| of_variables.contains(&Some(proxy.clone())));
     }
@@ -125,7 +126,7 @@ impl Connection {
         let from_file = || std::fs::read_to_string(config.root_cert_file.as_ref()?).ok();
         let authority = config.root_cert.as_deref().map(pem).or_else(from_file);
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let namespace = config.default_namespace.clone();
+        let namespace = config.default_namespace.as_str().into();
         let client = Arc::new((log_in(config).await?, Instant::now()).into());
         Ok(Self { client, namespace, runtime: Handle::current(), server, authority })
     }
@@ -201,8 +202,16 @@ impl Connection {
             .map_err(|error| self.unreachable(&error))
     }
 
-    /// One attempt.
+    /// One attempt. It runs on the thread that drives the connections, since waking another at each of its steps would
+    /// cost more than the steps do.
     pub(super) async fn exchange(&self, request: &Request) -> Result<Reply, Failure> {
+        let (own, request, mut attempt) = (self.clone(), request.clone(), JoinSet::new());
+        attempt.spawn_on(async move { own.exchange_here(&request).await }, &self.runtime);
+        let outcome = attempt.join_next().await.expect("it has one task");
+        outcome.unwrap_or_else(|cut_short| Err(self.unreachable(&cut_short).into()))
+    }
+
+    async fn exchange_here(&self, request: &Request) -> Result<Reply, Failure> {
         let response = self.begin(request).await?;
         let quoted = |header: &HeaderValue| {
             Some(header.to_str().ok()?.split_once('"')?.1.strip_suffix('"')?.replace("\\\"", "\""))
@@ -210,7 +219,7 @@ impl Connection {
         let warnings = response.headers().get_all(WARNING).iter().filter_map(quoted).collect();
         let is_created = response.status() == http::StatusCode::CREATED;
         let body = self.in_time(response.into_body().collect_bytes()).await?;
-        let body = serde_json::from_slice(&body).map_err(|error| self.unreachable(&error))?;
+        let body = decode::reply(&body).map_err(|error| self.unreachable(&error))?;
         Ok(Reply { is_created, body, warnings })
     }
 

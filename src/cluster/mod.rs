@@ -3,6 +3,7 @@
 
 mod cache;
 mod connection;
+mod decode;
 mod discovery;
 mod events;
 mod lease;

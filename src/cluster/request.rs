@@ -17,6 +17,7 @@ pub const MERGE_PATCH: &str = "application/merge-patch+json";
 /// Scripts choose names, and a name must stay one segment of the path.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
+#[derive(Clone)]
 pub struct Request {
     pub method: Method,
     /// The path with its query.

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::cache::{Cache, adopt};
 use super::connection::{Backoff, Connection, Failure, refusal};
+use super::decode;
 use super::request::{self, Request};
 use crate::kinds::Kind;
 use crate::object::{Map, Object, Str, Value};
@@ -140,7 +141,7 @@ impl Watch<'_> {
 
     fn take(&mut self, line: &[u8]) -> Result<(), Refusal> {
         let garbled = |why: String| Refusal::new(Reason::InternalError, format!("a watch event can't be read: {why}"));
-        let mut event: Map = serde_json::from_slice(line).map_err(|error| garbled(error.to_string()))?;
+        let mut event = decode::event(line).map_err(|error| garbled(error.to_string()))?;
         let body = event.remove("object").and_then(into_map).ok_or_else(|| garbled("it has no object".into()))?;
         match event["type"].str() {
             "ERROR" => return Err(refusal(body["code"].int().try_into().unwrap_or(500), &body.into())),

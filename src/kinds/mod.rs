@@ -36,6 +36,7 @@ pub use config::fold_string_data;
 pub use custom::json_path::JsonPath;
 pub use health::{Crashes, Health, HealthStatus, has_stale_status};
 pub use kind::{Kind, OWN_GROUP, Part};
+pub use node::KUBELET_VERSION;
 pub use pod::is_host_image;
 pub use policy::SYSTEM_PRIORITIES;
 pub use registry::Registry;

@@ -9,6 +9,8 @@ use super::schema::Defaulter;
 use super::{metadata, names};
 use crate::object::{Object, Quantity, Value};
 
+/// What a Node of Setpoint's reports, real or simulated.
+pub const KUBELET_VERSION: &str = "v1.34.0+setpoint";
 const UNKNOWN: &str = "<unknown>";
 
 pub static NODE: Rules = Rules {

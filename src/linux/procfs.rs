@@ -1,6 +1,8 @@
 //! What /proc says about processes, and about the CPU time and memory of the machine.
 
+use std::ffi::CStr;
 use std::fs;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -74,10 +76,16 @@ pub fn name(pid: Pid) -> Option<String> {
     Some(read(pid, "comm")?.trim_end().to_owned())
 }
 
-/// The file name of the program that the process runs. For a script that is its interpreter's.
-pub fn program(pid: Pid) -> Option<String> {
-    let path = fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).ok()?;
-    Some(path.file_name()?.to_str()?.trim_end_matches(" (deleted)").to_owned())
+/// Lends the file name of the program that the process runs, which for a script is its interpreter's. It is not copied to
+/// the heap, which a shim stays away from.
+pub fn with_program<T>(pid: Pid, read: impl FnOnce(&str) -> T) -> Option<T> {
+    let (mut link, mut target) = (io::Cursor::new([0; 32]), [0; 1024]);
+    write!(link, "/proc/{}/exe", pid.as_raw_nonzero()).ok()?;
+    let length =
+        rustix::fs::readlinkat_raw(rustix::fs::CWD, CStr::from_bytes_until_nul(link.get_ref()).ok()?, &mut target)
+            .ok()?;
+    let name = target[..length].rsplit(|byte| *byte == b'/').next()?;
+    Some(read(str::from_utf8(name).ok()?.trim_end_matches(" (deleted)")))
 }
 
 fn field<'a>(text: &'a str, label: &str) -> Option<&'a str> {

@@ -2,6 +2,7 @@
 
 use super::context::Node;
 use super::events::WRITER;
+use crate::kinds::KUBELET_VERSION;
 use crate::linux::{procfs, system};
 use crate::object::{KindId, Map, Object, ObjectKey, Quantity, Str, time};
 use crate::store::{Refusal, Store, Subresource};
@@ -101,7 +102,7 @@ fn node_info() -> Map {
         "containerRuntimeVersion": concat!("setpoint://", env!("CARGO_PKG_VERSION")),
         "kernelVersion": system::kernel_version(),
         "kubeProxyVersion": "",
-        "kubeletVersion": "v1.34.0+setpoint",
+        "kubeletVersion": KUBELET_VERSION,
         "machineID": system::machine_id(),
         "operatingSystem": "linux",
         "osImage": system::distribution(),

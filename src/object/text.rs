@@ -1,56 +1,115 @@
-//! Shared, immutable text.
+//! Immutable text that is cheap to clone and to compare.
+//!
+//! Finding a key in a map and copying a map are the hottest code there is. A count of references that two cores write
+//! to makes both slow, so short texts and names of fields have none, and a mismatch shows without following a pointer.
 
 use std::borrow::Borrow;
 use std::cell::RefCell;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
+use std::sync::LazyLock;
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use rhai::ImmutableString;
 
-/// Text that is cheap to clone, and that scripts take without a copy.
-#[derive(Clone, Eq)]
-pub struct Str(ImmutableString);
+#[derive(Clone)]
+pub struct Str(Form);
 
-const RECENT_SLOTS: usize = 2048;
+#[derive(Clone)]
+enum Form {
+    /// Every text that fits.
+    Inline(heapless::String<LONGEST_INLINE, u8>),
+    /// A word such as `resourceVersion`, which is kept for the life of the process.
+    Word(Outline, &'static &'static str),
+    /// Scripts take this without a copy.
+    Counted(Outline, ImmutableString),
+}
+
+/// A text's length, up to 255, and its first byte.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Outline([u8; 2]);
+
+/// With its length and its form, it takes as much room as any other `Value`.
+const LONGEST_INLINE: usize = 14;
 const LONGEST_INTERNED: usize = 64;
+const RECENT_SLOTS: usize = 512;
+/// Kubernetes' kinds have some 600 long names of fields.
+const MOST_WORDS: usize = 2048;
 
 thread_local! {
     /// Keys and most values repeat. This per-thread cache interns them with no lock, in a fixed number of slots.
     static RECENT: RefCell<Vec<Option<Str>>> = RefCell::new(vec![None; RECENT_SLOTS]);
 }
 
+impl Outline {
+    #[inline(always)]
+    fn of(text: &str) -> Self {
+        Self([text.len().min(255) as u8, text.as_bytes().first().copied().unwrap_or(0)])
+    }
+}
+
 impl Str {
+    #[inline]
     pub fn new(text: &str) -> Self {
-        if text.len() > LONGEST_INTERNED {
-            return Self::unique(text);
+        if (LONGEST_INLINE + 1..=LONGEST_INTERNED).contains(&text.len()) {
+            Self::interned(text)
+        } else {
+            Self::unique(text)
         }
-        let slot = foldhash::fast::FixedState::default().hash_one(text) as usize % RECENT_SLOTS;
-        RECENT.with_borrow_mut(|recent| match &recent[slot] {
-            Some(known) if known == text => known.clone(),
-            _ => recent[slot].insert(Self::unique(text)).clone(),
-        })
     }
 
     /// For text that won't be seen again, such as a uid.
+    #[inline]
     pub fn unique(text: &str) -> Self {
-        Self(text.into())
+        Self(text.try_into().map_or_else(|_| Form::Counted(Outline::of(text), text.into()), Form::Inline))
     }
 
-    // Finding a key in a map is the hottest code there is.
+    fn interned(text: &str) -> Self {
+        let slot = foldhash::fast::FixedState::default().hash_one(text) as usize % RECENT_SLOTS;
+        RECENT.with_borrow_mut(|recent| match &recent[slot] {
+            Some(known) if known == text => known.clone(),
+            _ => recent[slot].insert(Self::word(text).unwrap_or_else(|| Self::unique(text))).clone(),
+        })
+    }
+
+    fn word(text: &str) -> Option<Self> {
+        static WORDS: LazyLock<Mutex<HashMap<&str, &&str>>> = LazyLock::new(Mutex::default);
+        let mut words = text.bytes().all(|byte| byte.is_ascii_alphabetic()).then(|| WORDS.lock())?;
+        if !words.contains_key(text) && words.len() < MOST_WORDS {
+            let kept: &'static str = text.to_owned().leak();
+            words.insert(kept, Box::leak(Box::new(kept)));
+        }
+        words.get(text).map(|word| Self(Form::Word(Outline::of(text), word)))
+    }
+
     #[inline(always)]
     pub fn as_str(&self) -> &str {
-        self.0.as_str()
+        match &self.0 {
+            Form::Inline(text) => text,
+            Form::Word(_, text) => text,
+            Form::Counted(_, text) => text.as_str(),
+        }
     }
 
-    pub fn into_script_string(self) -> ImmutableString {
-        self.0
+    pub fn to_script_string(&self) -> ImmutableString {
+        if let Form::Counted(_, text) = &self.0 { text.clone() } else { self.as_str().into() }
+    }
+
+    #[inline(always)]
+    fn is_same_allocation(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Form::Word(_, ours), Form::Word(_, theirs)) => std::ptr::eq(*ours, *theirs),
+            (Form::Counted(_, ours), Form::Counted(_, theirs)) => ours.ptr_eq(theirs),
+            _ => false,
+        }
     }
 }
 
 impl Default for Str {
     fn default() -> Self {
-        Self::new("")
+        Self(Form::Inline(heapless::String::new()))
     }
 }
 
@@ -78,16 +137,24 @@ impl AsRef<str> for Str {
 impl PartialEq for Str {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        self.0.ptr_eq(&other.0) || *self == *other.as_str()
+        self.is_same_allocation(other) || *self == *other.as_str()
     }
 }
+
+impl Eq for Str {}
 
 impl PartialEq<str> for Str {
     #[inline(always)]
     fn eq(&self, other: &str) -> bool {
-        // Most texts of one length differ at once, which spares the call of `memcmp`.
-        let (ours, theirs) = (self.as_bytes(), other.as_bytes());
-        ours.len() == theirs.len() && ours.first() == theirs.first() && ours == theirs
+        match &self.0 {
+            // Most texts of one length differ at once, which spares the call of `memcmp`.
+            Form::Inline(text) => {
+                text.len() == other.len() && text.as_bytes().first() == other.as_bytes().first() && text == other
+            }
+            Form::Word(outline, _) | Form::Counted(outline, _) => {
+                *outline == Outline::of(other) && self.as_str() == other
+            }
+        }
     }
 }
 
@@ -100,7 +167,7 @@ impl PartialEq<&str> for Str {
 
 impl Ord for Str {
     fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        if self.0.ptr_eq(&other.0) { std::cmp::Ordering::Equal } else { self.as_str().cmp(other) }
+        if self.is_same_allocation(other) { std::cmp::Ordering::Equal } else { self.as_str().cmp(other) }
     }
 }
 
@@ -152,8 +219,41 @@ impl From<&Str> for Str {
     }
 }
 
-impl From<ImmutableString> for Str {
-    fn from(text: ImmutableString) -> Self {
-        Self(text)
+impl From<&ImmutableString> for Str {
+    fn from(text: &ImmutableString) -> Self {
+        if text.len() <= LONGEST_INLINE {
+            Self::unique(text)
+        } else {
+            Self(Form::Counted(Outline::of(text), text.clone()))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_compare_alike_in_every_form() {
+        let long = "x".repeat(300);
+        let texts = [
+            "",
+            "a",
+            "é",
+            "fourteen-bytes",
+            "fifteen-bytes-1",
+            "fifteen-bytes-2",
+            "resourceVersion",
+            &long,
+            &long[1..],
+        ];
+        let forms = |text: &str| [Str::new(text), Str::unique(text), (&ImmutableString::from(text)).into()];
+        for (one, other) in texts.iter().flat_map(|one| texts.map(|other| (*one, other))) {
+            for (ours, theirs) in forms(one).iter().flat_map(|ours| forms(other).map(|theirs| (ours, theirs))) {
+                assert_eq!((*ours == theirs, ours.cmp(&theirs)), (one == other, one.cmp(other)));
+                assert_eq!(ours.to_script_string(), one);
+            }
+        }
+        assert_eq!(size_of::<crate::object::Value>(), 16);
     }
 }

@@ -166,7 +166,9 @@ impl Hash for Value {
             Self::Null => state.write_u8(0),
             Self::Bool(flag) => flag.hash(state),
             Self::Int(number) => (*number as f64 as i64).hash(state),
-            Self::Float(number) => (*number as i64).hash(state),
+            // A whole number equals the integer, and so must hash as that does.
+            Self::Float(number) if number.fract() == 0.0 => (*number as i64).hash(state),
+            Self::Float(number) => number.to_bits().hash(state),
             Self::Str(text) => text.hash(state),
             Self::List(list) => list[..].hash(state),
             Self::Map(map) => map.entries().hash(state),

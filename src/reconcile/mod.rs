@@ -9,10 +9,12 @@ mod queue;
 mod reads;
 mod report;
 mod sensing;
+mod sub_passes;
 mod subscriptions;
 mod task;
 #[cfg(test)]
 mod tests;
+mod tracker;
 mod workers;
 
 use std::rc::Rc;
@@ -27,11 +29,12 @@ pub use workers::Workers;
 use self::declaring::Declaring;
 use self::queue::Queue;
 use self::task::{Cause, TaskId};
+use self::tracker::Tracker;
 use crate::object::ownership::applied_by;
 use crate::object::{Object, ObjectKey};
-use crate::script::pass::{Controller, Interceptor, Memory, Pass, PassOutcome, ReadTracker};
-use crate::script::{Script, Wake, run_pass};
-use crate::sensors::{Sensors, Topic};
+use crate::script::pass::{Controller, Interceptor, Memory, Pass, PassOutcome};
+use crate::script::{Script, run_pass};
+use crate::sensors::Sensors;
 use crate::store::{Activity, Feed, Query, Refusal, Store};
 
 #[derive(Clone)]
@@ -88,23 +91,12 @@ struct Ran {
     cost: Cost,
 }
 
-struct Subscriber(Reconciler, TaskId);
-
-impl ReadTracker for Subscriber {
-    fn subscribe(&self, query: &Query, wake: &Wake) {
-        self.0.0.queue.lock().subscribe(self.1, query, wake);
-    }
-
-    fn listen(&self, topic: &Topic) {
-        self.0.0.queue.lock().listeners.add(self.1, topic);
-    }
-
-    fn sensors(&self) -> Option<Arc<Sensors>> {
-        self.0.0.sensors.get().cloned()
-    }
-
-    fn script_errors(&self) -> foldhash::HashMap<ObjectKey, String> {
-        self.0.errors()
+impl Shared {
+    /// Wakes the tasks that the latest changes concern, and says whether there were any changes.
+    fn dispatch(&self, queue: &mut Queue) -> bool {
+        let (changes, now) = (self.feed.drain(), self.store.now());
+        changes.iter().for_each(|change| queue.dispatch(change, now));
+        !changes.is_empty()
     }
 }
 
@@ -167,8 +159,7 @@ impl Reconciler {
     pub fn next(&self, shuffle: Option<&mut fastrand::Rng>) -> Result<Job, Option<Timestamp>> {
         let mut queue = self.0.queue.lock();
         let (version, now) = (self.0.store.version(), self.0.store.now());
-        let changes = self.0.feed.drain();
-        changes.iter().for_each(|change| queue.dispatch(change, now));
+        self.0.dispatch(&mut queue);
         queue.follow_rules(self.0.store.rules_version(), now);
         queue.fire_timers(now);
         let job = queue.take(version, shuffle).ok_or_else(|| queue.next_timer());
@@ -196,7 +187,7 @@ impl Reconciler {
         let mut pass = Pass::new(store, script.name.clone());
         (pass.depth, pass.objects_made, pass.interceptor) = (job.depth, job.objects_made, interceptor);
         pass.memory = std::mem::take(&mut job.memory);
-        pass.tracker = Some(Box::new(Subscriber(self.clone(), job.task)));
+        pass.tracker = Some(Box::new(Tracker { reconciler: self.clone(), task: job.task }));
         let (pass, outcome) = run_pass(pass, script, kind, &job.key, object.clone());
         Completed { job, ran: Some((object, pass, outcome)) }
     }

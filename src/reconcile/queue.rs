@@ -1,5 +1,6 @@
 //! The state of all tasks, and how changes and timers move them from stage to stage.
 
+mod dispatch;
 mod outside;
 mod requeue;
 
@@ -7,17 +8,18 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 
+use super::Job;
 use super::listeners::Listeners;
+use super::sub_passes::SubPasses;
 use super::subscriptions::Subscriptions;
 use super::task::{Cause, ControllerId, Stage, Task, TaskId, Trigger};
-use super::{Job, loops};
-use crate::object::{KindId, ObjectKey, Str, hash_of};
+use crate::object::{ObjectKey, Str};
 use crate::script::pass::all_rules;
 use crate::script::{Script, Wake};
-use crate::store::{Change, InterestId, Query};
+use crate::store::{InterestId, Query};
 
 const MOST_SLOW_PASSES: usize = 4;
 
@@ -76,7 +78,8 @@ pub struct Queue {
     tasks: Vec<Option<Task>>,
     /// The ids at which `tasks` holds `None`.
     free: Vec<TaskId>,
-    pub subscriptions: Subscriptions,
+    pub subscriptions: Subscriptions<TaskId>,
+    pub sub_passes: SubPasses,
     pub listeners: Listeners,
     /// What each running pass has read so far. When it ends, these replace the task's `reads`.
     reading: HashMap<TaskId, Vec<InterestId>>,
@@ -186,7 +189,9 @@ impl Queue {
     fn forget(&mut self, id: TaskId) {
         let task = self.task_mut(id);
         (task.trigger, task.extra, task.is_gone) = (None, None, true);
-        if matches!(task.stage, Stage::Queued | Stage::Running) {
+        let stage = task.stage;
+        self.sub_passes.keep_only(id, &HashSet::default());
+        if matches!(stage, Stage::Queued | Stage::Running) {
             return self.set_reads(id, Vec::new());
         }
         self.set_stage(id, Stage::Idle);
@@ -200,7 +205,7 @@ impl Queue {
     }
 
     pub fn subscribe(&mut self, task: TaskId, query: &Query, wake: &Wake) {
-        let read = self.subscriptions.add(task, query, wake);
+        let read = self.subscriptions.add(&task, query, Some(wake));
         self.reading.entry(task).or_default().push(read);
     }
 
@@ -209,7 +214,7 @@ impl Queue {
         let before = std::mem::take(&mut self.task_mut(id).reads);
         let is_current = |read: &InterestId| self.reading.get(&id).is_some_and(|current| current.contains(read));
         for stale in before.into_iter().filter(|read| reads.binary_search(read).is_err() && !is_current(read)) {
-            self.subscriptions.remove(id, stale);
+            self.subscriptions.remove(&id, stale);
         }
         self.task_mut(id).reads = reads;
     }
@@ -235,78 +240,6 @@ impl Queue {
         if stage == Stage::Queued {
             controller.virtual_time = controller.virtual_time.max(self.current_virtual_time);
             controller.ready.push_back(id);
-        }
-    }
-
-    /// Wakes the tasks that a change concerns: those of the object itself, and those that have read it.
-    pub fn dispatch(&mut self, change: &Change, now: Timestamp) {
-        self.dispatched = change.version;
-        self.count_created(change);
-        let (mut woken, redefined) = (Vec::new(), redefined_by(change));
-        for id in 0..self.controllers.len() {
-            let Controller { script, is_stopped, tasks, .. } = &self.controllers[id];
-            if *is_stopped {
-                continue;
-            }
-            if redefined.is_some() && script.controls.kind == redefined {
-                woken.extend(tasks.values());
-            }
-            if script.controls.kind.is_some_and(|kind| kind != change.key.kind) {
-                continue;
-            }
-            let known = tasks.get(&change.key).copied();
-            let [had_labels, has_labels] =
-                [&change.old, &change.new].map(|it| it.as_ref().map(|it| !script.lacks_labels(it)));
-            // An object that has lost its labels keeps its task until a pass has let go of it.
-            let is_leaving = has_labels == Some(false)
-                && (had_labels == Some(true) || known.is_some_and(|task| !self.task(task).is_gone));
-            match (change.new.as_ref().filter(|new| is_leaving || script.is_for(new)), known) {
-                (None, None) => {}
-                (None, Some(task)) => self.forget(task),
-                (Some(new), Some(task)) if !self.task(task).is_gone => {
-                    let matters = |old| {
-                        script.controls.wake.is_for(old, new)
-                            || new.is_terminating() != old.is_terminating()
-                            || had_labels != has_labels
-                    };
-                    woken.extend(change.old.as_ref().is_none_or(matters).then_some(task));
-                }
-                (Some(_), _) => {
-                    let task = self.task_for(id, &change.key);
-                    self.wake(task, || Cause::of(change), change.depth, true, now);
-                }
-            }
-        }
-        self.subscriptions.woken_by(change, &mut woken);
-        for id in woken {
-            let task = self.task(id);
-            let by_others = self.controllers[task.controller].script.name != change.writer;
-            // A pass that failed waits out its back-off, whatever it wrote on the way.
-            if task.is_gone
-                || change.version <= task.seen_version
-                || (!by_others && task.stage != Stage::Running && task.error().is_some())
-            {
-                continue;
-            }
-            if change.depth >= loops::DEEP - 2 {
-                self.task_mut(id).extra_mut().loop_detector.note(change);
-            }
-            self.wake(id, || Cause::of(change), change.depth, by_others, now);
-        }
-    }
-
-    fn count_created(&mut self, change: &Change) {
-        let hash = || hash_of(&change.key);
-        if change.new.is_none() {
-            if let Some(creator) = self.creators.remove(&hash()) {
-                self.controllers[creator as usize].objects_made -= 1;
-            }
-        } else if change.old.is_none()
-            && change.key.kind != KindId::EVENT
-            && let Some(&creator) = self.by_name.get(&change.writer)
-        {
-            self.creators.insert(hash(), creator as u32);
-            self.controllers[creator].objects_made += 1;
         }
     }
 
@@ -396,12 +329,4 @@ impl Queue {
             });
         }
     }
-}
-
-/// The kind whose objects may have come to fit their schema through this change, or ceased to.
-fn redefined_by(change: &Change) -> Option<KindId> {
-    let both =
-        change.old.as_ref().zip(change.new.as_ref()).filter(|_| change.key.kind == KindId::CUSTOM_RESOURCE_DEFINITION);
-    let spec = &both.filter(|(old, new)| old["spec"] != new["spec"])?.1["spec"];
-    Some(KindId::new(spec["group"].str(), spec["names"]["kind"].str()))
 }

@@ -110,6 +110,7 @@ fn task_report(queue: &Queue, controller: &Controller, id: TaskId) -> TaskReport
         error: record.error,
     };
     let queries = task.reads.iter().filter_map(|read| queue.subscriptions.query(*read));
+    let queries = queries.chain(queue.sub_passes.queries_of(id));
     TaskReport {
         controller: controller.script.name.to_string(),
         passes: records.into_iter().map(pass).collect(),

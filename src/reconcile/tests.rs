@@ -1,5 +1,7 @@
 //! The queue by itself: real scripts and a real store, on a virtual clock, with passes that cost what the test says.
 
+mod each;
+
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};

@@ -1,5 +1,8 @@
 //! What a Pod takes from its Node: resources and host ports.
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 use crate::kinds::pod::resources;
 use crate::object::{Str, Value};
 
@@ -54,7 +57,19 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub fn of(spec: &Value) -> Self {
+    /// The Pods of one template come in a row, and share one.
+    pub fn of(spec: &Value) -> Arc<Self> {
+        thread_local! {
+            static LAST: RefCell<Option<([Value; 4], Arc<Demand>)>> = const { RefCell::new(None) };
+        }
+        let parts = ["containers", "initContainers", "overhead", "resources"].map(|field| &spec[field]);
+        LAST.with_borrow_mut(|last| match last {
+            Some((known, demand)) if known.iter().eq(parts) => demand.clone(),
+            _ => last.insert((parts.map(Value::clone), Arc::new(Self::work_out(spec)))).1.clone(),
+        })
+    }
+
+    fn work_out(spec: &Value) -> Self {
         let requests = resources::requests(spec).into_iter().filter(|(_, amount)| !amount.is_zero());
         let amounts = Amounts(requests.map(|(name, amount)| (name, amount.millis().into())).collect());
         let sidecars = spec["initContainers"].items().iter().filter(|it| it["restartPolicy"] == "Always");

@@ -1,6 +1,7 @@
 //! The scheduler's picture of the Nodes and the Pods on them, with sums that are kept up to date.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -20,7 +21,7 @@ pub struct Resident {
     pub owner: Option<Uid>,
     pub priority: i64,
     pub is_terminating: bool,
-    pub demand: Demand,
+    pub demand: Arc<Demand>,
 }
 
 impl Resident {
@@ -38,6 +39,13 @@ impl Resident {
         }
     }
 
+    /// Whether it agrees with the Pod's metadata.
+    pub fn describes(&self, pod: &Object) -> bool {
+        self.labels == *pod.labels()
+            && self.is_terminating == pod.is_terminating()
+            && self.owner.as_ref() == pod.controller().and_then(|owner| owner["uid"].as_text())
+    }
+
     /// Whether other Pods fit beside the one exactly where they fit beside the other.
     pub fn weighs_as(&self, other: &Self) -> bool {
         self.labels == other.labels && self.demand == other.demand
@@ -52,7 +60,7 @@ pub struct Node {
     pub allocatable: Amounts,
     pub used: Amounts,
     pub ports: Vec<HostPort>,
-    pub residents: BTreeMap<Uid, Resident>,
+    pub residents: BTreeMap<Uid, Box<Resident>>,
     /// How many residents each owner has here.
     pub siblings: HashMap<Uid, i64>,
     /// Pods for which room is being held, while their victims stop or their volumes are made.
@@ -124,6 +132,10 @@ impl Fleet {
         self.census.set_namespace(name, namespace.map(|it| it.labels().clone()));
     }
 
+    pub fn resident(&self, node: &str, uid: &str) -> Option<&Resident> {
+        self.nodes[self.find(node)?].residents.get(uid).map(|pod| &**pod)
+    }
+
     pub fn hosts(&self, uid: &str) -> bool {
         self.homes.contains_key(uid)
     }
@@ -136,7 +148,7 @@ impl Fleet {
         self.account(id, &pod, 1);
         self.nodes[id].ports.extend(pod.demand.ports.iter().cloned());
         self.homes.insert(pod.uid.clone(), id);
-        self.nodes[id].residents.insert(pod.uid.clone(), pod);
+        self.nodes[id].residents.insert(pod.uid.clone(), Box::new(pod));
     }
 
     pub fn remove(&mut self, uid: &str) -> Option<Resident> {
@@ -147,7 +159,7 @@ impl Fleet {
             node.ports = node.residents.values().flat_map(|other| other.demand.ports.iter().cloned()).collect();
         }
         self.account(id, &pod, -1);
-        Some(pod)
+        Some(*pod)
     }
 
     fn account(&mut self, id: NodeId, pod: &Resident, sign: i64) {
@@ -180,7 +192,7 @@ impl Fleet {
     /// How many Pods of the group each Node has.
     pub fn members(&mut self, group: &super::census::Group) -> &HashMap<NodeId, i64> {
         let residents =
-            self.nodes.iter().enumerate().flat_map(|(id, node)| node.residents.values().map(move |pod| (id, pod)));
+            self.nodes.iter().enumerate().flat_map(|(id, node)| node.residents.values().map(move |pod| (id, &**pod)));
         self.census.members(group, residents)
     }
 }

@@ -75,12 +75,22 @@ impl Scheduler {
     fn observe(&mut self, change: &Change) {
         self.last_misfit = None;
         match change.key.kind {
+            KindId::POD if self.is_own_binding(change) => return self.queue.reconsider(Wait::Company),
             KindId::POD => return self.observe_pod(change.object(), change.new.is_none()),
             KindId::NODE => self.fleet.set_node(&change.key.name, change.new.clone()),
             KindId::NAMESPACE => self.fleet.set_namespace(&change.key.name, change.new.as_ref()),
             _ => {}
         }
         self.queue.reconsider(Wait::Room);
+    }
+
+    /// Whether the change only confirms what `bind` has put into the picture.
+    fn is_own_binding(&self, change: &Change) -> bool {
+        let (Some(old), Some(new)) = (&change.old, &change.new) else { return false };
+        let is_as_pictured = |resident: &Resident| resident.spec.ptr_eq(&old["spec"]) && resident.describes(new);
+        change.writer == NAME
+            && old["spec"]["nodeName"].is_empty()
+            && self.fleet.resident(new["spec"]["nodeName"].str(), new.uid()).is_some_and(is_as_pictured)
     }
 
     fn observe_pod(&mut self, pod: &Object, is_gone: bool) {

@@ -50,7 +50,7 @@ fn plan_on(
     fleet: &mut Fleet,
 ) -> Option<Candidate> {
     let lesser = fleet.node(node).residents.values().filter(|other| other.priority < pod.priority);
-    let mut lesser: Vec<Resident> = lesser.cloned().collect();
+    let mut lesser: Vec<Resident> = lesser.map(|it| Resident::clone(it)).collect();
     if lesser.is_empty() {
         return None;
     }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::analysis;
-use super::compile::{Compiler, Unit, for_each_call};
+use super::calls::for_each_call;
+use super::compile::{Compiler, Unit};
 use super::controller::Script;
 use super::lint::{Signatures, lint};
 use super::sources::{Origin, Sources, is_test_file};
@@ -51,7 +52,7 @@ pub fn check(
 }
 
 fn denials_without_rules(script: &Script) -> Vec<Diagnostic> {
-    let (ast, mut found) = (&script.unit.ast, Vec::new());
+    let (ast, mut found) = (script.unit.ast(), Vec::new());
     if script.controls.rules.is_none() && ast.iter_functions().all(|function| function.name != "deny") {
         for_each_call(ast, |call, at, is_method| {
             if call.name == "deny" && !is_method && !call.is_qualified() {

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use rhai::{AST, ASTNode, Caches, Dynamic, EvalAltResult, EvalContext, Expr, FnAccess, FnCallExpr};
-use rhai::{FnPtr, GlobalRuntimeState, Module, NativeCallContext, Position, Scope, ScriptFuncDef, Stmt};
+use rhai::{AST, Caches, Dynamic, EvalAltResult, EvalContext, Expr};
+use rhai::{FnPtr, GlobalRuntimeState, Module, NativeCallContext, Position, Scope, Stmt};
 
+use super::calls::with_own_calls_renamed;
 use super::engine::ENGINE;
 use super::error::ScriptError;
 use super::layers::{self, Layer};
@@ -29,8 +30,8 @@ pub struct Unit {
     /// What Rhai calls that.
     source: String,
     pub origin: Origin,
-    /// As written, for checks and messages. What runs is `module`.
-    pub ast: AST,
+    /// An imported file runs from another tree than this one, which is therefore made again when it is needed.
+    ast: OnceLock<AST>,
     /// By the name that each is imported as.
     pub imports: Vec<(String, Arc<Unit>)>,
     pub module: Arc<Module>,
@@ -39,6 +40,11 @@ pub struct Unit {
 }
 
 impl Unit {
+    /// As written, for checks and messages. What runs is `module`.
+    pub fn ast(&self) -> &AST {
+        self.ast.get_or_init(|| ENGINE.compile(&self.text).expect("it has compiled before"))
+    }
+
     /// This file and all that it imports, directly or not.
     pub fn files(&self) -> Vec<&Self> {
         let mut files = vec![self];
@@ -76,7 +82,7 @@ impl Unit {
     }
 
     pub fn at_function(&self, name: &str, message: String) -> Diagnostic {
-        let function = self.ast.iter_fn_def().find(|function| function.name == name);
+        let function = self.ast().iter_fn_def().find(|function| function.name == name);
         let line = function.and_then(|function| function.body.start_position().line()?.try_into().ok());
         self.at(None, line.map_or(Position::NONE, |line| Position::new(line, 1)), message)
     }
@@ -86,7 +92,7 @@ impl Unit {
     }
 
     pub fn controls_position(&self) -> Position {
-        declaration(&self.ast, "CONTROLS").unwrap_or_default()
+        declaration(self.ast(), "CONTROLS").unwrap_or_default()
     }
 
     pub fn is_test(&self) -> bool {
@@ -145,20 +151,6 @@ pub fn call(
 pub fn call_closure(global: &GlobalRuntimeState, closure: &FnPtr, args: Vec<Dynamic>) -> ScriptResult<Dynamic> {
     let context = NativeCallContext::new_with_all_fields(&ENGINE, closure.fn_name(), None, global, Position::NONE);
     closure.call_raw(&context, None, args)
-}
-
-/// Visits each call in a file: the call, its place, and whether it is a method's.
-pub fn for_each_call(ast: &AST, mut visit: impl FnMut(&FnCallExpr, Position, bool)) {
-    ast.walk(&mut |path: &[ASTNode]| {
-        match path.last() {
-            Some(ASTNode::Expr(Expr::FnCall(call, at)) | ASTNode::Stmt(Stmt::FnCall(call, at))) => {
-                visit(call, *at, false)
-            }
-            Some(ASTNode::Expr(Expr::MethodCall(call, at))) => visit(call, *at, true),
-            _ => {}
-        }
-        true
-    });
 }
 
 /// Compiles each file once, however many import it.
@@ -263,6 +255,7 @@ impl<'a> Compiler<'a> {
         runnable.set_source(source.as_str());
         let module = self.evaluate(&runnable, scope, &modules, explain)?;
         let (origin, fields, text) = (self.sources.origin(path), self.fields.clone(), stacked.text);
+        let ast = if role == Role::Main { ast.into() } else { OnceLock::new() };
         Ok(Arc::new(Unit { path: path.into(), label, layers, text, source, origin, ast, imports, module, fields }))
     }
 
@@ -324,43 +317,6 @@ fn declaration(ast: &AST, name: &str) -> Option<Position> {
     });
     let written = all.clone().rfind(|variable| matches!(variable.1, Expr::Map(..) | Expr::DynamicConstant(..)));
     written.or(all.clone().next()).map(|variable| variable.0.pos)
-}
-
-/// Rhai remembers which function a name meant, without regard to the file that the call is in. So that a module and
-/// its importer can each have a function of one name, the module's calls to its own get names that nobody else has.
-fn with_own_calls_renamed(
-    ast: &AST,
-    text: &str,
-    path: &str,
-    parse: impl Fn(&str) -> Result<AST, Diagnostic>,
-) -> Result<AST, Diagnostic> {
-    let suffix: String = format!("/{path}").chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-    let mut ends = Vec::new();
-    for_each_call(ast, |call, at, is_method| {
-        let is_own = |own: &Arc<ScriptFuncDef>| own.name == call.name && own.params.len() == call.args.len();
-        if !is_method && !call.is_qualified() && ast.iter_fn_def().any(is_own) {
-            ends.extend(at.line().zip(at.position()).map(|(line, column)| (line - 1, column - 1 + call.name.len())));
-        }
-    });
-    if ends.is_empty() {
-        return Ok(ast.clone());
-    }
-    ends.sort_unstable();
-    ends.dedup();
-    let mut lines: Vec<String> = text.split('\n').map(String::from).collect();
-    for (line, column) in ends.into_iter().rev() {
-        if let Some((at, _)) = lines[line].char_indices().nth(column) {
-            lines[line].insert_str(at, &suffix);
-        }
-    }
-    let mut renamed = parse(&lines.join("\n"))?;
-    let mut twins = Module::new();
-    for own in renamed.iter_fn_def() {
-        let name = format!("{}{suffix}", own.name).into();
-        twins.set_script_fn(ScriptFuncDef { name, access: FnAccess::Private, ..(**own).clone() });
-    }
-    renamed.combine(AST::new_from_module(twins));
-    Ok(renamed)
 }
 
 /// Runs `code` with `m` as its one variable.

@@ -64,7 +64,7 @@ pub fn load(sources: &Sources, wanted: impl Fn(&str) -> bool) -> Loaded {
 /// How many parameters the rule function of this name takes.
 fn rule_function(unit: &Unit, name: &str) -> Result<Option<usize>, Diagnostic> {
     let parameters = [2, 1].into_iter().find(|count| unit.has_function(name, *count));
-    if parameters.is_none() && unit.ast.iter_functions().any(|function| function.name == name) {
+    if parameters.is_none() && unit.ast().iter_functions().any(|function| function.name == name) {
         let message = format!("`{name}` must have one or two parameters and not be private");
         return Err(unit.at_function(name, message).hint(format!("write: fn {name}(object) {{ … }}")));
     }
@@ -105,7 +105,7 @@ impl Script {
         };
         let controls = to_map(&declared).map_err(|_| "CONTROLS must be a map of plain values".into());
         let (has_reconcile, has_finalize) = (unit.has_function("reconcile", 1), unit.has_function("finalize", 1));
-        let defines = |name: &str| unit.ast.iter_functions().any(|function| function.name == name);
+        let defines = |name: &str| unit.ast().iter_functions().any(|function| function.name == name);
         let is_only_rule = !defines("reconcile") && !defines("finalize") && (defines("validate") || defines("mutate"));
         let controls = controls.and_then(|map| Controls::parse(&map, !is_only_rule));
         let controls = controls.map_err(|message| unit.at_controls(message))?;
@@ -120,7 +120,7 @@ impl Script {
         if controls.rules.is_some() && mutate.or(validate).is_none() {
             return Err(unit.at_controls("`rules` has no effect without a `validate` or a `mutate`".into()));
         }
-        if !has_finalize && unit.ast.iter_functions().any(|function| function.name == "finalize") {
+        if !has_finalize && unit.ast().iter_functions().any(|function| function.name == "finalize") {
             return Err(fault(
                 "`finalize` must have one parameter and not be private",
                 "write: fn finalize(object) { … }",

@@ -134,6 +134,8 @@ pub fn from_run<'a>(file: &str, mut error: EvalAltResult, text_of: impl Fn(&str)
             let has_unit = call.split_once('(').is_some_and(|(_, types)| types.contains("()"));
             let hint = if has_unit {
                 "a missing field reads as (); give a default with `??`"
+            } else if call.split_once('(').is_some_and(|(_, types)| types.contains("results")) {
+                "the results of `each` become a list with `.to_array()`"
             } else {
                 "`setpoint check` may say more"
             };

@@ -141,7 +141,7 @@ impl Meter {
 /// Runs `work` on a meter of its own, whose use doesn't count against the caller's.
 pub fn metered<T>(work: impl FnOnce() -> T) -> (T, Option<Halt>) {
     let held_before = allocator::held();
-    let outer = METER.replace(Meter { is_on: true, held_before, ..OFF });
+    let outer = METER.replace(Meter { is_on: true, held_before, tick: coarse_time(), ..OFF });
     let result = work();
     let held_before = outer.held_before + (allocator::held() - held_before);
     (result, METER.replace(Meter { held_before, cpu_before: None, ..outer }).halt)

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use rhai::{FnAccess, FnCallExpr};
 
-use super::compile::{Unit, for_each_call};
+use super::calls::for_each_call;
+use super::compile::Unit;
 use super::engine::ENGINE;
 use crate::object::{Diagnostic, nearest};
 
@@ -32,7 +33,7 @@ pub fn collect(functions: impl IntoIterator<Item = (String, usize)>) -> Signatur
 }
 
 fn defined_in(unit: &Unit, with_private: bool) -> Signatures {
-    let visible = unit.ast.iter_functions().filter(|function| with_private || function.access == FnAccess::Public);
+    let visible = unit.ast().iter_functions().filter(|function| with_private || function.access == FnAccess::Public);
     collect(visible.map(|function| (function.name.to_owned(), function.params.len())))
 }
 
@@ -40,7 +41,7 @@ fn defined_in(unit: &Unit, with_private: bool) -> Signatures {
 pub fn lint(unit: &Unit, extra: &Signatures) -> Vec<Diagnostic> {
     let own = defined_in(unit, true);
     let mut found = Vec::new();
-    for_each_call(&unit.ast, |call, at, is_method| {
+    for_each_call(unit.ast(), |call, at, is_method| {
         if call.op_token.is_some() || !rhai::is_valid_identifier(&call.name) || KEYWORDS.contains(&call.name.as_str()) {
             return;
         }

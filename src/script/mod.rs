@@ -2,6 +2,7 @@
 
 pub mod analysis;
 mod as_written;
+mod calls;
 mod check;
 mod comparison;
 pub mod compile;
@@ -28,6 +29,7 @@ pub mod pass;
 pub mod reference;
 mod renames;
 pub mod requests;
+mod results;
 mod rule;
 mod rule_controls;
 mod run;
@@ -36,6 +38,7 @@ mod script_set;
 mod secrets;
 mod shared_map;
 mod sources;
+pub mod sub_pass;
 pub mod value;
 mod write_log;
 

@@ -15,6 +15,7 @@ use super::limits::{self, Halt};
 use super::observer;
 use super::options::Wake;
 use super::secrets::Secrets;
+use super::sub_pass::{Series, SeriesId, Signature, SubPassId};
 use super::value::ScriptResult;
 use super::write_log::{Line, WriteLog};
 use crate::kinds::{Kind, Registry};
@@ -45,6 +46,17 @@ pub trait ReadTracker {
 
     /// By object, why its last pass failed.
     fn script_errors(&self) -> HashMap<ObjectKey, String>;
+
+    /// From now on, notes which objects enter these queries, leave them or change in them.
+    fn begin_series(&self, series: SeriesId, queries: &mut dyn Iterator<Item = &Query>);
+
+    /// As `subscribe`, until `forget_reads`. Without a `wake`, a change is only noted.
+    fn subscribe_sub_pass(&self, id: &SubPassId, query: &Query, wake: Option<&Wake>);
+
+    fn forget_reads(&self, id: &SubPassId);
+
+    /// The objects whose sub-passes have gone out of date since the last call. `None` if the series is not known.
+    fn take_changed(&self, series: SeriesId) -> Option<Vec<ObjectKey>>;
 }
 
 /// What a test or a plan puts between a script and everything else, to fake it or to inject faults.
@@ -75,15 +87,21 @@ pub struct Memory {
     pub(super) ensured: HashMap<ObjectKey, u64>,
     /// By a hash of each command that it follows, the number of the first line that no pass has dealt with.
     pub(super) next_lines: Vec<(u64, u64)>,
+    /// One for each call of `each`.
+    pub(super) series: HashMap<Signature, Series>,
 }
 
 impl Memory {
+    pub fn series_ids(&self) -> HashSet<SeriesId> {
+        self.series.values().map(|series| series.id).collect()
+    }
+
     pub(super) fn next_line_of(&self, command: u64) -> u64 {
         self.next_lines.iter().rfind(|(own, _)| *own == command).map_or(0, |(_, next)| *next)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.scratch.is_null() && self.ensured.is_empty() && self.next_lines.is_empty()
+        self.scratch.is_null() && self.ensured.is_empty() && self.next_lines.is_empty() && self.series.is_empty()
     }
 }
 
@@ -196,6 +214,10 @@ pub struct Pass {
     pub(super) secrets: Secrets,
     /// What `memory.next_lines` becomes if the pass ends well.
     pub(super) lines_taken: Vec<(u64, u64)>,
+    /// The sub-pass that is running, if one is.
+    pub(super) sub_pass: Option<SubPassId>,
+    /// Whether that sub-pass has done nothing so far but what `repeatable` lets it.
+    pub(super) is_repeatable: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -217,6 +239,15 @@ thread_local! {
 
 /// Lends the running pass to a function that a script called. It must not call back into a script.
 pub fn with<T>(work: impl FnOnce(&mut Pass) -> ScriptResult<T>) -> ScriptResult<T> {
+    repeatable(|pass| {
+        pass.is_repeatable = false;
+        work(pass)
+    })
+}
+
+/// As `with`, for a function that would do the same again as long as its reads of objects hold. A sub-pass that calls
+/// any other runs in every pass.
+pub fn repeatable<T>(work: impl FnOnce(&mut Pass) -> ScriptResult<T>) -> ScriptResult<T> {
     limits::within()?;
     let running = if IS_IN_RULE.get() { &OF_RULE } else { &CURRENT };
     running.with_borrow_mut(|pass| match pass {
@@ -261,12 +292,16 @@ impl Pass {
             unfiltered: HashMap::default(),
             secrets: Secrets::default(),
             lines_taken: Vec::new(),
+            sub_pass: None,
+            is_repeatable: false,
         })
     }
 
     /// For the objects that the script is about to get.
     pub(super) fn hand_over(&mut self, kind: &Kind, objects: &[Object]) {
         self.secrets.note(kind.id, objects);
+        // Each pass has to learn anew what to hide.
+        self.is_repeatable &= kind.id != KindId::SECRET;
         if observer::is_on() && self.subject.as_ref().is_none_or(|subject| !subject.controller.is_built_in()) {
             objects.iter().for_each(|object| observer::show(kind, object));
         }

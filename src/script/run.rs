@@ -45,6 +45,8 @@ pub fn run_pass(
     };
     let (mut pass, result, halt) = pass.enter(|| catch_unwind(AssertUnwindSafe(work)));
     script.unit.report_slips();
+    // After a conflict, the pass starts over and will reach the others.
+    pass.memory.series.retain(|_, series| std::mem::take(&mut series.is_used) || halt == Some(Halt::Conflict));
     let mut error = match (halt, result) {
         (Some(Halt::Conflict), _) => return (pass, PassOutcome::Conflict),
         (Some(Halt::Crash), _) => return (pass, PassOutcome::Crash),

@@ -117,7 +117,7 @@ pub fn functions() -> Module {
     pure("is_empty").set_into_module(&mut module, |map: &mut Map| map.is_empty());
     pure("contains").set_into_module(&mut module, |map: &mut Map, key: &str| map.contains(key));
     pure("keys").set_into_module(&mut module, |map: &mut Map| -> Array {
-        map.keys().map(|key| key.clone().into_script_string().into()).collect()
+        map.keys().map(|key| key.to_script_string().into()).collect()
     });
     pure("values").set_into_module(&mut module, |map: &mut Map| -> Array {
         map.iter().map(|(_, value)| to_dynamic(value)).collect()

@@ -14,7 +14,7 @@ pub fn to_dynamic(value: &Value) -> Dynamic {
         Value::Bool(flag) => (*flag).into(),
         Value::Int(number) => (*number).into(),
         Value::Float(number) => (*number).into(),
-        Value::Str(text) => text.clone().into_script_string().into(),
+        Value::Str(text) => text.to_script_string().into(),
         Value::List(items) => items.iter().map(to_dynamic).collect::<Array>().into(),
         Value::Map(map) => Dynamic::from(map.clone()),
     }
@@ -84,7 +84,7 @@ fn convert(dynamic: &Dynamic, levels_left: usize, room: &mut Room) -> ScriptResu
         return room.take_entries(&map).map(|()| Value::Map(map.clone()));
     }
     if let Ok(text) = dynamic.as_immutable_string_ref() {
-        return room.take(text.len()).map(|()| Value::Str(text.clone().into()));
+        return room.take(text.len()).map(|()| Value::Str(Str::from(&*text)));
     }
     if let Ok(number) = dynamic.as_int() {
         return Ok(Value::Int(number));

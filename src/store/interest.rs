@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::change::Change;
-use super::query::{Query, Term, term, terms_of};
+use super::query::{Query, Term, same_terms, term, terms_of};
 use crate::object::{KindId, Path};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
@@ -86,18 +86,21 @@ impl<T> Interests<T> {
     }
 
     /// Visits each interest whose query matched the object before the change, or does after it, and says which.
-    pub fn matching(&self, change: &Change, mut visit: impl FnMut(&T, bool, bool)) {
+    /// Those whose holder fails `cares` are not tried.
+    pub fn matching(&self, change: &Change, cares: impl Fn(&T) -> bool, mut visit: impl FnMut(&T, bool, bool)) {
         let Some(kind) = self.kinds.get(&change.key.kind).filter(|kind| !kind.buckets.is_empty()) else { return };
         let mut terms = Vec::with_capacity(16);
         terms.extend([ANY, term("name", (), &change.key.name)]);
-        for object in change.old.iter().chain(&change.new) {
+        let old =
+            change.old.iter().filter(|old| !change.new.as_ref().is_some_and(|new| same_terms(old, new, &kind.paths)));
+        for object in old.chain(&change.new) {
             terms_of(object, &kind.paths, |term| terms.push(term));
         }
         terms.sort_unstable();
         terms.dedup();
         let own = bucket(Some(&change.key.namespace), ANY);
         let buckets = terms.iter().flat_map(|term| [*term, term ^ own]).filter_map(|bucket| kind.buckets.get(&bucket));
-        for (query, holder) in buckets.flatten().filter_map(|id| self.get(*id)) {
+        for (query, holder) in buckets.flatten().filter_map(|id| self.get(*id)).filter(|(_, it)| cares(it)) {
             let was = change.old.as_ref().is_some_and(|old| query.matches(old));
             let is = change.new.as_ref().is_some_and(|new| query.matches(new));
             if was || is {

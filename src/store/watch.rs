@@ -75,7 +75,7 @@ pub(super) struct Watchers {
 impl Watchers {
     pub fn publish<'a>(&mut self, changes: impl Iterator<Item = &'a Arc<Change>>, version: u64) {
         for change in changes {
-            self.interests.matching(change, |inbox, _, _| inbox.deliver(change));
+            self.interests.matching(change, |_| true, |inbox, _, _| inbox.deliver(change));
         }
         self.published = version;
     }

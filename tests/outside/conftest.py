@@ -153,6 +153,15 @@ def daemon(project: Project) -> Project:
     return project
 
 
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
+    """A real Kubernetes, which the tests of one file share."""
+    from reference import reference_cluster
+
+    with reference_cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
+
+
 @pytest.fixture(params=["root", "user"])
 def machine(request: pytest.FixtureRequest) -> Iterator[Project]:
     """A project that runs real Pods, once as root and once as an ordinary user. Its daemon has not been started."""

@@ -160,7 +160,12 @@ impl Run {
         daemon::log::start(self.verbose, self.detach.then(|| state.join(detach::LOG)));
         choice.remarks(&sources).iter().for_each(|remark| tracing::warn!("{remark}"));
         drop(sources);
-        let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("io").enable_all().build()?;
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        if self.cluster {
+            // A second thread would be woken for each reply, and find nothing left to do.
+            builder.worker_threads(1);
+        }
+        let runtime = builder.thread_name("io").enable_all().build()?;
         let outcome = if self.cluster {
             let namespaces = BTreeSet::from_iter(self.scope.watch).into_iter().map(Str::from).collect();
             let (lease, workers) = (self.lease, workers.unwrap_or(WORKERS_ON_A_CLUSTER));

@@ -18,6 +18,7 @@ use crate::api::reply::{self, Reply};
 use crate::api::{Credentials, listener, reachable};
 use crate::cluster::{Cluster, Connection, Term};
 use crate::daemon::StartError;
+use crate::loopback::is_loopback;
 use crate::object::patch::Patch;
 use crate::object::{KindId, Map, ObjectKey, Value};
 use crate::rules::Rules;
@@ -67,11 +68,6 @@ struct Server {
     /// `None` behind a Service.
     url: Option<String>,
     authority: String,
-}
-
-fn is_loopback(server: &str) -> bool {
-    let host = server.parse::<Uri>().ok().and_then(|uri| uri.host().map(String::from)).unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
 impl Webhooks {
@@ -155,7 +151,9 @@ impl Webhooks {
 
     async fn listen(&mut self) -> Result<Arc<Server>, StartError> {
         let WebhookSettings { listen, route } = &self.settings.webhooks;
-        if matches!(route, Route::Url(None)) && !is_loopback(&self.connection.server) {
+        if matches!(route, Route::Url(None))
+            && !self.connection.server.parse::<Uri>().is_ok_and(|url| is_loopback(&url))
+        {
             return Err(StartError::new(
                 "the API server has to reach this process; say how with --webhook-url and --webhook-listen, or use `setpoint bundle`",
             ));

@@ -8,6 +8,11 @@ use crate::object::Value;
 pub struct Variables(pub BTreeMap<String, String>);
 
 impl Variables {
+    /// For a program that works for the daemon, such as Podman: all of the daemon's, but for its line to systemd.
+    pub fn for_helper() -> Vec<(String, String)> {
+        Self::of_the_daemon(|name| name != "NOTIFY_SOCKET").0.into_iter().collect()
+    }
+
     pub fn set(&mut self, name: impl Into<String>, value: impl ToString) {
         self.0.insert(name.into(), value.to_string());
     }

@@ -24,7 +24,9 @@ pub struct Descendants {
     /// Takes the place of SIGTERM.
     stop_signal: Signal,
     exit_code: Option<i32>,
-    /// The processes that have had SIGTERM, or are in `deferred`.
+    /// Whether the command has had SIGTERM. It is not in `handled`, so that a plain stop needs no heap.
+    is_command_told: bool,
+    /// The other processes that have had SIGTERM, or are in `deferred`.
     handled: Vec<Pid>,
     deferred: Vec<Deferred>,
 }
@@ -45,7 +47,14 @@ enum Until {
 
 impl Descendants {
     pub fn of(command: Pid, stop_signal: Signal) -> Self {
-        Self { command, stop_signal, exit_code: None, handled: Vec::new(), deferred: Vec::new() }
+        Self {
+            command,
+            stop_signal,
+            exit_code: None,
+            is_command_told: false,
+            handled: Vec::new(),
+            deferred: Vec::new(),
+        }
     }
 
     /// The command's exit code as a shell would give it, once it has ended.
@@ -73,10 +82,14 @@ impl Descendants {
         }
     }
 
+    fn is_handled(&self, process: Pid) -> bool {
+        self.handled.contains(&process) || (self.is_command_told && process == self.command)
+    }
+
     /// Asks each child to stop that hasn't been asked yet.
     pub fn terminate_rest(&mut self) {
         for child in children(getpid()) {
-            if self.handled.contains(&child) {
+            if self.is_handled(child) {
                 continue;
             }
             match shells::input_pipe(child).zip(pidfd_open(child, PidfdFlags::empty()).ok()) {
@@ -88,7 +101,11 @@ impl Descendants {
 
     /// A child's id can't be reused before the shim collects it, so it needs no pidfd.
     fn terminate_child(&mut self, child: Pid) {
-        self.handled.push(child);
+        if child == self.command {
+            self.is_command_told = true;
+        } else {
+            self.handled.push(child);
+        }
         // A shell has its background jobs ignore SIGINT and SIGQUIT.
         let is_deaf =
             child != self.command && self.stop_signal != Signal::TERM && procfs::ignores(child, self.stop_signal);
@@ -125,7 +142,7 @@ impl Descendants {
         }
         let (mut all, now) = (procfs::descendants(getpid()), Instant::now());
         // A background job that nobody has asked to stop would hold its pipe open for ever.
-        all.retain(|process| self.handled.contains(process) || !shells::is_background_job(*process));
+        all.retain(|process| self.is_handled(*process) || !shells::is_background_job(*process));
         self.deferred.retain_mut(|deferred| {
             let Until::EndOfInput(pipe, ended) = &mut deferred.until else { return true };
             // One look can miss a writer that is just moving its descriptors.

@@ -6,7 +6,7 @@ use crate::linux::procfs;
 
 pub fn is_shell(process: Pid) -> bool {
     const SHELLS: [&str; 9] = ["sh", "ash", "bash", "busybox", "dash", "ksh", "ksh93", "mksh", "zsh"];
-    procfs::program(process).is_some_and(|name| SHELLS.contains(&name.as_str()))
+    procfs::with_program(process, |name| SHELLS.contains(&name)) == Some(true)
 }
 
 /// Whether a script started the process with `&`. POSIX has the shell give such a command /dev/null to read, and

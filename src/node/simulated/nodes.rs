@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::{SIMULATE, Simulator, WRITER, pods_on};
+use crate::kinds::KUBELET_VERSION;
 use crate::object::{KindId, Map, Object, ObjectKey, Str, Value, condition, time};
 use crate::store::{DeleteOptions, Event, Refusal, Subresource};
 
@@ -105,7 +106,7 @@ fn report(node: &mut Object, is_up: bool, ip: &Str, now: Timestamp) {
         ("osImage", "Simulated"),
         ("kernelVersion", "simulated"),
         ("containerRuntimeVersion", concat!("simulated://", env!("CARGO_PKG_VERSION"))),
-        ("kubeletVersion", "v1.34.0+setpoint"),
+        ("kubeletVersion", KUBELET_VERSION),
     ];
     for (fact, value) in facts {
         if status["nodeInfo"][fact].is_empty() {

@@ -41,6 +41,7 @@ impl Queue {
         reads.dedup();
         reads.shrink_to_fit();
         self.set_reads(id, reads);
+        self.sub_passes.keep_only(id, &ran.as_ref().map(|ran| ran.pass.memory.series_ids()).unwrap_or_default());
         self.listeners.end_pass(id, ran.as_ref().is_none_or(|ran| matches!(ran.outcome, PassOutcome::Done)));
         self.set_stage(id, Stage::Idle);
         let was_failing = self.task(id).is_failing();
@@ -162,6 +163,7 @@ impl Queue {
         }
         if drops_reads {
             self.set_reads(id, Vec::new());
+            self.sub_passes.keep_only(id, &Default::default());
             self.listeners.forget(id);
         }
         self.set_timer(id, timer);

@@ -112,7 +112,7 @@ impl TestRun {
 
     /// How many arguments a closure or a function is called with, if its definition is at hand.
     fn parameters_of(&self, function: &FnPtr) -> Option<usize> {
-        let defined = self.unit.files().into_iter().flat_map(|file| file.ast.iter_functions());
+        let defined = self.unit.files().into_iter().flat_map(|file| file.ast().iter_functions());
         let counts = defined.filter(|it| it.name == function.fn_name()).map(|it| it.params.len());
         counts.min()?.checked_sub(function.curry().len())
     }

@@ -105,7 +105,8 @@ impl Test {
 
 /// The tests of one file, from top to bottom.
 fn tests_in(unit: &Arc<Unit>) -> Result<Vec<Test>, Diagnostic> {
-    let mut functions: Vec<_> = unit.ast.iter_fn_def().filter(|function| function.name.starts_with("test_")).collect();
+    let mut functions: Vec<_> =
+        unit.ast().iter_fn_def().filter(|function| function.name.starts_with("test_")).collect();
     functions.sort_by_key(|function| function.body.start_position().line());
     if let Some(odd) = functions.iter().find(|function| !unit.has_function(&function.name, 0)) {
         let message = format!("the test `{}` must have no parameters and not be private", odd.name);

@@ -9,12 +9,17 @@ use super::sites::{Evidence, Slip};
 use crate::script::effect::{Effects, origin_of, plain};
 
 impl Flow<'_> {
-    /// The call's result, if it is an effect.
+    /// The call's result, if it is an effect or makes a certificate.
     pub fn effect(&mut self, call: &Call) -> Option<Shape> {
         let [text, number] = [Sort::Text, Sort::Number].map(Shape::of);
         let texts = |names: &[&str]| names.iter().map(|name| Shape::entry(name, None, text.clone())).collect::<Shape>();
         let file = texts(&["path", "name", "type", "mode"])
             .with(&Shape::record([("size", number.clone()), ("modified", number.clone())]));
+        match (call.name, call.arguments.len()) {
+            ("make_certificate" | "acme_finish", 1) => return Some(texts(&["certificate", "key"])),
+            ("acme_account", 1) => return Some(texts(&["account"])),
+            _ => {}
+        }
         let (key, target, result) = match (call.name, call.arguments.len()) {
             ("http", 2 | 3) => {
                 let headers = [("headers", &text), ("all_headers", &Shape::list(text.clone()))]

@@ -33,6 +33,9 @@ pub struct Flow<'a> {
     pub entered: BTreeSet<FunctionId>,
     /// Whether the code has asked for the kind or the type of something.
     pub tells_apart: bool,
+    /// All that the code has given to `remember`, and what an earlier walk has found of that.
+    pub remembered: Shape,
+    pub recalled: Option<Shape>,
     /// Some code was not followed, because there was too much.
     pub is_cut_short: bool,
     /// The variables at the top of each file.
@@ -92,6 +95,8 @@ impl<'a> Flow<'a> {
             entered,
             tells_apart,
             is_cut_short,
+            remembered: Shape::default(),
+            recalled: None,
             globals,
             results,
             stack,

@@ -111,10 +111,19 @@ fn survey(
 ) -> (Sites, Option<Focus>) {
     let (mut sites, mut entered) = (Sites::default(), BTreeSet::new());
     for script in scripts {
-        let mut flow = Flow::of_script(program, Some(kinds), *script);
-        flow.focus = focus;
-        flow.check_controls();
-        [Role::Passes, Role::Rules].into_iter().for_each(|role| flow.follow(role));
+        let walk = |focus, recalled| {
+            let mut flow = Flow::of_script(program, Some(kinds), *script);
+            (flow.focus, flow.recalled) = (focus, recalled);
+            flow.check_controls();
+            [Role::Passes, Role::Rules].into_iter().for_each(|role| flow.follow(role));
+            flow
+        };
+        let mut flow = walk(focus, None);
+        // What `recall` gives is known only after a walk. Whatever was unknown in it may have come from `recall` itself.
+        if !flow.remembered.fields.is_empty() {
+            flow.remembered.is_unknown = false;
+            flow = walk(flow.focus, Some(flow.remembered));
+        }
         let doubt = match () {
             () if flow.is_cut_short => Doubt::Unknown,
             () if flow.tells_apart => Doubt::Branches,

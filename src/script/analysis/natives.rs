@@ -34,8 +34,9 @@ const IN_PLACE: [&str; 19] = [
     "fill_with",
 ];
 /// They give some or all of a list's items.
-const SELECTING: [&str; 18] = [
+const SELECTING: [&str; 19] = [
     "filter",
+    "to_array",
     "where",
     "without",
     "take",

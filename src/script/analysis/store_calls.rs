@@ -34,6 +34,12 @@ impl Flow<'_> {
                 acts.push((Act::Read, found.clone()));
                 if call.name.starts_with("count") { Shape::of(Sort::Number) } else { Shape::list(found) }
             }
+            "each" | "each_child" if !call.is_method => {
+                let filter = if call.arguments.len() == 3 { second } else { Shape::default() };
+                let found = self.read_from_store(&first, &filter, LIST_OPTIONS);
+                acts.push((Act::Read, found.clone()));
+                Shape::list(self.apply(call.arguments.last()?, &Shape::default(), &[found]))
+            }
             "lookup" => {
                 let found = self.read_from_store(&first, &call.argument(2), LOOKUP_OPTIONS);
                 acts.push((Act::Read, found.clone()));
@@ -83,6 +89,11 @@ impl Flow<'_> {
                 let fields = ["apiVersion", "kind", "namespace", "name", "uid", "owner", "status", "message"];
                 Shape::list(Shape::record(fields.map(|name| (name, Shape::of(Sort::Text)))))
             }
+            "remember" if call.arguments.len() == 1 => {
+                self.remembered.join(&first);
+                return None;
+            }
+            "recall" if call.arguments.is_empty() => return Some(self.recalled.clone()?.with(&Shape::of(Sort::Unit))),
             // Only tests have these two.
             "apply" if self.script.is_none() => self.stored(&first).with(&Shape::unknown()),
             "events" if self.script.is_none() => Shape::list(self.stored(&named("Event", "v1"))),

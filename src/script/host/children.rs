@@ -1,5 +1,7 @@
 //! Objects that belong to the subject: reading them, keeping them as wanted, and removing those no longer wanted.
 
+use std::sync::Arc;
+
 use rhai::Array;
 use rhai::plugin::*;
 
@@ -16,7 +18,7 @@ use crate::script::write_log::Line;
 use crate::store::{Op, Query, Reason, Refusal, Write};
 
 impl Subject {
-    fn owns(&self, object: &Object) -> bool {
+    pub(super) fn owns(&self, object: &Object) -> bool {
         let uid = &self.object.metadata()["uid"];
         object.controller().is_some_and(|owner| owner["uid"] == *uid) || object.labels()[OWNER_LABEL] == *uid
     }
@@ -75,21 +77,24 @@ fn fingerprint(kind: &Kind, config: &Map, stored: &Object) -> u64 {
 }
 
 impl Pass {
-    fn children(&mut self, kind: &str, filter: &Map) -> ScriptResult<Vec<Object>> {
-        let subject = self.subject()?;
-        let (distant, mut filter) =
-            (subject.has_cross_namespace_children().then(|| subject.cross_namespace_children()), filter.clone());
+    /// These find every child, and also what only has the subject as an owner that is not its controller.
+    pub(super) fn queries_for_children(&self, kind: &str, filter: &Map) -> ScriptResult<Vec<(Arc<Kind>, Query)>> {
+        let (subject, mut filter) = (self.subject()?, filter.clone());
         subject.narrow_to_children(&mut filter)?;
-        let mut found = self.list(kind, &filter)?;
-        if let Some(mark) = distant {
+        let mut queries = self.queries(kind, &filter)?;
+        if subject.has_cross_namespace_children() {
             filter.remove("owner");
             filter.set_default("namespace", "*");
-            let wake = Wake::parse(&filter["wake"])?;
             for (kind, mut query) in self.queries(kind, &filter)? {
-                query.labels.0.extend(mark.0.iter().cloned());
-                found.append(&mut self.read(&kind, &query, wake.as_ref(), filter["fresh"].is_true())?);
+                query.labels.0.extend(subject.cross_namespace_children().0);
+                queries.push((kind, query));
             }
         }
+        Ok(queries)
+    }
+
+    fn children(&mut self, kind: &str, filter: &Map) -> ScriptResult<Vec<Object>> {
+        let mut found = self.read_all(&self.queries_for_children(kind, filter)?, filter)?;
         let subject = self.subject()?;
         found.retain(|child| subject.owns(child));
         Ok(found)
@@ -236,7 +241,7 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile, name = "children")]
     pub fn children_with(kind: &str, filter: Dynamic) -> ScriptResult<Array> {
         let filter = options::read(&filter, LIST_OPTIONS, "a filter")?;
-        pass::with(|pass| Ok(pass.children(kind, &filter)?.into_iter().map(from_object).collect()))
+        pass::repeatable(|pass| Ok(pass.children(kind, &filter)?.into_iter().map(from_object).collect()))
     }
 
     #[rhai_fn(return_raw, volatile)]
@@ -248,7 +253,7 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile, name = "count_children")]
     pub fn count_children_with(kind: &str, filter: Dynamic) -> ScriptResult<i64> {
         let filter = options::read(&filter, LIST_OPTIONS, "a filter")?;
-        pass::with(|pass| Ok(pass.count_children(kind, filter)? as i64))
+        pass::repeatable(|pass| Ok(pass.count_children(kind, filter)? as i64))
     }
 
     #[rhai_fn(return_raw, volatile)]
@@ -263,7 +268,7 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile, name = "ensure")]
     pub fn ensure_with(call: NativeCallContext, child: Dynamic, options: Dynamic) -> ScriptResult<Dynamic> {
         let (child, options) = (to_map(&child)?, options::read(&options, &[("once", Type::Map)], "ensure")?);
-        pass::with(|pass| pass.ensure(child, options["once"].as_map(), Line::of(&call)).map(from_object))
+        pass::repeatable(|pass| pass.ensure(child, options["once"].as_map(), Line::of(&call)).map(from_object))
     }
 
     #[rhai_fn(return_raw, volatile)]

@@ -32,7 +32,7 @@ pub fn end_programs(project: &Path) {
     for process in procfs::all() {
         let Some(mark) = procfs::variable(process, VARIABLE) else { continue };
         let [daemon, session, its_project] = mark.splitn(3, ':').collect::<Vec<_>>()[..] else { continue };
-        let is_anothers = |daemon: Pid| daemon != getpid() && procfs::program(daemon).is_some();
+        let is_anothers = |daemon: Pid| daemon != getpid() && procfs::with_program(daemon, str::to_owned).is_some();
         if its_project == project
             && session.parse().ok() == procfs::session(process)
             && !procfs::parse_pid(daemon).is_some_and(is_anothers)

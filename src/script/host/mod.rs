@@ -2,6 +2,7 @@
 
 mod certificates;
 mod children;
+mod each;
 mod effects;
 mod files;
 mod inbox;
@@ -26,6 +27,7 @@ pub fn modules() -> Vec<(&'static str, Module)> {
     vec![
         ("Reading", exported_module!(reads::functions)),
         ("Children", exported_module!(children::functions)),
+        ("For each of many objects", each::module()),
         ("Writing", exported_module!(writes::functions)),
         ("Reporting", exported_module!(report::functions)),
         ("In rules", exported_module!(objections::functions)),

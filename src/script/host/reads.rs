@@ -7,7 +7,7 @@ use rhai::plugin::*;
 
 use super::writes::thrown;
 use crate::kinds::Kind;
-use crate::object::{KindId, Map, Object, Path, Str, Test, TextSet, Value, nearest};
+use crate::object::{KindId, Map, Object, ObjectKey, Path, Str, Test, TextSet, Value, nearest};
 use crate::script::error::Slip;
 use crate::script::options::{self, Type, Wake};
 use crate::script::pass::{self, Pass};
@@ -39,10 +39,16 @@ static CONTROLLER: LazyLock<Path> =
 
 impl Pass {
     pub(in crate::script) fn subscribe(&self, query: &Query, wake: &Wake) {
-        if let Some(tracker) = &self.tracker {
-            tracker.subscribe(query, wake);
+        self.track(query, Some(wake));
+    }
+
+    fn track(&self, query: &Query, wake: Option<&Wake>) {
+        match (&self.tracker, &self.sub_pass, wake) {
+            (Some(tracker), Some(id), _) => tracker.subscribe_sub_pass(id, query, wake),
+            (Some(tracker), None, Some(wake)) => tracker.subscribe(query, wake),
+            (None, _, Some(_)) => self.rule.iter().for_each(|rule| rule.reads.borrow_mut().push(query.clone())),
+            (_, _, None) => {}
         }
-        self.rule.iter().for_each(|rule| rule.reads.borrow_mut().push(query.clone()));
     }
 
     fn subscribe_to_kinds(&self) {
@@ -102,9 +108,9 @@ impl Pass {
         })
     }
 
-    fn prepare(&self, query: &Query, wake: Option<&Wake>) -> ScriptResult<()> {
+    pub(super) fn prepare(&self, query: &Query, wake: Option<&Wake>) -> ScriptResult<()> {
         self.store.follow_query(query).map_err(|refusal| thrown(&refusal))?;
-        wake.into_iter().for_each(|wake| self.subscribe(query, wake));
+        self.track(query, wake);
         Ok(())
     }
 
@@ -154,12 +160,19 @@ impl Pass {
             options.set("wake", paths.collect::<Value>());
         }
         let is_meant = |found: &Object| reference["uid"].is_empty() || found.metadata()["uid"] == reference["uid"];
-        let (kind, name) = (reference["kind"].str(), reference["name"].str());
-        if let Some(found) = self.lookup(kind, name, &options)?.filter(is_meant) {
-            return Ok(Some(found));
+        let kind = self.kind(reference["kind"].str(), &options["apiVersion"])?;
+        let key = ObjectKey::new(kind.id, self.namespace_for(&kind, &options["namespace"])?, reference["name"].text());
+        let (query, wake) = (Query::one(&key), Wake::parse(&options["wake"])?);
+        let uid = reference["uid"].as_text().filter(|uid| !uid.is_empty());
+        let cached = self.read(&kind, &query, wake.as_ref(), false)?.pop().filter(is_meant);
+        if cached.is_some() || uid.is_some_and(|uid| self.store.is_known_absent(&key, uid)) {
+            return Ok(cached);
         }
-        options.set("fresh", true);
-        Ok(self.lookup(kind, name, &options)?.filter(is_meant))
+        let found = self.read(&kind, &query, None, true)?.pop().filter(is_meant);
+        if let Some(uid) = uid.filter(|_| found.is_none()) {
+            self.store.note_absent(key, uid.clone());
+        }
+        Ok(found)
     }
 
     /// One query for each kind that `name` stands for.
@@ -196,19 +209,24 @@ impl Pass {
     }
 
     pub(super) fn list(&mut self, name: &str, options: &Map) -> ScriptResult<Vec<Object>> {
+        self.read_all(&self.queries(name, options)?, options)
+    }
+
+    pub(super) fn read_all(&mut self, queries: &[(Arc<Kind>, Query)], options: &Map) -> ScriptResult<Vec<Object>> {
         let wake = Wake::parse(&options["wake"])?;
         let mut all = Vec::new();
-        for (kind, query) in self.queries(name, options)? {
-            all.append(&mut self.read(&kind, &query, wake.as_ref(), options["fresh"].is_true())?);
+        for (kind, query) in queries {
+            all.append(&mut self.read(kind, query, wake.as_ref(), options["fresh"].is_true())?);
         }
         if let Some(option) = options::unset_in_filter(options) {
+            self.is_repeatable = false;
             self.unfiltered.extend(all.iter().map(|object| (object.metadata()["uid"].text(), option)));
         }
         Ok(all)
     }
 
     /// Whether the store's own counts and sets give the answer.
-    fn can_use_views(&self, options: &Map) -> bool {
+    pub(super) fn can_use_views(&self, options: &Map) -> bool {
         self.interceptor.as_ref().is_none_or(|interceptor| interceptor.is_current()) && !options["fresh"].is_true()
     }
 
@@ -251,7 +269,7 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile, name = "lookup")]
     pub fn lookup_with(kind: &str, name: &str, options: Dynamic) -> ScriptResult<Dynamic> {
         let options = options::read(&options, LOOKUP_OPTIONS, "lookup")?;
-        pass::with(|pass| Ok(pass.lookup(kind, name, &options)?.map_or(Dynamic::UNIT, from_object)))
+        pass::repeatable(|pass| Ok(pass.lookup(kind, name, &options)?.map_or(Dynamic::UNIT, from_object)))
     }
 
     #[rhai_fn(return_raw, volatile)]
@@ -273,7 +291,7 @@ pub mod functions {
         if let Some(field) = ["kind", "name", "apiVersion", "namespace", "uid"].into_iter().find(is_mistyped) {
             return Err(format!("a reference's `{field}` is text").into());
         }
-        pass::with(|pass| Ok(pass.resolve(&reference, options)?.map_or(Dynamic::UNIT, from_object)))
+        pass::repeatable(|pass| Ok(pass.resolve(&reference, options)?.map_or(Dynamic::UNIT, from_object)))
     }
 
     #[rhai_fn(return_raw, volatile)]
@@ -288,7 +306,7 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile, name = "list")]
     pub fn list_with(kind: &str, filter: Dynamic) -> ScriptResult<Array> {
         let filter = options::read(&filter, LIST_OPTIONS, "a filter")?;
-        pass::with(|pass| Ok(pass.list(kind, &filter)?.into_iter().map(from_object).collect()))
+        pass::repeatable(|pass| Ok(pass.list(kind, &filter)?.into_iter().map(from_object).collect()))
     }
 
     #[rhai_fn(return_raw, volatile)]
@@ -300,7 +318,7 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile, name = "count")]
     pub fn count_with(kind: &str, filter: Dynamic) -> ScriptResult<i64> {
         let filter = options::read(&filter, LIST_OPTIONS, "a filter")?;
-        pass::with(|pass| Ok(pass.count(kind, &filter)? as i64))
+        pass::repeatable(|pass| Ok(pass.count(kind, &filter)? as i64))
     }
 
     #[rhai_fn(return_raw, volatile)]
@@ -320,13 +338,13 @@ pub mod functions {
         let paths = path.as_list().map_or(std::slice::from_ref(&path), |paths| paths).iter();
         let paths = paths.map(|path| path.str().parse::<Path>().map_err(|error| error.to_string()));
         let paths = paths.collect::<Result<_, _>>()?;
-        pass::with(|pass| pass.gather(kind, paths, &filter))
+        pass::repeatable(|pass| pass.gather(kind, paths, &filter))
     }
 
     /// Every kind that is stored, as `#{ apiVersion, kind, plural, namespaced }`.
     #[rhai_fn(return_raw, volatile)]
     pub fn kinds() -> ScriptResult<Array> {
-        pass::with(|pass| {
+        pass::repeatable(|pass| {
             pass.subscribe_to_kinds();
             let described = |kind: &Arc<Kind>| {
                 let about = map! { "apiVersion": &kind.api_version, "kind": &kind.name, "namespaced": kind.namespaced, "plural": &kind.plural };

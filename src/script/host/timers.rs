@@ -50,14 +50,14 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn wake_after(duration: Dynamic) -> ScriptResult<()> {
         let duration = to_duration(&duration)?;
-        pass::with(|pass| pass.wake_at(pass.store.now() + duration))
+        pass::repeatable(|pass| pass.wake_at(pass.store.now() + duration))
     }
 
     /// As `wake_after`, for a time in seconds since 1970 or a timestamp.
     #[rhai_fn(return_raw, volatile)]
     pub fn wake_at(time: Dynamic) -> ScriptResult<()> {
         let time = to_time(&time)?;
-        pass::with(|pass| pass.wake_at(time))
+        pass::repeatable(|pass| pass.wake_at(time))
     }
 
     /// Whether this time has come. If not, the pass runs again when it has.
@@ -68,7 +68,7 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn has_come(time: Dynamic) -> ScriptResult<bool> {
         let time = to_time(&time)?;
-        pass::with(|pass| if pass.store.now() >= time { Ok(true) } else { pass.wake_at(time).map(|()| false) })
+        pass::repeatable(|pass| if pass.store.now() >= time { Ok(true) } else { pass.wake_at(time).map(|()| false) })
     }
 
     /// Keeps a small value for this object's later passes. It wakes nothing, and a restart loses it.

@@ -33,6 +33,7 @@ impl Pass {
         line: Option<Line>,
     ) -> ScriptResult<Result<Written, Refusal>> {
         self.may_act()?;
+        self.is_repeatable = false;
         write.depth = self.depth + 1;
         let (kind, is_delete) = (write.key.kind, matches!(write.op, Op::Delete(_) | Op::Evict(_)));
         let is_update = matches!(write.op, Op::Patch(_) | Op::Replace(_) | Op::Bind { .. });

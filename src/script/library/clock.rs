@@ -24,7 +24,7 @@ pub mod functions {
     /// A time as objects spell it, cut to whole seconds. Such texts sort in order of time.
     #[rhai_fn(return_raw)]
     pub fn timestamp(time: Dynamic) -> ScriptResult<ImmutableString> {
-        Ok(crate::object::time::format(to_time(&time)?).into_script_string())
+        Ok(crate::object::time::format(to_time(&time)?).to_script_string())
     }
 
     /// A time in a format of `strftime`, such as `"%Y-%m-%d %H:%M"`. `zone` is a name such as `"Europe/Paris"` or `"UTC"`,

@@ -5,7 +5,7 @@ use rhai::plugin::*;
 
 use super::arguments::{self, keep, with_map};
 use crate::object::placement;
-use crate::script::value::{ScriptResult, to_value};
+use crate::script::value::{ScriptResult, to_map, to_value};
 
 #[export_module]
 pub mod functions {
@@ -29,6 +29,13 @@ pub mod functions {
     pub fn has_labels(object: Dynamic, selector: Dynamic) -> ScriptResult<bool> {
         let selector = arguments::selector(&selector)?;
         with_map(&object, |object| selector.matches(&object["metadata"]["labels"]))
+    }
+
+    /// Whether a Node's name, labels and taints let in a Pod with this spec. It doesn't ask whether there is room.
+    #[rhai_fn(return_raw)]
+    pub fn admits(node: Dynamic, spec: Dynamic) -> ScriptResult<bool> {
+        let spec = to_map(&spec)?.into();
+        with_map(&node, |node| placement::admits(node, &spec))
     }
 
     /// Whether a toleration covers a taint.

@@ -34,7 +34,7 @@ pub mod functions {
 
     /// A list of up to `count` of the texts, in no particular order.
     pub fn take(set: TextSet, count: INT) -> Array {
-        set.first(count.max(0) as usize).into_iter().map(|text| text.into_script_string().into()).collect()
+        set.first(count.max(0) as usize).into_iter().map(|text| text.to_script_string().into()).collect()
     }
 
     /// A list of all the texts, in no particular order.

@@ -1,10 +1,10 @@
 //! How Setpoint's own parts follow the store: a queue of changes, as they are committed and before they are durable.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::Cache;
@@ -13,6 +13,13 @@ use crate::store::change::Change;
 
 /// The wall clock can jump, and the machine can sleep, so no wait for a time lasts longer than this.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+/// A reader that has to be woken this often within `BURST_SPAN` is in a burst. It then lets changes gather for
+/// `BURST_PAUSE`, for as long as that gathers a few, since waking a thread costs more than most changes do.
+const BURST_WAKES: usize = 24;
+const BURST_SPAN: Duration = Duration::from_millis(4);
+const BURST_PAUSE: Duration = Duration::from_millis(2);
+const WORTH_A_PAUSE: usize = 8;
 
 /// A part that does its work in steps, so that a thread can drive it on the real clock and a test on a virtual one.
 pub trait Actor: Send {
@@ -42,6 +49,18 @@ struct Pending {
     changes: Vec<Arc<Change>>,
     /// Whether the next `wait` is to return at once.
     nudged: bool,
+    /// When the present `BURST_SPAN` began, and how often the reader has waited since.
+    waits: Option<(Instant, usize)>,
+    is_burst: bool,
+}
+
+impl Pending {
+    fn count_wait(&mut self) {
+        let now = Instant::now();
+        let (since, waits) = self.waits.filter(|(since, _)| now - *since < BURST_SPAN).unwrap_or((now, 0));
+        self.waits = Some((since, waits + 1));
+        self.is_burst |= waits >= BURST_WAKES;
+    }
 }
 
 impl Queue {
@@ -77,7 +96,11 @@ impl Feed {
     /// Blocks until there are changes, a nudge comes or `timeout` has passed.
     pub fn wait(&self, timeout: Option<Duration>) {
         let mut pending = self.0.pending.lock();
-        if pending.changes.is_empty() && !pending.nudged {
+        pending.count_wait();
+        if pending.is_burst && !pending.nudged && timeout.is_none_or(|timeout| timeout > BURST_PAUSE) {
+            MutexGuard::unlocked(&mut pending, || std::thread::sleep(BURST_PAUSE));
+            pending.is_burst = pending.changes.len() >= WORTH_A_PAUSE;
+        } else if pending.changes.is_empty() && !pending.nudged {
             match timeout {
                 Some(timeout) => drop(self.0.thread.wait_for(&mut pending, timeout)),
                 None => self.0.thread.wait(&mut pending),
@@ -125,7 +148,7 @@ impl Cache {
             changes.extend(existing.filter(|change| wanted(change)).map(Arc::new));
         }
         changes.sort_by_key(|change| change.row);
-        let pending = Mutex::new(Pending { changes, nudged: false });
+        let pending = Mutex::new(Pending { changes, ..Pending::default() });
         let queue = Arc::new(Queue { wanted, pending, thread: Condvar::new(), task: Notify::new() });
         state.feeds.push(Arc::downgrade(&queue));
         Feed(queue)

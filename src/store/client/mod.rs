@@ -1,5 +1,6 @@
 //! `Store`, the handle through which every part reads and writes.
 
+mod absent;
 mod events;
 mod hook;
 mod read;
@@ -33,6 +34,7 @@ struct Shared {
     providers: DashMap<KindId, Arc<dyn Provider>>,
     event_limiter: events::RateLimiter,
     hooked: hook::Hooked,
+    absent: absent::Absent,
 }
 
 impl Deref for Store {
@@ -45,8 +47,8 @@ impl Deref for Store {
 
 impl Store {
     pub(super) fn new(cache: Cache, writer: Arc<dyn Writer>) -> Self {
-        let (providers, event_limiter, hooked) = Default::default();
-        Self(Arc::new(Shared { cache, writer, providers, event_limiter, hooked }))
+        let (providers, event_limiter, hooked, absent) = Default::default();
+        Self(Arc::new(Shared { cache, writer, providers, event_limiter, hooked, absent }))
     }
 
     /// The one entry to the path that all writes take.

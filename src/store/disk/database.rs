@@ -208,7 +208,7 @@ fn write<'a>(
             continue;
         };
         text.clear();
-        json::write(&mut text, object);
+        json::write_map(&mut text, object);
         let crc = crc(&[&row.to_le_bytes(), kind.as_bytes(), &text]);
         run("INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?)", params![row, kind, text, crc])?;
     }

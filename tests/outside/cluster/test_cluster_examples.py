@@ -11,15 +11,8 @@ from pathlib import Path
 import pytest
 from bundled import deploy, mount
 from conftest import eventually
-from reference import reference_cluster
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with reference_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        yield cluster
 
 
 @pytest.fixture

@@ -9,18 +9,11 @@ import pytest
 import yaml
 from bundled import install, start
 from conftest import eventually
-from reference import reference_cluster
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "rules"
 SHOP = (EXAMPLE / "manifests" / "shop.yaml").read_text()
 UNOWNED = SHOP.replace("  labels: {team: retail}\n", "")
 CONFIGURATIONS = "validatingwebhookconfigurations,mutatingwebhookconfigurations"
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with reference_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        yield cluster
 
 
 @pytest.fixture

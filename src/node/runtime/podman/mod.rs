@@ -172,7 +172,7 @@ async fn create(config: ContainerConfig<'_>) -> Result<Launch, Waiting> {
         command: words.chain([name.as_str()]).map(String::from).collect(),
         terminal,
         input,
-        env: Variables::of_the_daemon(|name| name != "NOTIFY_SOCKET").0.into_iter().collect(),
+        env: Variables::for_helper(),
         folder: config.folder.to_owned(),
         ..Launch::default()
     })

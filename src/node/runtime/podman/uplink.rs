@@ -77,7 +77,7 @@ pub async fn connect(pod: &PodConfig<'_>, sandbox: Pid) -> io::Result<()> {
     let line = format!("{SLIRP} {options} {} tap0 3>&1 >{LOG} 2>&1 </dev/null &", sandbox.as_raw_pid());
     let launch = Launch {
         command: vec!["/bin/sh".into(), "-c".into(), line],
-        env: Variables::of_the_daemon(|name| name != "NOTIFY_SOCKET").0.into_iter().collect(),
+        env: Variables::for_helper(),
         folder: pod.folder.to_owned(),
         ..Launch::default()
     };

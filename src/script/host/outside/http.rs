@@ -1,6 +1,5 @@
 //! A script's HTTP requests.
 
-use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use http::Uri;
@@ -9,6 +8,7 @@ use ureq::Proxy;
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 
 use super::{read_bounded, set_output, text_of};
+use crate::loopback::is_loopback;
 use crate::object::{Map, Value};
 use crate::script::effect::HttpRequest;
 
@@ -71,10 +71,7 @@ fn authorities_in(pem: &str) -> Result<RootCerts, &'static str> {
 
 /// As the usual variables say. No proxy could reach this machine's loopback addresses.
 fn proxy_for(url: &Uri) -> Result<Option<Proxy>, String> {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
-    let is_local =
-        host.rsplit('.').next() == Some("localhost") || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
-    if is_local || Matcher::from_env().intercept(url).is_none() {
+    if is_loopback(url) || Matcher::from_env().intercept(url).is_none() {
         return Ok(None);
     }
     let own = format!("{}_proxy", url.scheme_str().unwrap_or_default());
