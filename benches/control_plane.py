@@ -16,19 +16,21 @@ from typing import TypeVar
 from kube import Cluster, EventCounter, Resource
 from report import Report, medians, percentile
 from servers import Server, kubernetes, setpoint
-from usage import cpu_seconds, resident_mib, until, wait_until_quiet
+from usage import anonymous_mib, cpu_seconds, resident_mib, until, wait_until_quiet
 from workloads import deployment, named, node, timestamp
 
 T = TypeVar("T")
 BOUND = "spec.nodeName!="
 # Each figure's unit, and by how many times Setpoint is to beat Kubernetes.
-FIGURES = {
+FIGURES: dict[str, tuple[str, int | None]] = {
     "start to ready": ("s", 50),
-    "memory, idle": ("MiB", 15),
-    "all Pods made and bound": ("s", 50),
-    "CPU until settled": ("s", 50),
-    "memory, loaded": ("MiB", 15),
-    "reaction, median": ("ms", 15),
+    "memory, idle": ("MiB", 16),
+    "anonymous memory, idle": ("MiB", None),
+    "all Pods made and bound": ("s", 200),
+    "CPU until settled": ("s", 200),
+    "memory, loaded": ("MiB", 24),
+    "anonymous memory, loaded": ("MiB", None),
+    "reaction, median": ("ms", 20),
     "reaction, p99": ("ms", 10),
     "delete it all": ("s", 50),
 }
@@ -64,11 +66,13 @@ def measure(server: Server, options: Namespace) -> dict[str, float]:
     deployments, pods = cluster.resource("apps/v1", "deployments"), cluster.resource("v1", "pods")
     wait_until_quiet(pids)
     result = {"start to ready": server.start_seconds, "memory, idle": resident_mib(pids)}
+    result["anonymous memory, idle"] = anonymous_mib(pids)
     with live_nodes(cluster, options.nodes, (total + options.samples) // options.nodes + 10):
         cpu = cpu_seconds(pids)
         result["all Pods made and bound"] = make_load(cluster, options.deployments, options.replicas)
         wait_until_quiet(pids)
         result["CPU until settled"], result["memory, loaded"] = cpu_seconds(pids) - cpu, resident_mib(pids)
+        result["anonymous memory, loaded"] = anonymous_mib(pids)
         if [item["status"].get("replicas") for item in deployments.items()] != [options.replicas] * options.deployments:
             sys.exit("a Deployment's status.replicas is wrong")
 

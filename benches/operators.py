@@ -85,7 +85,7 @@ def run(options: Namespace, report: Report) -> None:
     report.add("Setpoint: objects handled", median(ours), "/s")
     if theirs:
         report.add("kopf on Kubernetes: objects handled", median(theirs), "/s")
-        report.add("ratio to kopf: time for each object", median(ours) / median(theirs), "x", over=100)
+        report.add("ratio to kopf: time for each object", median(ours) / median(theirs), "x", over=120)
 
 
 def with_setpoint(objects: int) -> float:

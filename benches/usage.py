@@ -39,6 +39,11 @@ def resident_mib(pids: Iterable[int]) -> float:
     return sum(field(pid, "status", "VmRSS") for pid in pids) / 1024
 
 
+def anonymous_mib(pids: Iterable[int]) -> float:
+    """What is resident and is no file's, so not the programs' code."""
+    return sum(field(pid, "status", "RssAnon") for pid in pids) / 1024
+
+
 def peak_mib(pids: Iterable[int]) -> float:
     return sum(field(pid, "status", "VmHWM") for pid in pids) / 1024
 

@@ -2,6 +2,7 @@
 
 import time
 from argparse import ArgumentParser, Namespace
+from statistics import median
 
 from loop import make_ready
 from report import Report
@@ -22,14 +23,16 @@ fn reconcile(sum) {
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--objects", type=int, default=10_000, help="Pods, and a fifth as many sums; default: 10000")
+    parser.add_argument("--runs", type=int, default=5, help="of each, for a median; default: 5")
 
 
 def run(options: Namespace, report: Report) -> None:
     for name, measure in (("a computing script", sums), ("Deployments and their Pods", pods)):
-        one, two = measure(options.objects, "1"), measure(options.objects, "2")
-        report.add(f"{name}: one worker", one, "s")
-        report.add(f"{name}: two workers", two, "s")
-        report.add(f"{name}: gain", one / two, "x", over=1)
+        # In turn, so that a slow spell of the machine falls on both.
+        pairs = [(measure(options.objects, "1"), measure(options.objects, "2")) for _ in range(options.runs)]
+        report.add(f"{name}: one worker", median(one for one, _ in pairs), "s")
+        report.add(f"{name}: two workers", median(two for _, two in pairs), "s")
+        report.add(f"{name}: gain", median(one / two for one, two in pairs), "x", over=1.4)
 
 
 def sums(objects: int, workers: str) -> float:

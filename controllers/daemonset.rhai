@@ -175,10 +175,11 @@ fn pinned(pod, node) {
     pod.merged(#{ spec: #{ affinity: #{ nodeAffinity: #{}.plus(REQUIRED, #{ nodeSelectorTerms: [only_there] }) } } })
 }
 
+// The Pods that were made for a Node, bound to it or not yet, and those that came there another way.
 fn pods_on(node) {
-    let bound = children("Pod", #{ fields: #{ "spec.nodeName": node } });
-    let waiting = children("Pod", #{ fields: #{ "spec.nodeName": () }.plus(PINNED_TO, node) });
-    bound + waiting
+    let made_for_it = children("Pod", #{ fields: #{ "spec.nodeName": [(), node] }.plus(PINNED_TO, node) });
+    let others = children("Pod", #{ fields: #{ "spec.nodeName": node }.plus(PINNED_TO, #{ not: node }) });
+    made_for_it + others
 }
 
 fn has_lost_its_node(pod) {

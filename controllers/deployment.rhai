@@ -16,8 +16,8 @@ const NO_DEADLINE = 2_147_483_647;
 
 fn reconcile(deployment) {
     owners::claim(deployment, "ReplicaSet");
+    let sets = replica_sets(deployment);
     if !deployment.is_terminating() {
-        let sets = replica_sets(deployment);
         if history::roll_back(deployment, sets) {
             return;
         }
@@ -28,9 +28,10 @@ fn reconcile(deployment) {
         } else {
             roll(deployment, sets);
         }
-        keep_history(deployment, replica_sets(deployment));
+        sets = replica_sets(deployment);
+        keep_history(deployment, sets);
     }
-    report(deployment, replica_sets(deployment));
+    report(deployment, sets);
 }
 
 // The Deployment's ReplicaSets, oldest revision first. `current` has today's template, or is `()`.

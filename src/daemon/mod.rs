@@ -7,6 +7,7 @@ mod choice;
 pub mod cluster;
 pub mod controllers;
 mod folder;
+mod footprint;
 pub mod log;
 mod metrics;
 mod node;
@@ -140,6 +141,7 @@ pub async fn run(settings: Settings, on_ready: impl FnOnce(&Arc<Notify>)) -> Res
     if outcome.is_ok() {
         let done = Arc::new(Notify::new());
         on_ready(&done);
+        footprint::shed_soon();
         tokio::select! { () = interrupts.next() => {} () = done.notified() => {} }
         tracing::info!("stopping");
     }

@@ -1,11 +1,19 @@
 //! Values to and from JSON, and any other serde format.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::ser::{Serialize, Serializer};
 
-use super::{Map, Object, Str, Value};
+use super::{List, Map, Object, Str, Value};
+
+/// Of the lists that this many objects hold, each thread keeps the JSON of the last few, unless it is long.
+const WIDELY_SHARED: usize = 16;
+const LISTS_KEPT: usize = 16;
+const LONGEST_KEPT: usize = 16 << 10;
 
 /// Refuses nesting beyond 128 levels.
 pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
@@ -32,15 +40,39 @@ fn write_value(out: &mut Vec<u8>, value: &Value) {
     match value {
         Value::Str(text) => write_text(out, text),
         Value::Map(map) => write_map(out, map),
-        Value::List(items) => {
-            out.push(b'[');
-            for (at, item) in items.iter().enumerate() {
-                out.extend((at > 0).then_some(b','));
-                write_value(out, item);
-            }
-            out.push(b']');
-        }
+        Value::List(items) if Arc::strong_count(&items.0) >= WIDELY_SHARED => write_shared_list(out, items),
+        Value::List(items) => write_list(out, items),
         scalar => write(out, scalar),
+    }
+}
+
+fn write_list(out: &mut Vec<u8>, items: &List) {
+    out.push(b'[');
+    for (at, item) in items.iter().enumerate() {
+        out.extend((at > 0).then_some(b','));
+        write_value(out, item);
+    }
+    out.push(b']');
+}
+
+/// Most of a Pod is lists that it shares with its siblings, such as `containers`, so their JSON is kept for a while.
+fn write_shared_list(out: &mut Vec<u8>, items: &List) {
+    thread_local! {
+        static RECENT: RefCell<VecDeque<(List, Box<[u8]>)>> = const { RefCell::new(VecDeque::new()) };
+    }
+    let copy_known = |recent: &VecDeque<(List, Box<[u8]>)>| {
+        recent.iter().find(|(list, _)| list.ptr_eq(items)).map(|(_, bytes)| out.extend_from_slice(bytes))
+    };
+    if RECENT.with_borrow(copy_known).is_some() {
+        return;
+    }
+    let start = out.len();
+    write_list(out, items);
+    if out.len() - start <= LONGEST_KEPT {
+        RECENT.with_borrow_mut(|recent| {
+            recent.truncate(LISTS_KEPT - 1);
+            recent.push_front((items.clone(), out[start..].into()));
+        });
     }
 }
 
@@ -174,8 +206,11 @@ mod tests {
     fn a_map_is_written_as_serde_writes_it() {
         let each_character = ('\0'..='\u{100}').map(|it| (format!("k{it}"), format!("{it} and a longer text")));
         let map = map! { "texts": each_character.collect::<Map>(), "rest": [[], {}, null, true, 1.5, 2.0, 7, [""]] };
-        let mut written = Vec::new();
-        write_map(&mut written, &map);
-        assert_eq!(String::from_utf8(written).unwrap(), to_string(&map));
+        let widely_shared = map! { "all": vec![map["rest"].clone(); 2 * WIDELY_SHARED] };
+        for map in [map, widely_shared] {
+            let mut written = Vec::new();
+            write_map(&mut written, &map);
+            assert_eq!(String::from_utf8(written).unwrap(), to_string(&map));
+        }
     }
 }

@@ -56,13 +56,12 @@ impl Map {
     fn position(&self, key: &str) -> Option<usize> {
         work::count(1);
         if self.len() <= LONGEST_SCANNED {
-            self.0.iter().position(|(known, _)| known == key)
+            Str::position(self.keys(), key)
         } else {
             self.0.binary_search_by(|(known, _)| known.as_str().cmp(key)).ok()
         }
     }
 
-    #[inline]
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.position(key).map(|at| &self.0[at].1)
     }

@@ -27,19 +27,26 @@ impl<T> Recent<T> {
                 *node = twin;
             }
             _ => {
-                if let Some(own) = Arc::get_mut(node) {
-                    own.shrink_to_fit();
-                }
+                Arc::get_mut(node).into_iter().for_each(fit);
                 *slot = Arc::downgrade(node);
             }
         }
     }
 }
 
+/// As `shrink_to_fit`, after which the allocator would keep the whole block unless half of it were free.
+fn fit<T>(items: &mut Vec<T>) {
+    if items.capacity() > items.len() {
+        let mut exact = Vec::with_capacity(items.len());
+        exact.append(items);
+        *items = exact;
+    }
+}
+
 /// Replaces each unshared subtree of `object` with an equal one that was stored lately. Shared subtrees are not visited.
 pub fn share(object: &mut Map) {
     let Some(entries) = Arc::get_mut(&mut object.0) else { return };
-    entries.shrink_to_fit();
+    fit(entries);
     for (key, value) in entries {
         match value {
             // No two objects have equal metadata, so only its parts are worth remembering.

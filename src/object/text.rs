@@ -97,6 +97,28 @@ impl Str {
         if let Form::Counted(_, text) = &self.0 { text.clone() } else { self.as_str().into() }
     }
 
+    /// Where `wanted` is among `texts`. Whether it is short is asked once, and not for each of them.
+    #[inline(always)]
+    pub fn position<'a>(texts: impl Iterator<Item = &'a Self>, wanted: &str) -> Option<usize> {
+        let mut numbered = texts.enumerate();
+        if wanted.len() <= LONGEST_INLINE {
+            numbered.find_map(|(at, text)| text.is_short_text(wanted).then_some(at))
+        } else {
+            numbered.find_map(|(at, text)| text.is_long_text(wanted).then_some(at))
+        }
+    }
+
+    #[inline(always)]
+    fn is_short_text(&self, other: &str) -> bool {
+        matches!(&self.0, Form::Inline(text) if same_bytes(text.as_bytes(), other.as_bytes()))
+    }
+
+    #[inline(always)]
+    fn is_long_text(&self, other: &str) -> bool {
+        matches!(&self.0, Form::Word(outline, _) | Form::Counted(outline, _) if *outline == Outline::of(other))
+            && same_bytes(self.as_bytes(), other.as_bytes())
+    }
+
     #[inline(always)]
     fn is_same_allocation(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
@@ -146,16 +168,26 @@ impl Eq for Str {}
 impl PartialEq<str> for Str {
     #[inline(always)]
     fn eq(&self, other: &str) -> bool {
-        match &self.0 {
-            // Most texts of one length differ at once, which spares the call of `memcmp`.
-            Form::Inline(text) => {
-                text.len() == other.len() && text.as_bytes().first() == other.as_bytes().first() && text == other
-            }
-            Form::Word(outline, _) | Form::Counted(outline, _) => {
-                *outline == Outline::of(other) && self.as_str() == other
-            }
-        }
+        if other.len() <= LONGEST_INLINE { self.is_short_text(other) } else { self.is_long_text(other) }
     }
+}
+
+/// As `==`, which calls `memcmp`. For a key, the call costs more than the comparing.
+#[inline(always)]
+fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn at_both_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    a.len() == b.len()
+        && match b.len() {
+            0..=1 => a.first() == b.first(),
+            2..=3 => at_both_ends::<2>(a, b),
+            4..=7 => at_both_ends::<4>(a, b),
+            8..=16 => at_both_ends::<8>(a, b),
+            17..=32 => at_both_ends::<16>(a, b),
+            _ => a == b,
+        }
 }
 
 impl PartialEq<&str> for Str {
@@ -232,6 +264,16 @@ impl From<&ImmutableString> for Str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_difference_in_any_place_is_seen() {
+        for (length, at) in (1..40).flat_map(|length| (0..length).map(move |at| (length, at))) {
+            let (text, mut other) = (Str::new(&"a".repeat(length)), "a".repeat(length));
+            assert!(text == *other);
+            other.replace_range(at..=at, "b");
+            assert!(text != *other, "{other}");
+        }
+    }
 
     #[test]
     fn texts_compare_alike_in_every_form() {

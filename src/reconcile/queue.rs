@@ -75,7 +75,7 @@ pub struct Queue {
     pub controllers: Vec<Controller>,
     by_name: HashMap<Str, ControllerId>,
     /// By `TaskId`. A task's `stage` and `timer` are the truth; `ready`, the counts and `timers` follow them.
-    tasks: Vec<Option<Task>>,
+    tasks: Vec<Option<Box<Task>>>,
     /// The ids at which `tasks` holds `None`.
     free: Vec<TaskId>,
     pub subscriptions: Subscriptions<TaskId>,
@@ -179,7 +179,7 @@ impl Queue {
             self.tasks.push(None);
             self.tasks.len() as TaskId - 1
         });
-        self.tasks[id as usize] = Some(Task::new(controller, key.clone()));
+        self.tasks[id as usize] = Some(Box::new(Task::new(controller, key.clone())));
         self.controllers[controller].tasks.insert(key.clone(), id);
         id
     }

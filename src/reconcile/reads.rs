@@ -33,6 +33,8 @@ pub fn describe<'a>(queries: impl Iterator<Item = &'a Query>, topics: impl Itera
     lines.sort();
     lines.dedup();
     if lines.len() > MOST_LINES {
+        // A thousand single objects would otherwise crowd out the lists.
+        lines.sort_by_key(|line| !line.starts_with("every "));
         let more = format!("and {} more", lines.len() - MOST_LINES);
         lines.splice(MOST_LINES.., [more]);
     }

@@ -260,3 +260,18 @@ fn declaring_lasts_from_the_write_of_a_custom_object_until_its_pass_is_over() {
     assert_eq!(fixture.free_pass(), None);
     assert!(declaring.is_idle());
 }
+
+#[test]
+fn ensure_follows_a_change_in_a_fraction() {
+    let fixture = Fixture::new(&[]);
+    fixture.start("dial", r#"apiVersion: "example.com/v1", kind: "Dial""#, "");
+    let child = r#"#{ apiVersion: "example.com/v1", kind: "Dial", metadata: #{ name: "d" }, spec: #{ share: share } }"#;
+    let body = format!(r#"let share = parse_float(it.data?.share ?? "0.3"); ensure({child});"#);
+    fixture.start("a", r#"apiVersion: "v1", kind: "ConfigMap""#, &body);
+    fixture.add("a", "owner");
+    while fixture.free_pass().is_some() {}
+    fixture.set("owner", "share", "0.5");
+    while fixture.free_pass().is_some() {}
+    let dial = fixture.store.find(KindId::new("example.com", "Dial"), "default", "d").unwrap();
+    assert_eq!(dial["spec"]["share"].as_float(), Some(0.5));
+}

@@ -157,6 +157,17 @@ fn a_daemon_set_on_many_nodes() {
 }
 
 #[test]
+fn a_daemon_set_that_rolls_one_node_at_a_time() {
+    grows_in_proportion(|counter, size| {
+        counter.apply(&[nodes(size / 3, 110), workload("DaemonSet", "a", "a:1", "")].concat(), 0);
+        let work = counter.apply(&workload("DaemonSet", "a", "a:2", ""), 0);
+        let pods = counter.0.store.list(&Query::all(KindId::POD));
+        assert!(pods.len() == size / 3 && pods.iter().all(|pod| pod["spec"]["containers"][0]["image"] == "a:2"));
+        work
+    });
+}
+
+#[test]
 fn many_namespaces_with_quotas() {
     grows_in_proportion(|counter, size| {
         let namespace = |at| {

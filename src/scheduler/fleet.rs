@@ -57,6 +57,10 @@ pub struct Node {
     pub name: Str,
     /// Empty while Pods name a Node that doesn't exist.
     pub object: Object,
+    /// These three follow `object`. A search asks for them at each Node that it looks at.
+    pub labels: Value,
+    pub has_taints: bool,
+    pub is_cordoned: bool,
     pub allocatable: Amounts,
     pub used: Amounts,
     pub ports: Vec<HostPort>,
@@ -73,7 +77,7 @@ impl Node {
     }
 
     pub fn label(&self, key: &str) -> Option<&Str> {
-        self.object.labels()[key].as_text()
+        self.labels[key].as_text()
     }
 }
 
@@ -121,6 +125,8 @@ impl Fleet {
         let id = self.id_of(name);
         let node = &mut self.nodes[id];
         node.object = object.unwrap_or_default();
+        (node.labels, node.has_taints) = (node.object.labels().clone(), !node.object["spec"]["taints"].is_empty());
+        node.is_cordoned = node.object["spec"]["unschedulable"].is_true();
         node.allocatable = Amounts::from_value(&node.object["status"]["allocatable"]);
         if !node.exists() && node.residents.is_empty() && node.nominees.is_empty() {
             self.ids.remove(name);

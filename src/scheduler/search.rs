@@ -38,15 +38,19 @@ impl<'a> NodeRules<'a> {
     }
 
     pub fn selects(&self, node: &Node) -> bool {
-        self.labels.matches(node.object.labels()) && self.required.matches(&node.object)
+        self.labels.matches(&node.labels) && self.required.matches(&node.object)
     }
 
     pub fn barring_taint<'n>(&'n self, node: &'n Node) -> Option<&'n Value> {
-        placement::untolerated(&node.object, self.tolerations, &["NoSchedule", "NoExecute"]).next()
+        self.untolerated(node, &["NoSchedule", "NoExecute"]).next()
+    }
+
+    fn untolerated<'n>(&'n self, node: &'n Node, effects: &'n [&str]) -> impl Iterator<Item = &'n Value> {
+        node.has_taints.then(|| placement::untolerated(&node.object, self.tolerations, effects)).into_iter().flatten()
     }
 
     fn check(&self, node: &Node) -> Result<(), Misfit> {
-        if node.object["spec"]["unschedulable"].is_true() {
+        if node.is_cordoned {
             let cordon = value!({ "key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule" });
             if !self.tolerations.iter().any(|toleration| placement::tolerates(toleration, &cordon)) {
                 return Err(Misfit::Cordoned);
@@ -59,7 +63,7 @@ impl<'a> NodeRules<'a> {
     }
 
     fn reluctance(&self, node: &Node) -> i64 {
-        TAINT_WEIGHT * placement::untolerated(&node.object, self.tolerations, &["PreferNoSchedule"]).count() as i64
+        TAINT_WEIGHT * self.untolerated(node, &["PreferNoSchedule"]).count() as i64
     }
 
     fn appeal(&self, node: &Node) -> i64 {

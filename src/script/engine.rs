@@ -5,9 +5,10 @@ use std::sync::{Arc, LazyLock};
 
 use rhai::{Dynamic, Engine, EvalContext, Module, Shared};
 
+use super::results::Results;
 use super::value::ScriptResult;
 use super::{comparison, coverage, guards, host, imports, library, limits, observer, pass, shared_map};
-use crate::object::{Map, Quantity};
+use crate::object::{Map, Quantity, TextSet};
 
 static SEES_EVERY_OPERATOR: AtomicBool = AtomicBool::new(false);
 
@@ -33,6 +34,9 @@ pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
         .on_print(pass::print)
         .on_debug(|text, _, _| pass::print(text))
         .register_type_with_name::<Map>("map")
+        .register_type_with_name::<Results>("results")
+        .register_type_with_name::<TextSet>("text set")
+        .register_type_with_name::<library::IndexSet>("index set")
         .register_type_with_name::<Quantity>("quantity");
     #[expect(deprecated, reason = "Rhai marks its unstable hooks so")]
     engine.on_var(constant);

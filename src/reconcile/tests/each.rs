@@ -176,5 +176,5 @@ fn a_pass_that_no_longer_calls_it_drops_its_reads() {
 fn misuse_is_named() {
     let failure = |body| controller(body).failure();
     assert!(failure("let sum = 0; ITEMS |item| { sum += 1; });").contains("has changed a variable from outside"));
-    assert!(failure(r#"ITEMS |item| item).pluck("data");"#).contains("there is no function pluck"));
+    assert!(failure(r#"ITEMS |item| item).pluck("data");"#).contains("there is no function pluck (results, string)"));
 }

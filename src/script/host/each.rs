@@ -18,7 +18,6 @@ use crate::store::Query;
 
 pub fn module() -> Module {
     let mut module = exported_module!(functions);
-    module.set_custom_type::<Results>("results");
     module.set_iter(std::any::TypeId::of::<Results>(), |results| {
         Box::new(functions::to_array(results.cast()).into_iter())
     });

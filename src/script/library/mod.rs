@@ -19,16 +19,11 @@ mod tests;
 mod text;
 mod text_sets;
 
+pub use indexes::IndexSet;
 use rhai::{Module, exported_module};
 
 /// Each part with its heading in the function reference.
 pub fn modules() -> Vec<(&'static str, Module)> {
-    let mut index_sets = exported_module!(indexes::functions);
-    index_sets.set_custom_type::<indexes::IndexSet>("index set");
-    let mut text_sets = exported_module!(text_sets::functions);
-    text_sets.set_custom_type::<crate::object::TextSet>("text set");
-    let mut amounts = exported_module!(amounts::functions);
-    amounts.set_custom_type::<crate::object::Quantity>("quantity");
     vec![
         ("Lists of objects", exported_module!(lists::functions)),
         ("Sorting and grouping", exported_module!(ordering::functions)),
@@ -36,12 +31,12 @@ pub fn modules() -> Vec<(&'static str, Module)> {
         ("Objects and maps", exported_module!(maps::functions)),
         ("Health", exported_module!(health::functions)),
         ("Labels and placement", exported_module!(placement::functions)),
-        ("Quantities and numbers", amounts),
+        ("Quantities and numbers", exported_module!(amounts::functions)),
         ("Times and schedules", exported_module!(clock::functions)),
         ("Encodings, hashes and secrets", exported_module!(text::functions)),
         ("Matching texts", exported_module!(patterns::functions)),
         ("Templates, URLs, versions and formats", exported_module!(formats::functions)),
-        ("Text sets", text_sets),
-        ("Index sets", index_sets),
+        ("Text sets", exported_module!(text_sets::functions)),
+        ("Index sets", exported_module!(indexes::functions)),
     ]
 }
