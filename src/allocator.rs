@@ -22,11 +22,6 @@ pub fn held() -> isize {
     HELD.get()
 }
 
-/// Returns to the system what this thread has freed, and what others have handed back.
-pub fn release_unused() {
-    mimalloc::collect(true);
-}
-
 /// Gives `held`, which is also the peak from now on.
 #[cfg(test)]
 pub fn start_peak() -> isize {

@@ -207,8 +207,7 @@ impl Connection {
     pub(super) async fn exchange(&self, request: &Request) -> Result<Reply, Failure> {
         let (own, request, mut attempt) = (self.clone(), request.clone(), JoinSet::new());
         attempt.spawn_on(async move { own.exchange_here(&request).await }, &self.runtime);
-        let outcome = attempt.join_next().await.expect("it has one task");
-        outcome.unwrap_or_else(|cut_short| Err(self.unreachable(&cut_short).into()))
+        attempt.join_next().await.expect("it has one task").map_err(|cut_short| self.unreachable(&cut_short))?
     }
 
     async fn exchange_here(&self, request: &Request) -> Result<Reply, Failure> {

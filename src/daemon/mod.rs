@@ -7,7 +7,6 @@ mod choice;
 pub mod cluster;
 pub mod controllers;
 mod folder;
-mod footprint;
 pub mod log;
 mod metrics;
 mod node;
@@ -141,7 +140,6 @@ pub async fn run(settings: Settings, on_ready: impl FnOnce(&Arc<Notify>)) -> Res
     if outcome.is_ok() {
         let done = Arc::new(Notify::new());
         on_ready(&done);
-        footprint::shed_soon();
         tokio::select! { () = interrupts.next() => {} () = done.notified() => {} }
         tracing::info!("stopping");
     }

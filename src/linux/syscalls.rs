@@ -167,16 +167,3 @@ pub fn is_open_for_writing(file: &std::path::Path) -> Option<bool> {
         Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(true),
     }
 }
-
-/// Unmaps the pages of this program's code. They stay in the page cache, and each comes back when it is next run.
-pub fn unmap_own_code() -> Option<()> {
-    let here = unmap_own_code as *const () as usize;
-    let around_here = |line: &str| {
-        let (start, end) = line.split_once(" r-xp ")?.0.split_once('-')?;
-        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        range.contains(&here).then_some(range)
-    };
-    let code = std::fs::read_to_string("/proc/self/maps").ok()?.lines().find_map(around_here)?;
-    // SAFETY: the range is a read-only mapping of the program's file, from which the kernel reads the same bytes again.
-    checked(unsafe { libc::madvise(code.start as *mut _, code.len(), libc::MADV_DONTNEED) }).ok().map(drop)
-}

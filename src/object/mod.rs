@@ -49,7 +49,7 @@ pub use path::{Path, Step as PathStep};
 pub use quantity::Quantity;
 pub use selector::{Operator, Requirement, Selector, SelectorError};
 pub use shape::{ListRule, Shape};
-pub use share::share;
+pub use share::{share, share_changes};
 pub use text::Str;
 pub use text_set::{Dictionary, TextSet};
 pub use value::{List, Value};

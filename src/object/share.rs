@@ -45,33 +45,49 @@ fn fit<T>(items: &mut Vec<T>) {
 
 /// Replaces each unshared subtree of `object` with an equal one that was stored lately. Shared subtrees are not visited.
 pub fn share(object: &mut Map) {
-    let Some(entries) = Arc::get_mut(&mut object.0) else { return };
+    share_changes(object, None);
+}
+
+/// As `share`, for an object that may take the place of `old`. What differs from that is visited even if something else
+/// holds it too, as the write does for a retry.
+pub fn share_changes(object: &mut Map, old: Option<&Map>) {
+    let Some(entries) = own(&mut object.0, old.is_some()) else { return };
     fit(entries);
     for (key, value) in entries {
+        let before = old.map(|old| &old[key]);
         match value {
+            _ if before.is_some_and(|before| before.ptr_eq(value)) => {}
             // No two objects have equal metadata, so only its parts are worth remembering.
-            Value::Map(metadata) if key == "metadata" => share(metadata),
-            _ => share_value(value),
+            Value::Map(metadata) if key == "metadata" => share_changes(metadata, before.and_then(Value::as_map)),
+            _ => share_value(value, before),
         }
     }
 }
 
-fn share_value(value: &mut Value) {
+/// A node that many hold has been shared before.
+fn own<T: Clone>(node: &mut Arc<Vec<T>>, is_update: bool) -> Option<&mut Vec<T>> {
+    if is_update && Arc::strong_count(node) == 2 { Some(Arc::make_mut(node)) } else { Arc::get_mut(node) }
+}
+
+fn share_value(value: &mut Value, old: Option<&Value>) {
     let mut hasher = foldhash::fast::FixedState::default().build_hasher();
     match value {
+        _ if old.is_some_and(|old| old.ptr_eq(value)) => {}
         Value::Map(map) => {
-            let Some(entries) = Arc::get_mut(&mut map.0) else { return };
+            let Some(entries) = own(&mut map.0, old.is_some()) else { return };
             for (key, child) in entries {
-                share_value(child);
+                if matches!(child, Value::Map(_) | Value::List(_)) {
+                    share_value(child, old.map(|old| &old[key.as_str()]));
+                }
                 key.hash(&mut hasher);
                 hash_shallow(child, &mut hasher);
             }
             MAPS.swap_for_twin(&mut map.0, hasher.finish(), |a, b| a.0 == b.0 && identical(&a.1, &b.1));
         }
         Value::List(list) => {
-            let Some(items) = Arc::get_mut(&mut list.0) else { return };
-            for child in items {
-                share_value(child);
+            let Some(items) = own(&mut list.0, old.is_some()) else { return };
+            for (at, child) in items.iter_mut().enumerate() {
+                share_value(child, old.map(|old| &old[at]));
                 hash_shallow(child, &mut hasher);
             }
             LISTS.swap_for_twin(&mut list.0, hasher.finish(), identical);
@@ -109,5 +125,18 @@ mod tests {
         let pods: Vec<Map> = ["a", "b", "c", "d"].map(make).into();
         assert!(pods.windows(2).any(|pair| pair[0]["spec"].ptr_eq(&pair[1]["spec"])));
         assert_eq!(pods[3], map! { "metadata": { "name": "d" }, "spec": { "shared": [1, 2] } });
+    }
+
+    #[test]
+    fn so_do_those_of_updates_whose_writes_still_hold_them() {
+        let update = |_| {
+            let (old, body) = (map! { "status": {} }, map! { "status": { "conditions": [{ "type": "Ready" }] } });
+            let mut new = body.clone();
+            share_changes(&mut new, Some(&old));
+            assert_eq!(new, body);
+            new
+        };
+        let pods: Vec<Map> = (0..4).map(update).collect();
+        assert!(pods.windows(2).any(|pair| pair[0]["status"].ptr_eq(&pair[1]["status"])));
     }
 }

@@ -145,7 +145,6 @@ async fn lead(
     let outcome = start.await;
     if outcome.is_ok() {
         tracing::info!("the controllers are running");
-        super::footprint::shed_soon();
         drop(ended.await);
     }
     monitor.serve(Vec::new());

@@ -3,26 +3,18 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rhai::FnPtr;
 use rhai::plugin::*;
-use rhai::{Array, FnPtr, INT};
 
 use super::reads::LIST_OPTIONS;
 use crate::kinds::Kind;
-use crate::object::{Filter, KindId, Map, Object, ObjectKey, Value, hash_of};
+use crate::object::{KindId, Map, Object, ObjectKey, Value, hash_of};
 use crate::script::options::{self, Wake};
 use crate::script::pass::{self, Pass, ReadTracker};
 use crate::script::results::{ResultTable, Results};
 use crate::script::sub_pass::{Claims, Series, Signature, SubPassId};
-use crate::script::value::{ScriptResult, from_object, to_dynamic, to_map, to_value};
+use crate::script::value::{ScriptResult, from_object, to_value};
 use crate::store::Query;
-
-pub fn module() -> Module {
-    let mut module = exported_module!(functions);
-    module.set_iter(std::any::TypeId::of::<Results>(), |results| {
-        Box::new(functions::to_array(results.cast()).into_iter())
-    });
-    module
-}
 
 /// One call of `each` or `each_child`.
 struct Each<'a> {
@@ -233,37 +225,5 @@ pub mod functions {
     #[rhai_fn(return_raw, volatile)]
     pub fn each_child(call: NativeCallContext, kind: &str, function: FnPtr) -> ScriptResult<Results> {
         each_child_with(call, kind, Dynamic::UNIT, function)
-    }
-
-    /// The results of `each` that pass a filter.
-    #[rhai_fn(name = "where", return_raw)]
-    pub fn passing(results: Results, filter: Dynamic) -> ScriptResult<Results> {
-        Ok(results.narrowed(Filter::from_map(&to_map(&filter)?).map_err(|error| error.to_string())?))
-    }
-
-    /// How many of the results pass a filter.
-    #[rhai_fn(return_raw)]
-    pub fn count(results: Results, filter: Dynamic) -> ScriptResult<INT> {
-        passing(results, filter).map(len)
-    }
-
-    /// How many results there are.
-    pub fn len(results: Results) -> INT {
-        results.len() as INT
-    }
-
-    /// Whether there is no result.
-    pub fn is_empty(results: Results) -> bool {
-        results.len() == 0
-    }
-
-    /// A list of the first `count` results.
-    pub fn take(results: Results, count: INT) -> Array {
-        results.first(count.max(0) as usize).into_iter().map(to_dynamic).collect()
-    }
-
-    /// A list of all the results, for the functions that take a list. A `for` loop needs none.
-    pub fn to_array(results: Results) -> Array {
-        take(results, INT::MAX)
     }
 }

@@ -27,7 +27,7 @@ pub fn modules() -> Vec<(&'static str, Module)> {
     vec![
         ("Reading", exported_module!(reads::functions)),
         ("Children", exported_module!(children::functions)),
-        ("For each of many objects", each::module()),
+        ("For each of many objects", exported_module!(each::functions)),
         ("Writing", exported_module!(writes::functions)),
         ("Reporting", exported_module!(report::functions)),
         ("In rules", exported_module!(objections::functions)),

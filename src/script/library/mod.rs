@@ -13,6 +13,7 @@ mod maps;
 mod ordering;
 mod patterns;
 mod placement;
+mod results;
 mod sets;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ pub fn modules() -> Vec<(&'static str, Module)> {
         ("Lists of objects", exported_module!(lists::functions)),
         ("Sorting and grouping", exported_module!(ordering::functions)),
         ("Lists of values", exported_module!(sets::functions)),
+        ("The results of `each`", results::module()),
         ("Objects and maps", exported_module!(maps::functions)),
         ("Health", exported_module!(health::functions)),
         ("Labels and placement", exported_module!(placement::functions)),

@@ -84,9 +84,6 @@ fn every_function_of_the_host_has_a_need_or_is_known_to_have_none() {
     let apart_from_the_store = [&apart_from_the_store[..], &only_on_one_machine].concat();
     for (_, module) in host::modules().into_iter().filter(|(title, _)| !apart_from_the_store.contains(title)) {
         for function in reference::functions_of(module) {
-            if function.forms[0].first().is_some_and(|parameter| parameter == "results") {
-                continue;
-            }
             let arguments = vec![r#"#{ kind: "Pod" }"#; function.forms[0].len()].join(", ");
             let found = needs(&format!("{}({arguments})", function.name));
             assert_eq!(found.is_empty(), free.contains(&function.name.as_str()), "{}: {found}", function.name);

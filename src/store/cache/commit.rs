@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::{Cache, State};
-use crate::object::{KindId, Object, ObjectKey, Str, Value, share};
+use crate::object::{KindId, Object, ObjectKey, Str, Value, share, share_changes};
 use crate::store::change::Change;
 use crate::store::write::Write;
 
@@ -44,7 +44,7 @@ impl Cache {
         if let Some(new) = &mut commit.new {
             // Making the entry now leaves less to do under the lock.
             new.metadata_mut().entry("resourceVersion");
-            share(new);
+            share_changes(new, commit.old.map(|old| &old.0));
         }
         let now = self.now().as_second();
         let mut state = self.state.write();
