@@ -32,7 +32,7 @@ fn reconcile(set) {
 
 // ---- Looking
 
-// What there is on one Node, and what there should be.
+// What there is on one Node, and what there should be. A Pod is "new" if it has today's template, and else "old".
 fn look_at(node, goal) {
     let here = pods_on(node.metadata.name);
     let active = here.where(pods::ACTIVE);
@@ -67,6 +67,7 @@ fn without_twins(active, goal) {
 
 fn is_updated(pod, goal) { pod.metadata.labels?[revisions::LABEL] == goal.hash }
 
+// A Pod is "up" once it is available, which is `minReadySeconds` after it has turned ready.
 fn state_of(pod, goal) {
     if pod == () { "none" } else if pods::is_available(pod, goal.min_ready_seconds) { "up" } else { "down" }
 }
