@@ -54,8 +54,8 @@ class Report:
         return report
 
     def as_markdown(self) -> str:
-        rows = (f"| {f.name} | {f.shown} {f.unit} | {f.verdict.lower()} |\n" for f in self.figures)
-        return "| Figure | Measured | Target |\n|---|--:|---|\n" + "".join(rows)
+        rows = (f"| {f.name} | {f.shown} {f.unit} |\n" for f in self.figures)
+        return "| Figure | Measured |\n|---|--:|\n" + "".join(rows)
 
 
 def medians(runs: list[dict[str, float]]) -> dict[str, float]:
