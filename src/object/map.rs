@@ -56,7 +56,7 @@ impl Map {
     fn position(&self, key: &str) -> Option<usize> {
         work::count(1);
         if self.len() <= LONGEST_SCANNED {
-            Str::position(self.keys(), key)
+            Str::position(&self.0, key)
         } else {
             self.0.binary_search_by(|(known, _)| known.as_str().cmp(key)).ok()
         }

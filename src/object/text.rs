@@ -97,14 +97,23 @@ impl Str {
         if let Form::Counted(_, text) = &self.0 { text.clone() } else { self.as_str().into() }
     }
 
-    /// Where `wanted` is among `texts`. Whether it is short is asked once, and not for each of them.
+    /// Where `wanted` is among the keys of `entries`. Whether it is short is asked once, and not for each of them.
     #[inline(always)]
-    pub fn position<'a>(texts: impl Iterator<Item = &'a Self>, wanted: &str) -> Option<usize> {
-        let mut numbered = texts.enumerate();
+    pub fn position<T>(entries: &[(Self, T)], wanted: &str) -> Option<usize> {
+        // `Iterator::position` would not be inlined, and this is the hottest loop there is.
+        #[inline(always)]
+        fn scan<T>(entries: &[(Str, T)], is_wanted: impl Fn(&Str) -> bool) -> Option<usize> {
+            for (at, (key, _)) in entries.iter().enumerate() {
+                if is_wanted(key) {
+                    return Some(at);
+                }
+            }
+            None
+        }
         if wanted.len() <= LONGEST_INLINE {
-            numbered.find_map(|(at, text)| text.is_short_text(wanted).then_some(at))
+            scan(entries, |key| key.is_short_text(wanted))
         } else {
-            numbered.find_map(|(at, text)| text.is_long_text(wanted).then_some(at))
+            scan(entries, |key| key.is_long_text(wanted))
         }
     }
 
