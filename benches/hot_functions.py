@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
-"""Writes tools/hot-functions.txt: the functions that a daemon runs in ordinary use, which build.rs links side by side.
+"""Adds to tools/hot-functions.txt the functions that a daemon runs in ordinary use, which build.rs links side by side.
 
 It runs the binary in $SETPOINT_BIN, which must have its symbols; docs/performance.md says how to build that.
+Names that are in the list stay, since the compiler inlines a function in one build and not in the next.
+Empty the file to start afresh.
 """
 
 import os
@@ -18,6 +20,7 @@ from servers import binary, setpoint
 from workloads import as_file, host_deployment, named
 
 HERE = Path(__file__).resolve().parent
+LIST = HERE.parent / "tools/hot-functions.txt"
 HEADING = "# Made by benches/hot_functions.py. The starts of symbols' names, in order of first use.\n"
 
 
@@ -61,7 +64,9 @@ def main() -> None:
         called = first_calls(binary(), list(functions), Path(folder))
     # A name ends in a hash that differs between builds. Without that, it stands for all instances of a generic.
     starts = dict.fromkeys(re.sub(r"(?<=17h)[0-9a-f]{16}E.*|\.(llvm\.)?\d+$", "", functions[it]) for it in called)
-    (HERE.parent / "tools/hot-functions.txt").write_text(HEADING + "".join(f"{start}\n" for start in starts))
+    known = LIST.read_text().removeprefix(HEADING).split()
+    places = {start: place for names in (known, starts) for place, start in enumerate(names)}
+    LIST.write_text(HEADING + "".join(f"{start}\n" for start in sorted(places, key=places.__getitem__)))
 
 
 if __name__ == "__main__":
