@@ -197,6 +197,34 @@ def test_a_chart_keeps_its_random_values_until_an_input_changes(door):
     assert seen[0] == seen[1] and [seen[0][:4], values(machine)["more"][:4]] == ["one-", "two-"]
 
 
+def test_a_commit_is_not_checked_out_while_only_part_of_it_is_fetched(door):
+    machine = door.machine
+    commit(machine, version="one")
+    repository = named("Repository", "code", "setpoint.local/v1", spec={"git": "code", "poll": "1h"})
+    machine.declare(repository)
+    door.start()
+    door.settle()
+    commit(machine, version="two")
+    new, tree = git(machine, "rev-parse", "HEAD", "HEAD^{tree}").split()
+    for name in (new, tree):
+        copy = machine.state / "repositories/default_code/objects" / name[:2] / name[2:]
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(machine.root / "code/.git/objects" / name[:2] / name[2:], copy)
+
+    def conditions():
+        found = json.loads(machine.setpoint("get", "checkouts", "-o", "json"))["items"]
+        return {
+            it["type"] for one in found for it in one.get("status", {}).get("conditions", []) if it["status"] == "True"
+        }
+
+    machine.declare(
+        repository, named("Checkout", "two", "setpoint.local/v1", spec={"repository": "code", "commit": new})
+    )
+    eventually(lambda: conditions() == {"ReconcileFailed"})
+    machine.setpoint("status", "--wait")
+    assert (machine.state / "checkouts/default_two/version").read_text() == "two"
+
+
 def test_hazard_a_backup_brings_volumes_and_code_to_another_place(door):
     machine = door.machine
     commit(machine, version="one")
