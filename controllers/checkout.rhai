@@ -66,11 +66,12 @@ fn check_out(spec, path) {
     let repository = lookup("Repository.setpoint.local", spec.repository);
     if repository == () { throw `There is no Repository ${spec.repository}`; }
     let mirror = git::folder_for("repositories", repository);
+    let commit = spec.commit;
     // A fetch may be under way. `git checkout` would leave out the files that have not arrived, and report success.
-    git::must(["--git-dir", mirror, "rev-list", "--quiet", "--objects", spec.commit, "--not", "--all"]);
+    git::must(["--git-dir", mirror, "rev-list", "--quiet", "--objects", commit, "--not", "--all"]);
     git::remove_folder(path);
     git::must(["clone", "--quiet", "--no-checkout", "--", mirror, path]);
-    git::must(["-C", path, "checkout", "--quiet", "--detach", spec.commit]);
+    git::must(["-C", path, "checkout", "--quiet", "--detach", commit]);
     if file_info(`${path}/.gitmodules`, #{ wake: false }) != () { warn("Submodules", "Its submodules are not checked out"); }
 }
 
