@@ -212,7 +212,7 @@ def test_a_commit_is_not_checked_out_while_only_part_of_it_is_fetched(door):
         shutil.copy(machine.root / "code/.git/objects" / name[:2] / name[2:], copy)
 
     def conditions():
-        found = json.loads(machine.setpoint("get", "checkouts", "-o", "json"))["items"]
+        found = machine.get("checkouts")["items"]
         return {
             it["type"] for one in found for it in one.get("status", {}).get("conditions", []) if it["status"] == "True"
         }
